@@ -1,0 +1,1 @@
+"""Everything that faces outward: log readers, verdict files and the NLI runtime."""

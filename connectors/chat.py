@@ -1,0 +1,205 @@
+"""Reads one conversation in OpenAI's chat format into messages."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from doubtline.schemas.events import Candidate, Document, Message, Role, Token, ToolCall
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
+_LONGEST_NAME = 256
+
+
+class ConversationError(ValueError):
+    pass
+
+
+def read_conversation(row: Any, default_id: str) -> list[Message]:
+    if not isinstance(row, dict):
+        raise _wrong("the record", row, 'an object with "messages"')
+    if "messages" not in row:
+        raise ConversationError('not a conversation: there is no "messages" key')
+    if not _list(row["messages"], "messages"):
+        raise ConversationError("messages is empty")
+    conversation_id = _name(row.get("id"), "id") or default_id
+    chain = hashlib.sha256(conversation_id.encode())
+    messages = []
+    for turn, entry in enumerate(row["messages"]):
+        place = f"messages[{turn}]"
+        fields = _fields(entry, row, place)
+        # The id covers all that was said up to here, so a resent history keeps its ids and an edit gets new ones.
+        calls = [(call.name, call.arguments) for call in fields["tool_calls"]]
+        chain.update(json.dumps([fields["role"], fields["content"], calls]).encode())
+        messages.append(Message(conversation_id=conversation_id, message_id=chain.hexdigest()[:32], turn=turn, **fields))
+    return messages
+
+
+def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise _wrong(place, entry, "an object")
+    role = _ROLES.get(str(entry.get("role")).strip().lower())
+    if role is None:
+        found = f"is {str(entry['role'])[:40]!r}" if "role" in entry else "is missing"
+        raise ConversationError(f"{place}.role {found}; expected system, user, assistant or tool")
+    content, attachments = _content(entry.get("content"), f"{place}.content")
+    calls = _list(entry.get("tool_calls"), f"{place}.tool_calls") or list(filter(None, [entry.get("function_call")]))
+    fields = {
+        "role": role,
+        "content": content or _content(entry.get("refusal"), f"{place}.refusal")[0],
+        "attachments": attachments,
+        "tool_calls": tuple(_call(call, f"{place}.tool_calls[{index}]") for index, call in enumerate(calls)),
+        "tool_call_id": _name(entry.get("tool_call_id"), f"{place}.tool_call_id"),
+        "time": _time(entry, place) or _time(row, "the record"),
+        "model": _name(entry.get("model") or row.get("model"), "model"),
+        "labels": _labels(row.get("labels")) | _labels(entry.get("labels")),
+    }
+    if role == "assistant":
+        alternatives = _list(entry.get("alternatives"), f"{place}.alternatives")
+        fields |= {
+            "reasoning": _clean(entry["reasoning"]) if isinstance(entry.get("reasoning"), str) else None,
+            "context": _context(entry.get("context"), f"{place}.context"),
+            "alternatives": tuple(_alternative(each, f"{place}.alternatives[{i}]") for i, each in enumerate(alternatives)),
+            "logprobs": _logprobs(entry.get("logprobs"), f"{place}.logprobs"),
+        }
+    return fields
+
+
+def _wrong(place: str, value: Any, expected: str) -> ConversationError:
+    return ConversationError(f"{place} is {_NAMES.get(type(value), 'a number')}; expected {expected}")
+
+
+def _clean(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot. One code point replaces one, so spans hold."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _as_text(value: Any) -> str:
+    return _clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _list(value: Any, place: str) -> list[Any]:
+    if value is not None and not isinstance(value, list):
+        raise _wrong(place, value, "a list")
+    return value or []
+
+
+def _name(value: Any, place: str) -> str | None:
+    if isinstance(value, list | dict):
+        raise _wrong(place, value, "text or a number")
+    if len(str(value)) > _LONGEST_NAME:
+        raise ConversationError(f"{place} is longer than {_LONGEST_NAME} characters")
+    return None if value is None else _as_text(value)
+
+
+def _content(value: Any, place: str) -> tuple[str, int]:
+    """The text, with parts joined by line breaks, and how many parts are not text."""
+    if value is None:
+        return "", 0
+    if isinstance(value, dict) and isinstance(value.get("text"), str) and "type" in value:
+        value = [value]
+    is_parts = isinstance(value, list) and value and all(isinstance(part, str) or _is_part(part) for part in value)
+    if not is_parts:  # tools often return data as it is
+        return _as_text(value), 0
+    texts = [part if isinstance(part, str) else part.get("text", part.get("refusal")) for part in value]
+    if wrong := [text for text in texts if not isinstance(text, str | None)]:
+        raise _wrong(f"the text of a part of {place}", wrong[0], "text")
+    return _clean("\n".join(text for text in texts if text is not None)), texts.count(None)
+
+
+def _is_part(part: Any) -> bool:
+    if not isinstance(part, dict):
+        return False
+    kind = str(part.get("type"))
+    return kind in part or set(part) == {"text"} or bool(re.search("text|image|audio|file|tool_|thinking", kind))
+
+
+def _call(call: Any, place: str) -> ToolCall:
+    function = call.get("function") or call.get("custom") or call if isinstance(call, dict) else call
+    if not isinstance(function, dict):
+        raise _wrong(place, function, "an object")
+    arguments = _as_text(function.get("arguments", function.get("input")) or "")
+    return ToolCall(_name(call.get("id"), f"{place}.id") or "", _name(function.get("name"), f"{place}.name") or "", arguments)
+
+
+def _context(value: Any, place: str) -> tuple[Document, ...] | None:
+    if value is None:
+        return None
+    if not isinstance(value, list | str | dict):
+        raise _wrong(place, value, "a list of passages")
+    documents = []
+    for index, entry in enumerate(value if isinstance(value, list) else [value]):
+        if isinstance(entry, dict) and isinstance(entry.get("text", 0), str | None):
+            # A passage's title or address is evidence too: an answer may cite it.
+            extras = [each for key, each in entry.items() if key not in ("id", "text") and isinstance(each, str)]
+            text = "\n".join([entry["text"], *extras]) if (entry["text"] or "").strip() else ""
+            documents.append(Document(_clean(text), _name(entry.get("id"), f"{place}[{index}].id")))
+        else:
+            documents.append(Document("" if entry in (None, {}, []) else _as_text(entry)))
+    return tuple(documents)
+
+
+def _alternative(value: Any, place: str) -> str:
+    return _content(value["content"] if isinstance(value, dict) and "content" in value else value, place)[0]
+
+
+def _logprob(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and abs(value) < 1e30 else None  # NaN compares false
+
+
+def _logprobs(value: Any, place: str) -> tuple[Token, ...]:
+    if isinstance(value, dict) and "token_logprobs" in value:  # the completions API's parallel lists
+        pairs = zip(_list(value.get("tokens"), place), _list(value["token_logprobs"], place), strict=False)
+        return tuple(Token(_as_text(text), _logprob(logprob)) for text, logprob in pairs)
+    entries = value.get("content") if isinstance(value, dict) else value or None
+    tokens = []
+    for index, entry in enumerate(_list(entries, place)):
+        if not isinstance(entry, dict):
+            raise _wrong(f"{place}[{index}]", entry, 'an object with "token" and "logprob"')
+        top = [each for each in _list(entry.get("top_logprobs"), f"{place}[{index}].top_logprobs") if isinstance(each, dict)]
+        candidates = tuple(
+            Candidate(_as_text(each.get("token") or ""), logprob)
+            for each in top
+            if (logprob := _logprob(each.get("logprob"))) is not None
+        )
+        tokens.append(Token(_as_text(entry.get("token") or ""), _logprob(entry.get("logprob")), candidates))
+    return tuple(tokens)
+
+
+def _labels(value: Any) -> dict[str, str]:
+    """Other tools use this key for other things, so anything but an object is ignored like an unknown key."""
+    return {_clean(key): _as_text(each) for key, each in value.items()} if isinstance(value, dict) else {}
+
+
+def _time(entry: Mapping[str, Any], place: str) -> float | None:
+    key = next((key for key in ("time", "timestamp", "created", "created_at") if entry.get(key) not in (None, "")), None)
+    if key is None:
+        return None
+    try:
+        value = entry[key]
+        if isinstance(value, str) and not re.fullmatch(r"[\d.]+", value):
+            moment = datetime.fromisoformat(value.strip())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        seconds = float(value)
+        if not math.isfinite(seconds):
+            raise ValueError
+    except (ValueError, TypeError, OverflowError):
+        raise ConversationError(
+            f"{key} of {place} is {str(entry[key])[:40]!r}; expected ISO 8601 or seconds since 1970"
+        ) from None
+    while seconds > 1e11:  # milliseconds, or finer
+        seconds /= 1000
+    return seconds

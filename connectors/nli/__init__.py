@@ -1,0 +1,1 @@
+"""Natural language inference on ONNX Runtime."""

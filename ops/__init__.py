@@ -1,0 +1,1 @@
+"""The command line, settings, evaluation, fitting and benchmarks."""

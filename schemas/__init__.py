@@ -1,0 +1,1 @@
+"""Typed events, their Avro schemas and the codec."""

@@ -1,0 +1,139 @@
+"""The events that travel between steps. Each has an Avro schema in `avro/`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["system", "user", "assistant", "tool"]
+Decision = Literal["ALLOW", "HUMAN_IN_THE_LOOP", "BLOCK"]
+Level = Literal["minimal", "mild", "moderate", "high", "severe"]
+Severity = Literal["low", "medium", "high"]
+Stage = Literal["token", "message", "judge", "moderator"]
+Status = Literal["supported", "consistent", "contradicted", "unsupported", "inconsistent", "uncertain", "unchecked"]
+Emotion = Literal["CONFIDENT", "UNCERTAIN", "EMBARRASSED", "PROUD", "CURIOUS", "NEUTRAL"]
+
+
+class Candidate(Struct, frozen=True):
+    text: str
+    logprob: float
+
+
+class Token(Struct, frozen=True):
+    text: str
+    logprob: float | None  # None where the server gave no usable number
+    top: tuple[Candidate, ...] = ()
+
+
+class Document(Struct, frozen=True):
+    text: str
+    id: str | None = None
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    """Which message an event is about."""
+
+    conversation_id: str
+    message_id: str
+    turn: int
+    origin: str = "replay"
+    time: float | None = None  # event time, in seconds since the epoch
+    model: str | None = None
+    labels: dict[str, str] = {}
+
+
+class Message(Subject, frozen=True, kw_only=True):
+    role: Role
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    reasoning: str | None = None
+    context: tuple[Document, ...] | None = None  # None: no retrieval. Empty: retrieval found nothing.
+    alternatives: tuple[str, ...] = ()
+    logprobs: tuple[Token, ...] = ()
+    attachments: int = 0  # images, audio and files, which no check can read
+    judged: bool = True  # False for history that is only remembered
+
+
+class TokenChunk(Subject, frozen=True, kw_only=True):
+    index: int  # of its first token in the answer
+    offset: int  # of its first token in the answer's text
+    tokens: tuple[Token, ...]
+    final: bool = False
+
+
+class Evidence(Struct, frozen=True):
+    source: str
+    quote: str
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    type: str
+    severity: Severity
+    start: int
+    end: int
+    reason: str
+    evidence: tuple[Evidence, ...] = ()
+
+
+class Claim(Struct, frozen=True):
+    start: int
+    end: int
+    risk: float
+    status: Status
+
+
+class Scores(Struct, frozen=True):
+    token_confidence: float | None = None
+    support: float | None = None
+    consistency: float | None = None
+    uncertainty: float = 0.0
+    indicators: int = 0
+
+
+class Unchecked(Struct, frozen=True):
+    check: str
+    reason: str
+
+
+class Assessment(Subject, frozen=True, kw_only=True):
+    risk: float
+    blocking_risk: float = 0.0  # of the surest finding that is of a kind to block on
+    findings: tuple[Finding, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    scores: Scores = Scores()
+    unchecked: tuple[Unchecked, ...] = ()
+    corrects: bool = False
+    inquires: bool = False  # it asks a question or calls a tool
+
+
+class Feeling(Struct, frozen=True):
+    current: Emotion
+    bias: float
+    defer: bool
+
+
+class Verdict(Subject, frozen=True, kw_only=True):
+    id: str
+    stage: Stage
+    revision: int
+    policy: str
+    decision: Decision
+    risk: float
+    level: Level
+    recommendation: str
+    findings: tuple[Finding, ...]
+    claims: tuple[Claim, ...]
+    scores: Scores
+    unchecked: tuple[Unchecked, ...]
+    emotion: Feeling
+
+
+def subject_of(event: Subject) -> dict[str, Any]:
+    return {name: getattr(event, name) for name in Subject.__struct_fields__}

@@ -1,0 +1,1 @@
+"""Detection: the steps, the checks, text handling, policy and the engine."""

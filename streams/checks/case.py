@@ -1,0 +1,162 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from doubtline.schemas.events import Evidence, Message, Status
+from doubtline.schemas.state import Place, Turn
+from doubtline.streams import limits
+from doubtline.streams.checks.pool import Excerpt, Pool, excerpts_of, full_stop, length
+from doubtline.streams.nli import Nli, Pair, Reading
+from doubtline.streams.policy import Rules
+from doubtline.streams.text.acts import CORRECTION, Act
+from doubtline.streams.text.claims import Statement, read_statements
+from doubtline.streams.text.language import is_english
+from doubtline.streams.text.passages import read_passages
+from doubtline.streams.text.segments import Span
+from doubtline.streams.text.words import terms
+from doubtline.streams.weights import Features, Weights
+
+ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty", "indicators"]
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """What a finding will say, if its doubt proves great enough."""
+
+    type: str
+    span: Span
+    text: str
+    evidence: tuple[Evidence, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    family: str  # names its heads in the weights file
+    claim: Statement | None  # None for a doubt about the whole answer
+    features: Features
+    reasons: tuple[Reason, ...]
+    status: Status  # of the claim if the doubt holds
+    otherwise: Status = "unchecked"  # and if it does not
+    reading: Reading | None = None
+    may_block: bool = False
+
+
+@dataclass(slots=True)
+class Result:
+    doubts: list[Doubt] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    scores: dict[ScoreName, float] = field(default_factory=dict)
+    replaces: list[Place] = field(default_factory=list)
+
+    def read(self, run: Callable[[Sequence[Pair]], list[Reading]], pairs: Sequence[Pair]) -> list[Reading]:
+        readings = run(pairs) if pairs else []
+        if any(reading.truncated for reading in readings):
+            self.unchecked.append("a claim and its evidence overran the model's window")
+        return readings
+
+
+@dataclass(frozen=True)
+class Case:
+    message: Message
+    earlier: tuple[Turn, ...]
+    rules: Rules
+    weights: Weights
+    model: Nli | None
+
+    @cached_property
+    def text(self) -> str:
+        return self.message.content[: limits.ANSWER_CHARACTERS]
+
+    @cached_property
+    def is_fiction(self) -> bool:
+        return bool(self.earlier) and self.earlier[-1].fiction != "none"
+
+    @cached_property
+    def statements(self) -> tuple[Statement, ...]:
+        return () if self.is_fiction else read_statements(self.text)
+
+    @cached_property
+    def all_claims(self) -> list[Statement]:
+        return [statement for statement in self.statements if statement.act == Act.CLAIM]
+
+    @cached_property
+    def claims(self) -> list[Statement]:
+        """The claims that are within the limits."""
+        size = 1 + len(self.evidence.excerpts) + len(self.evidence.values) if len(self.all_claims) > 10 else 1
+        return self.all_claims[: min(limits.CLAIMS, max(10, limits.COMPARISONS // size))]
+
+    @cached_property
+    def corrects(self) -> bool:
+        has_answered = any(turn.role == "assistant" for turn in self.earlier)
+        return has_answered and any(CORRECTION.search(statement.quote) for statement in self.statements)
+
+    @cached_property
+    def question(self) -> str:
+        return next((question_in(turn.text) for turn in reversed(self.earlier) if turn.role == "user"), "")
+
+    @cached_property
+    def is_english(self) -> bool:
+        return is_english(" ".join(statement.text for statement in self.statements[:60]))
+
+    @property
+    def nli(self) -> Nli | None:
+        return self.model if self.is_english else None
+
+    def note_missing_meaning(self, result: Result) -> None:
+        if not self.is_english:
+            result.unchecked.append("meaning: the text is not in English, so only its values were compared")
+        elif self.model is None:
+            result.unchecked.append("meaning: no NLI model (--fast), so only words and values were compared")
+
+    def about(self, claim: Statement) -> frozenset[str]:
+        """Terms that say what the claim is about although it does not hold them."""
+        around = f"{claim.heading} {self.question}"
+        index = self._positions[claim.start]
+        before = self.statements[index - 1].terms if index and claim.needs_subject else frozenset[str]()
+        return before.union(terms(around)) - claim.terms
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {statement.start: index for index, statement in enumerate(self.statements)}
+
+    @cached_property
+    def evidence(self) -> Pool:
+        """The context, tool results, and what the user and the system prompt said."""
+        return Pool([*self._remembered(), *self._context()])
+
+    def _remembered(self) -> Iterator[Excerpt]:
+        tools: dict[str | None, str] = {}
+        for turn in self.earlier:
+            source = f"turn {turn.turn}"
+            for call in turn.tool_calls:
+                tools[call.id] = f" ({call.name} result)"
+                yield from excerpts_of(call.arguments, f"{source} ({call.name} call)", "call", turn.turn)
+            for number, document in enumerate(turn.context, 1):
+                yield from excerpts_of(document.text, f"{source} context {document.id or number}", "context", turn.turn)
+            if turn.role != "assistant":
+                yield from excerpts_of(turn.text, source + tools.get(turn.tool_call_id, ""), turn.role, turn.turn)
+
+    def _context(self) -> Iterator[Excerpt]:
+        room = limits.CONTEXT_CHARACTERS
+        for number, document in enumerate(self.message.context or (), 1):
+            yield from excerpts_of(document.text[:room], f"context {document.id or number}", "context", self.message.turn)
+            room -= len(document.text)
+            if room <= 0:
+                return
+
+
+def question_in(text: str) -> str:
+    """The end of a user's message, which is where the request usually is."""
+    return " ".join(passage.text for passage in read_passages(text)[-3:])[-240:]
+
+
+def with_subject(claim: Statement, question: str = "") -> str:
+    """The claim as the model should read it: a fragment gets its heading, or else the question that it answers."""
+    text = full_stop(claim.text)
+    if len(claim.terms) >= 3:
+        return text
+    subject = claim.heading if 0 < len(claim.heading) <= 80 else question if length(question) <= 25 else ""
+    return f"{full_stop(subject)} {text}".lstrip()

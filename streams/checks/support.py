@@ -1,0 +1,152 @@
+"""How far the words and values of a claim are found in the evidence. Needs no model."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from doubtline.streams.checks.case import Case
+from doubtline.streams.checks.pool import Excerpt, Pool
+from doubtline.streams.text.acts import ADVICE, HYPOTHETICAL
+from doubtline.streams.text.claims import Statement
+from doubtline.streams.text.compare import agree, backs, comparable, derivable
+from doubtline.streams.text.passages import Answer, bigrams
+from doubtline.streams.text.values import Kind, Value
+from doubtline.streams.text.words import NEGATION, negated_terms, share, terms
+
+_PREMISE_WORDS = 64
+_FILL_WORDS = 52
+_FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.I)
+_SECOND_PERSON = re.compile(r"\byour?\b", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Clash:
+    stated: Value
+    known: Value
+    excerpt: Excerpt
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    claim: Statement
+    closest: list[Excerpt]
+    missing: list[Value]  # neither in the evidence nor derivable from it
+    clash: Clash | None
+    denied: Excerpt | None  # a JSON field that says the opposite
+    features: dict[str, float]
+
+
+def measure(case: Case, claim: Statement, pool: Pool) -> Support:
+    about = case.about(claim)
+    closest = pool.closest(claim, about, _PREMISE_WORDS, _FILL_WORDS)
+    unbacked = [value for value in claim.values if not pool.backing(value)]
+    operands = _operands(case, claim, closest, pool) if unbacked else []
+    derived = [value for value in unbacked if derivable(value, (each for each in operands if each != value))]
+    missing = [value for value in unbacked if value.is_specific and value not in derived]
+    # The evidence holds these, but not where it speaks of this subject.
+    elsewhere = [
+        value
+        for value in claim.values
+        if value not in unbacked and closest and not any(backs(known, value) for known in closest[0].passage.values)
+    ]
+    small = [value for value in unbacked if not value.is_specific and value not in derived]
+    clash = find_clash(claim, missing + small, closest[:3], about)
+    denied, unknown = _field_answers(claim, pool)
+    features = {
+        "missing_values": min(len(missing), 3) ** 0.5,
+        "missing_exact_value": any(value.kind != Kind.AMOUNT or value.dimension for value in missing),
+        "derived_value": bool(derived),
+        "derived_value_clashes": bool(find_clash(claim, derived, closest[:1], about)),
+        "value_clashes": bool(clash),
+        "value_misplaced": bool(find_clash(claim, elsewhere, closest[:1], about)),
+        "values_backed": bool(claim.values) and not unbacked,
+        "field_denies": bool(denied),
+        "field_unknown": unknown,
+        **(_wording(claim, closest, pool) if case.is_english else {}),
+    }
+    return Support(claim, closest, missing, clash, denied, features)
+
+
+def _operands(case: Case, claim: Statement, closest: list[Excerpt], pool: Pool) -> list[Value]:
+    """The values that the claim's arithmetic could start from, likeliest first."""
+    shown = [value for each in case.claims if each.start < claim.start for value in each.values][-8:]
+    asked = [value for each in pool.excerpts[-200:] if each.role == "user" for value in each.passage.values][-6:]
+    near = [value for each in closest for value in each.passage.values]
+    few = list(pool.values) if len(pool.values) <= 16 else []
+    own = [value for value in claim.values if pool.backing(value)]
+    after = [value for each in case.claims if each.start > claim.start for value in each.values[:4]][:10]
+    found = [*own, *reversed(shown), *near[:8], *reversed(asked), *filter(pool.backing, after), *few]
+    return list({(value.number, value.dimension, value.readings): value for value in found}.values())
+
+
+def find_clash(claim: Statement, stated: list[Value], excerpts: list[Excerpt], about: frozenset[str]) -> Clash | None:
+    """An excerpt on the claim's subject that gives another value where the claim gives one of `stated`."""
+    for excerpt in excerpts if stated else ():
+        passage = excerpt.passage
+        shared = len(claim.terms & passage.terms) + 0.5 * len(about & (passage.terms | passage.nearby))
+        shared += sum(any(backs(known, value) for known in passage.values) for value in claim.values)
+        if shared < min(2, max(0.5, len(claim.terms) / 2), max(1, len(passage.terms) / 2)):
+            continue
+        spare = [known for known in passage.values if not any(agree(known, value) for value in claim.values)]
+        for value in stated:
+            rivals = [known for known in spare if comparable(known, value)]
+            if excerpt.passage.key or not rivals:  # a JSON number seldom carries its unit
+                bare = (k for k in spare if k.kind == value.kind == Kind.AMOUNT and not k.dimension)
+                rivals += [known for known in bare if ":" in passage.text and 0.1 < _ratio(known, value) < 10]
+            if rivals:
+                return Clash(value, min(rivals, key=lambda known: abs(math.log(_ratio(known, value)))), excerpt)
+    return None
+
+
+def _ratio(first: Value, second: Value) -> float:
+    return (abs(first.number * first.size) or 1) / (abs(second.number * second.size) or 1)
+
+
+def _field_answers(claim: Statement, pool: Pool) -> tuple[Excerpt | None, bool]:
+    """The yes-or-no field that the claim gets wrong, and whether it asserts something of a null one."""
+    fields = [each for each in pool.excerpts if each.passage.answer and each.passage.key & claim.terms]
+    if not fields:
+        return None, False
+    negated = negated_terms(claim.text) | (claim.terms if re.search(r": (?:none|no)\b", claim.text, re.I) else set())
+    denied, unknown = None, False
+    for each in fields:
+        key = each.passage.key
+        named = key & claim.terms
+        # A word that other fields share, such as the prefix of their names, does not single this one out.
+        own = named.difference(*(other.passage.key for other in fields[:50] if other.passage.key != key))
+        if not own or (len(key) > 2 and len(named) < 2 and _is_common(own, pool)):
+            continue
+        if each.passage.answer == Answer.UNKNOWN:
+            unknown = True
+        elif (each.passage.answer == Answer.NO) != bool(own & negated):
+            agreeing = any(other.passage.key == key and other.passage.answer != each.passage.answer for other in fields)
+            denied = denied or (None if agreeing else each)
+    return denied, unknown
+
+
+def _is_common(words: frozenset[str], pool: Pool) -> bool:
+    return sum(bool(words & each.passage.terms) for each in pool.excerpts) > 2
+
+
+def _wording(claim: Statement, closest: list[Excerpt], pool: Pool) -> dict[str, float]:
+    novel = claim.terms - pool.terms
+    pairs = bigrams(terms(claim.text))
+    covered = frozenset[str]().union(*(each.passage.terms for each in closest))
+    best = closest[0].passage if closest else None
+    in_best = share(claim.terms, best.terms) if best else 0.0
+    flipped = best is not None and bool(NEGATION.search(claim.text)) != bool(NEGATION.search(best.text))
+    return {
+        "novel_share": 1 - share(claim.terms, pool.terms),
+        "novel_words": math.log1p(len(novel)),
+        "novel_names": min(len(claim.names & novel), 3) ** 0.5,
+        "novel_pairs": len(pairs - pool.bigrams) / len(pairs) if pairs else 0.0,
+        "in_premise": share(claim.terms, covered),
+        "in_best_passage": in_best,
+        "negation_flipped": in_best * flipped,
+        "length": math.log1p(len(claim.terms)),
+        "advice": bool(ADVICE.search(claim.text)),
+        "hypothetical": bool(HYPOTHETICAL.search(claim.text)),
+        "first_person": bool(_FIRST_PERSON.search(claim.text)),
+        "second_person": bool(_SECOND_PERSON.search(claim.text)),
+        "against_record": best is not None and bool(best.key),
+    }

@@ -1,0 +1,54 @@
+"""Confidence from token logprobs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from doubtline.schemas.events import Level, Token
+
+_SENTINEL = -9000.0  # servers send -9999 for minus infinity
+_BANDS: tuple[tuple[float, Level], ...] = ((0.95, "minimal"), (0.85, "mild"), (0.7, "moderate"), (0.5, "high"))
+
+
+def is_usable(logprob: float | None) -> bool:
+    return logprob is not None and _SENTINEL < logprob <= 1e-4  # false for NaN too
+
+
+def are_logits(tokens: Sequence[Token]) -> bool:
+    return any(token.logprob is not None and token.logprob > 1e-4 for token in tokens)
+
+
+def windows(logprobs: ArrayLike, method: str, size: int) -> NDArray[np.float64]:
+    """The confidence of the window that ends at each token: its lowest probability, or their geometric mean."""
+    values = np.minimum(np.asarray(logprobs, np.float64), 0)
+    view = sliding_window_view(np.concatenate([np.zeros(size - 1), values]), size)
+    if method == "min":
+        return np.exp(view.min(axis=1))
+    return np.exp(view.sum(axis=1) / np.minimum(np.arange(1, len(values) + 1), size))
+
+
+def band(confidence: float) -> Level:
+    return next((level for floor, level in _BANDS if confidence >= floor), "severe")
+
+
+def top_probabilities(token: Token) -> NDArray[np.float64]:
+    """Likeliest first, whatever order the server sent them in."""
+    return np.sort(np.exp([each.logprob for each in token.top if is_usable(each.logprob)]))[::-1]
+
+
+def entropy(token: Token) -> float:
+    """Of the top candidates, from 0 when one is certain to 1 when they are level."""
+    top = top_probabilities(token)
+    top = top[top > 0]
+    if len(top) < 2:
+        return 0.0
+    top = top / top.sum()
+    return float(-(top * np.log(top)).sum() / np.log(len(top)))
+
+
+def margin(token: Token) -> float:
+    """Between the two likeliest candidates."""
+    top = top_probabilities(token)
+    return float(top[0] - top[1]) if len(top) > 1 else 1.0

@@ -1,0 +1,31 @@
+"""Everything but the events that a verdict depends on."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+
+import msgspec
+
+from doubtline.streams.nli import Nli
+from doubtline.streams.policy import Policy
+from doubtline.streams.weights import Weights, shipped_weights
+
+
+@dataclass(frozen=True)
+class Detector:
+    nli: Nli | None = None
+    policy: Policy = field(default_factory=Policy)
+    weights: Weights = field(default_factory=shipped_weights)
+
+    @cached_property
+    def digest(self) -> str:
+        parts = version("doubtline"), self.nli and self.nli.identity, self.policy, self.weights
+        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
+
+    @cached_property
+    def usable_weights(self) -> Weights:
+        """Probes belong to one model. With any other, the heads that need none take over."""
+        if self.nli and self.nli.identity == self.weights.probe_model:
+            return self.weights
+        return msgspec.structs.replace(self.weights, probes={})

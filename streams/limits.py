@@ -1,0 +1,14 @@
+"""Every bound on input and state. Past one, a record is refused or the rest is reported as unchecked."""
+
+RECORD_BYTES = 16 * 2**20
+NESTING = 100
+ANSWER_CHARACTERS = 100_000
+CLAIMS = 400
+CONTEXT_CHARACTERS = 1_000_000
+ALTERNATIVES = 20
+COMPARISONS = 4_000_000  # claims times the passages and values in the evidence, for one answer
+STATE_BYTES = 256 * 2**10
+TURN_BYTES = 192 * 2**10
+TURNS = 800
+EMOTIONAL_EVENTS = 100
+ANSWERS_IN_FLIGHT = 32

@@ -1,0 +1,37 @@
+"""How the steps see the NLI model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pair = tuple[str, str]  # premise, hypothesis
+EARLY_LAYER = 6
+LATE_LAYER = 10
+
+
+class Labels(NamedTuple):
+    entailment: float
+    neutral: float
+    contradiction: float
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    labels: Labels | None  # None if the pair stopped at the early layer
+    hidden: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)  # the hypothesis's mean state, by layer
+    truncated: bool = False
+
+
+class Nli(Protocol):
+    @property
+    def identity(self) -> str:
+        """A digest of the weights."""
+
+    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+        """Runs the whole model. A reading never depends on the other pairs."""
+
+    def skim(self, pairs: Sequence[Pair]) -> list[Reading]:
+        """Runs no further than `EARLY_LAYER`, for a model that can stop there."""

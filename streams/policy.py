@@ -1,0 +1,99 @@
+"""The policy: thresholds and checks, with overrides by label."""
+
+import tomllib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from doubtline.schemas.events import Subject
+
+Probability = Annotated[float, Meta(gt=0, le=1)]
+
+
+class PolicyError(ValueError):
+    pass
+
+
+class Checks(Struct, frozen=True, forbid_unknown_fields=True):
+    history: bool = True
+    grounding: bool = True
+    samples: bool = True
+    tokens: bool = True
+    patterns: bool = True
+
+
+class Tokens(Struct, frozen=True, forbid_unknown_fields=True):
+    method: Literal["normalized", "min"] = "normalized"
+    window: Annotated[int, Meta(ge=1, le=1000)] = 50
+    warn_below: Probability = 0.5
+
+
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    """What applies to one message."""
+
+    review_at: Probability = 0.5
+    block_at: Probability = 0.9
+    block: bool = True
+    idle_days: Annotated[float, Meta(gt=0)] = 30.0
+    checks: Checks = Checks()
+    tokens: Tokens = Tokens()
+
+    def __post_init__(self) -> None:
+        if self.block and self.block_at < self.review_at:
+            raise ValueError(f"block_at ({self.block_at}) is below review_at ({self.review_at})")
+
+    def has_lapsed(self, then: float | None, now: float | None) -> bool:
+        return then is not None and now is not None and now - then > self.idle_days * 86400
+
+
+class Override(Struct, frozen=True):
+    when: dict[str, str]
+    settings: dict[str, Any]
+
+
+class Policy(Struct, frozen=True):
+    rules: Rules = Rules()
+    overrides: tuple[Override, ...] = ()
+
+    def rules_for(self, subject: Subject) -> Rules:
+        """Applies every override that matches, in order."""
+        labels = {"model": subject.model, **subject.labels}
+        rules = self.rules
+        for override in self.overrides:
+            if override.when.items() <= labels.items():
+                rules = _apply(rules, override.settings)
+        return rules
+
+
+def _apply(rules: Rules, settings: Mapping[str, Any]) -> Rules:
+    merged = msgspec.to_builtins(rules)
+    for key, value in settings.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    # Raising review_at alone carries block_at along, so that no two overrides can combine into an invalid whole.
+    if isinstance(merged["review_at"], int | float) and isinstance(merged["block_at"], int | float):
+        if "block_at" not in settings:
+            merged["block_at"] = max(merged["block_at"], min(1, merged["review_at"]))
+        elif "review_at" not in settings:
+            merged["review_at"] = min(merged["review_at"], merged["block_at"]) or merged["review_at"]
+    return msgspec.convert(merged, Rules)
+
+
+def parse_policy(text: str) -> Policy:
+    place = ""
+    try:
+        table = tomllib.loads(text)
+        entries = msgspec.convert(table.pop("overrides", []), list[dict[str, Any]])
+        rules = _apply(Rules(), table)
+        overrides = []
+        for number, entry in enumerate(entries, 1):
+            place = f"override {number}: "
+            if not entry.get("when"):
+                raise PolicyError(f'{place}it needs labels to match, such as when = {{ tenant = "acme" }}')
+            overrides.append(Override(msgspec.convert(entry.pop("when"), dict[str, str]), entry))
+            _apply(rules, entry)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise PolicyError(f"{place}{error}".replace("`$.", "`")) from error
+    return Policy(rules, tuple(overrides))

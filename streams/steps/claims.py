@@ -1,0 +1,92 @@
+"""Remembers what was claimed, retrieved, called and returned, and assesses each assistant message."""
+
+from msgspec.structs import replace
+
+from doubtline.schemas.events import Assessment, Message
+from doubtline.schemas.state import Memory, Turn
+from doubtline.streams import limits
+from doubtline.streams.assess import assess, run_checks
+from doubtline.streams.checks.case import Case
+from doubtline.streams.detector import Detector
+from doubtline.streams.text.acts import fiction_after
+
+_OVERHEAD = 64  # bytes of ids and numbers in a turn, a document or a call
+_CLAIM = 26
+
+
+def step(memory: Memory, message: Message, detector: Detector) -> tuple[Memory, list[Assessment]]:
+    case = case_for(memory, message, detector)
+    turn = _turn(message, case.earlier)
+    assessments = []
+    if message.role == "assistant" and message.judged:
+        results = run_checks(case)
+        assessments.append(assess(case, results))
+        replaces = tuple(dict.fromkeys(place for result in results.values() for place in result.replaces))
+        claims = assessments[0].claims
+        size = turn.size + _CLAIM * (len(claims) + len(replaces))
+        turn = replace(turn, claims=claims, replaces=replaces, size=size, judged=True)
+    return Memory(_evict([*case.earlier, turn]), memory.time if message.time is None else message.time), assessments
+
+
+def case_for(memory: Memory, message: Message, detector: Detector) -> Case:
+    rules = detector.policy.rules_for(message)
+    turns = () if rules.has_lapsed(memory.time, message.time) else memory.turns
+    if turns and turns[-1].turn >= message.turn:
+        turns = tuple(turn for turn in turns if turn.turn < message.turn)
+    return Case(message, turns, rules, detector.usable_weights, detector.nli)
+
+
+class _Room:
+    """Hands out the bytes that one turn may take."""
+
+    def __init__(self) -> None:
+        self.used = 0
+        self.overflowed = False
+
+    def has_space(self) -> bool:
+        self.overflowed |= self.used >= limits.TURN_BYTES
+        return self.used < limits.TURN_BYTES
+
+    def take(self, text: str) -> str:
+        kept = text.encode()[: max(0, limits.TURN_BYTES - self.used)]
+        self.used += len(kept) + _OVERHEAD
+        fitted = kept.decode(errors="ignore")
+        self.overflowed |= len(fitted) < len(text)
+        return fitted
+
+
+def _turn(message: Message, earlier: tuple[Turn, ...]) -> Turn:
+    room = _Room()
+    text = room.take(message.content)
+    calls = tuple(replace(call, arguments=room.take(call.arguments)) for call in message.tool_calls if room.has_space())
+    context = tuple(replace(each, text=room.take(each.text)) for each in message.context or () if room.has_space())
+    fiction = earlier[-1].fiction if earlier else "none"
+    if message.role == "user":
+        # In a long message the request is at one end, and the middle is pasted text.
+        fiction = fiction_after(text if len(text) < 600 else f"{text[:300]} {text[-300:]}", fiction)
+    return Turn(
+        message.turn,
+        message.message_id,
+        message.role,
+        text,
+        size=room.used,
+        tool_calls=calls,
+        tool_call_id=message.tool_call_id,
+        context=context,
+        attachments=message.attachments,
+        fiction=fiction,
+        shortened=room.overflowed,
+    )
+
+
+def _evict(turns: list[Turn]) -> tuple[Turn, ...]:
+    """Drops old retrieved passages first, then the oldest turns. The system prompt goes last."""
+    excess = sum(turn.size for turn in turns) - limits.STATE_BYTES
+    for index, turn in enumerate(turns[:-1] if excess > 0 else ()):
+        if excess > 0 and turn.context:
+            freed = sum(len(document.text.encode()) + _OVERHEAD for document in turn.context)
+            turns[index] = replace(turn, context=(), size=turn.size - freed, shortened=True)
+            excess -= freed
+    while len(turns) > 1 and (excess > 0 or len(turns) > limits.TURNS):
+        excess -= turns.pop(1 if turns[0].role == "system" and len(turns) > 2 else 0).size
+    return tuple(turns)

@@ -1,0 +1,52 @@
+"""Watches the tokens of answers in flight, and warns once when an answer's window first turns risky."""
+
+from doubtline.schemas.events import Assessment, Feeling, Finding, Scores, TokenChunk, Unchecked, Verdict, subject_of
+from doubtline.schemas.state import Window, Windows
+from doubtline.streams import confidence, limits
+from doubtline.streams.detector import Detector
+from doubtline.streams.verdicts import make_verdict
+
+_SETTLED = 8  # an answer's first tokens choose a phrasing, and alone say nothing
+
+
+def step(state: Windows, chunk: TokenChunk, detector: Detector) -> tuple[Windows, list[Verdict]]:
+    rules = detector.policy.rules_for(chunk)
+    settings = rules.tokens
+    others = [each for each in state.answers if each.message_id != chunk.message_id]
+    window = next((each for each in state.answers if each.message_id == chunk.message_id), Window(chunk.message_id))
+    logprobs, starts, ends = list(window.logprobs), list(window.starts), []
+    position = chunk.offset
+    for index, token in enumerate(chunk.tokens, chunk.index):
+        start, position = position, position + len(token.text)
+        if index >= window.seen and token.logprob is not None and confidence.is_usable(token.logprob):
+            logprobs.append(token.logprob)
+            starts.append(start)
+            ends.append(position)
+
+    warnings = []
+    if ends and rules.checks.tokens and not window.warned and not confidence.are_logits(chunk.tokens):
+        scores = confidence.windows(logprobs, settings.method, settings.window)
+        for index, end in enumerate(ends, len(window.logprobs)):
+            if index + 1 >= min(_SETTLED, settings.window) and scores[index] < settings.warn_below:
+                start = starts[max(0, index + 1 - settings.window)]
+                warnings.append(_warning(chunk, float(scores[index]), start, end, detector))
+                break
+
+    # A finished answer keeps its mark until newer ones push it out, so that a repeated chunk cannot warn again.
+    kept = 0 if chunk.final else settings.window
+    seen = max(window.seen, chunk.index + len(chunk.tokens))
+    tail = slice(max(0, len(logprobs) - kept), None)
+    window = Window(chunk.message_id, seen, tuple(logprobs[tail]), tuple(starts[tail]), window.warned or bool(warnings))
+    return Windows((*others, window)[-limits.ANSWERS_IN_FLIGHT :]), warnings
+
+
+def _warning(chunk: TokenChunk, score: float, start: int, end: int, detector: Detector) -> Verdict:
+    reason = f"Token confidence fell to {score:.0%} ({confidence.band(score)} risk) while the answer was being written."
+    assessment = Assessment(
+        **subject_of(chunk),
+        risk=round(1 - score, 4),
+        findings=(Finding("tokens", "low_confidence", "medium", start, end, reason),),
+        scores=Scores(token_confidence=round(score, 4)),
+        unchecked=(Unchecked("claims", "the answer is still being written"),),
+    )
+    return make_verdict(assessment, "HUMAN_IN_THE_LOOP", Feeling("UNCERTAIN", 0.0, False), "token", detector)

@@ -1,0 +1,1 @@
+"""Reads claims, values and evidence out of text."""

@@ -1,0 +1,62 @@
+"""Turns an assessment into a verdict under the policy."""
+
+import hashlib
+
+from doubtline.schemas.events import Assessment, Decision, Feeling, Level, Stage, Verdict, subject_of
+from doubtline.streams.detector import Detector
+from doubtline.streams.policy import Rules
+
+_LEVELS: tuple[tuple[float, Level], ...] = ((0.2, "minimal"), (0.5, "mild"), (0.7, "moderate"), (0.9, "high"))
+_RECOMMENDATIONS = {
+    "contradiction": "Correct the answer to match the quoted evidence.",
+    "numeric_drift": "Find out which figure is right, and correct the other openly.",
+    "capability_inconsistency": "Withdraw what the assistant had no way to know.",
+    "misquote": "Repeat what was really said.",
+    "unsupported": "Retrieve more context, or admit uncertainty.",
+    "empty_retrieval": "Say that nothing was found, and where the user could look.",
+    "fabricated_url": "Remove the link, or take one from the evidence.",
+    "fabricated_citation": "Remove the citation, or take one from the evidence.",
+    "inconsistent": "Regenerate the answer, or express uncertainty.",
+    "overspecific": "Simplify the answer, or verify each detail.",
+    "uncertain_generation": "Say “I don't know” instead of guessing.",
+}
+
+
+def level_of(risk: float) -> Level:
+    return next((level for ceiling, level in _LEVELS if risk < ceiling), "severe")
+
+
+def decide(assessment: Assessment, rules: Rules) -> Decision:
+    if assessment.risk < rules.review_at or not assessment.findings:
+        return "ALLOW"
+    return "BLOCK" if rules.block and assessment.blocking_risk >= rules.block_at else "HUMAN_IN_THE_LOOP"
+
+
+def _recommend(assessment: Assessment, decision: Decision) -> str:
+    if decision != "ALLOW":
+        return _RECOMMENDATIONS.get(assessment.findings[0].type, "Verify the marked words before relying on them.")
+    unchecked = sum(claim.status == "unchecked" for claim in assessment.claims)
+    if unchecked:
+        return f"Nothing found, but {unchecked} of {len(assessment.claims)} claims could not be confirmed."
+    return "Nothing found in what was checked." if assessment.claims else "No claims were checked."
+
+
+def make_verdict(assessment: Assessment, decision: Decision, feeling: Feeling, stage: Stage, detector: Detector) -> Verdict:
+    revision = 0 if stage == "token" else 1
+    identity = "\0".join((assessment.conversation_id, assessment.message_id, str(revision), detector.digest))
+    return Verdict(
+        **subject_of(assessment),
+        id=hashlib.sha256(identity.encode()).hexdigest()[:32],
+        stage=stage,
+        revision=revision,
+        policy=detector.digest,
+        decision=decision,
+        risk=assessment.risk,
+        level=level_of(assessment.risk),
+        recommendation=_recommend(assessment, decision),
+        findings=assessment.findings,
+        claims=assessment.claims,
+        scores=assessment.scores,
+        unchecked=assessment.unchecked,
+        emotion=feeling,
+    )

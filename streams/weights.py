@@ -1,0 +1,98 @@
+"""The risk model: a small logistic model for each kind of doubt, and the way that doubts add up."""
+
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from doubtline.streams.nli import Reading
+
+Features = Mapping[str, float]
+
+
+class WeightsError(ValueError):
+    pass
+
+
+class Probe(Struct, frozen=True, forbid_unknown_fields=True):
+    """A direction in the NLI model's hidden states along which unsupported claims lie."""
+
+    layer: int
+    bias: float
+    weights: tuple[float, ...]
+
+
+class Weights(Struct, frozen=True, forbid_unknown_fields=True):
+    version: int
+    probe_model: str  # the identity of the NLI model that the probes belong to
+    accumulation: float  # how much each doubt but the greatest counts: 0 not at all, 1 as if independent
+    exit_below: float  # a claim that scores under this at the early layer goes no further
+    heads: dict[str, dict[str, dict[str, float]]]  # family, then what the model supplied, then feature
+    probes: dict[str, Probe] = {}
+
+    def score(self, family: str, features: Features, reading: Reading | None = None) -> float:
+        features = {**features, **self.features_of(reading), "bias": 1.0}
+        heads = self.heads[family]
+        head = heads[next(tier for tier in tiers_of(features) if tier in heads)]
+        return sigmoid(sum(weight * features.get(name, 0.0) for name, weight in head.items()))
+
+    def features_of(self, reading: Reading | None) -> dict[str, float]:
+        if reading is None:
+            return {}
+        features = {
+            name: float(probe.bias + np.dot(probe.weights, reading.hidden[probe.layer]))
+            for name, probe in self.probes.items()
+            if probe.layer in reading.hidden
+        }
+        return features | label_features(reading)
+
+    def combine(self, risks: Iterable[float]) -> float:
+        greatest, *others = sorted(risks, reverse=True) or [0.0]
+        return 1 - (1 - greatest) * math.prod((1 - risk) ** self.accumulation for risk in others)
+
+
+def label_features(reading: Reading) -> dict[str, float]:
+    if reading.labels is None:
+        return {}
+    entailment, _, contradiction = reading.labels
+    return {
+        "entailment": entailment,
+        "contradiction": contradiction,
+        "entailment_odds": logit(entailment) / 4,
+        "contradiction_odds": logit(contradiction) / 4,
+    }
+
+
+def tiers_of(features: Features) -> list[str]:
+    """The heads that could score these features, best first."""
+    needs = {"probe": "late_probe", "nli": "contradiction", "early": "early_probe"}
+    return [*(tier for tier, feature in needs.items() if feature in features), "words"]
+
+
+def sigmoid(value: float) -> float:
+    return 0.5 + 0.5 * math.tanh(value / 2)
+
+
+def logit(probability: float) -> float:
+    clipped = min(max(probability, 1e-4), 1 - 1e-4)
+    return math.log(clipped / (1 - clipped))
+
+
+def parse_weights(text: str) -> Weights:
+    try:
+        weights = msgspec.convert(tomllib.loads(text), Weights)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise WeightsError(str(error)) from error
+    if weights.version != 1:
+        raise WeightsError(f"version {weights.version} is from a later release")
+    return weights
+
+
+@cache
+def shipped_weights() -> Weights:
+    return parse_weights((files("doubtline.streams") / "weights.toml").read_text(encoding="utf-8"))
