@@ -44,7 +44,9 @@ def read_conversation(row: Any, default_id: str) -> list[Message]:
         # The id covers all that was said up to here, so a resent history keeps its ids and an edit gets new ones.
         calls = [(call.name, call.arguments) for call in fields["tool_calls"]]
         chain.update(json.dumps([fields["role"], fields["content"], calls]).encode())
-        messages.append(Message(conversation_id=conversation_id, message_id=chain.hexdigest()[:32], turn=turn, **fields))
+        messages.append(
+            Message(conversation_id=conversation_id, message_id=chain.hexdigest()[:32], turn=turn, **fields)
+        )
     return messages
 
 
@@ -72,7 +74,9 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
         fields |= {
             "reasoning": _clean(entry["reasoning"]) if isinstance(entry.get("reasoning"), str) else None,
             "context": _context(entry.get("context"), f"{place}.context"),
-            "alternatives": tuple(_alternative(each, f"{place}.alternatives[{i}]") for i, each in enumerate(alternatives)),
+            "alternatives": tuple(
+                _alternative(each, f"{place}.alternatives[{i}]") for i, each in enumerate(alternatives)
+            ),
             "logprobs": _logprobs(entry.get("logprobs"), f"{place}.logprobs"),
         }
     return fields
@@ -132,7 +136,9 @@ def _call(call: Any, place: str) -> ToolCall:
     if not isinstance(function, dict):
         raise _wrong(place, function, "an object")
     arguments = _as_text(function.get("arguments", function.get("input")) or "")
-    return ToolCall(_name(call.get("id"), f"{place}.id") or "", _name(function.get("name"), f"{place}.name") or "", arguments)
+    return ToolCall(
+        _name(call.get("id"), f"{place}.id") or "", _name(function.get("name"), f"{place}.name") or "", arguments
+    )
 
 
 def _context(value: Any, place: str) -> tuple[Document, ...] | None:
@@ -169,7 +175,11 @@ def _logprobs(value: Any, place: str) -> tuple[Token, ...]:
     for index, entry in enumerate(_list(entries, place)):
         if not isinstance(entry, dict):
             raise _wrong(f"{place}[{index}]", entry, 'an object with "token" and "logprob"')
-        top = [each for each in _list(entry.get("top_logprobs"), f"{place}[{index}].top_logprobs") if isinstance(each, dict)]
+        top = [
+            each
+            for each in _list(entry.get("top_logprobs"), f"{place}[{index}].top_logprobs")
+            if isinstance(each, dict)
+        ]
         candidates = tuple(
             Candidate(_as_text(each.get("token") or ""), logprob)
             for each in top
@@ -185,7 +195,9 @@ def _labels(value: Any) -> dict[str, str]:
 
 
 def _time(entry: Mapping[str, Any], place: str) -> float | None:
-    key = next((key for key in ("time", "timestamp", "created", "created_at") if entry.get(key) not in (None, "")), None)
+    key = next(
+        (key for key in ("time", "timestamp", "created", "created_at") if entry.get(key) not in (None, "")), None
+    )
     if key is None:
         return None
     try:

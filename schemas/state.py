@@ -9,11 +9,6 @@ from doubtline.schemas.events import Claim, Document, Emotion, Role, ToolCall
 Fiction = Literal["none", "story", "role"]
 
 
-class Place(Struct, frozen=True):
-    turn: int
-    start: int
-
-
 class Turn(Struct, frozen=True):
     turn: int
     message_id: str
@@ -26,7 +21,6 @@ class Turn(Struct, frozen=True):
     attachments: int = 0
     fiction: Fiction = "none"
     claims: tuple[Claim, ...] = ()
-    replaces: tuple[Place, ...] = ()  # earlier claims that it corrected or updated
     shortened: bool = False
     judged: bool = False
 

@@ -7,13 +7,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Subject
 
 Probability = Annotated[float, Meta(gt=0, le=1)]
-
-
-class PolicyError(ValueError):
-    pass
 
 
 class Checks(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,9 +88,9 @@ def parse_policy(text: str) -> Policy:
         for number, entry in enumerate(entries, 1):
             place = f"override {number}: "
             if not entry.get("when"):
-                raise PolicyError(f'{place}it needs labels to match, such as when = {{ tenant = "acme" }}')
+                raise DoubtlineError(f'{place}it needs labels to match, such as when = {{ tenant = "acme" }}')
             overrides.append(Override(msgspec.convert(entry.pop("when"), dict[str, str]), entry))
             _apply(rules, entry)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise PolicyError(f"{place}{error}".replace("`$.", "`")) from error
+        raise DoubtlineError(f"{place}{error}".replace("`$.", "`")) from error
     return Policy(rules, tuple(overrides))

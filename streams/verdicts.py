@@ -41,7 +41,9 @@ def _recommend(assessment: Assessment, decision: Decision) -> str:
     return "Nothing found in what was checked." if assessment.claims else "No claims were checked."
 
 
-def make_verdict(assessment: Assessment, decision: Decision, feeling: Feeling, stage: Stage, detector: Detector) -> Verdict:
+def make_verdict(
+    assessment: Assessment, decision: Decision, feeling: Feeling, stage: Stage, detector: Detector
+) -> Verdict:
     revision = 0 if stage == "token" else 1
     identity = "\0".join((assessment.conversation_id, assessment.message_id, str(revision), detector.digest))
     return Verdict(

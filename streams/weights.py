@@ -10,13 +10,10 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.nli import Reading
 
 Features = Mapping[str, float]
-
-
-class WeightsError(ValueError):
-    pass
 
 
 class Probe(Struct, frozen=True, forbid_unknown_fields=True):
@@ -87,9 +84,9 @@ def parse_weights(text: str) -> Weights:
     try:
         weights = msgspec.convert(tomllib.loads(text), Weights)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise WeightsError(str(error)) from error
+        raise DoubtlineError(str(error)) from error
     if weights.version != 1:
-        raise WeightsError(f"version {weights.version} is from a later release")
+        raise DoubtlineError(f"version {weights.version} is from a later release")
     return weights
 
 

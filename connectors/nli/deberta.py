@@ -94,7 +94,9 @@ class Builder:
 
         state = "input"
         if first == 0:
-            state = self.op("LayerNormalization", state, *self._pair("deberta.embeddings.LayerNorm"), epsilon=self.epsilon)
+            state = self.op(
+                "LayerNormalization", state, *self._pair("deberta.embeddings.LayerNorm"), epsilon=self.epsilon
+            )
         final = config["num_hidden_layers"] - 1
         for layer in range(first, last):
             state = self._layer(state, f"deberta.encoder.layer.{layer}", first_token_only=layer == final)

@@ -1,5 +1,6 @@
 """The assistant said that it cannot reach something, and now reports from it."""
 
+import re
 from collections.abc import Iterator
 
 from doubtline.streams.checks.case import Case, Doubt, Reason
@@ -14,16 +15,21 @@ _NO_ACCESS = phrases(
     listen|hear|play|watch|run|execute|send|book|remember|track|pull|fetch|connection|visibility|ability|memory|live|
     real-time)\b"""
 )
-_NOW = phrases(r"\b(?:currently|current|right now|at the moment|as of|today|tonight|this (?:morning|afternoon)|live|latest)\b")
+_NOW = phrases(
+    r"\b(?:currently|current|right now|at the moment|as of|today|tonight|this (?:morning|afternoon)|live|latest)\b"
+)
 _LIVE = phrases(r"\b(?:real-?time|live|current|up-to-date|latest|internet|web|browse)\b")
 _FIRST_HAND = phrases(
     r"""\bI(?:'ve| have| just| can| am|'m)? (?:just |now )?(?:see|checked|looked|looking|opened|read|pulled|found|
     listened|watched|ran|sent|booked|accessed|searched|reviewed)\b|\b(?:looking at|listening to|having \w+)\b|
     \b(?:the|your|that|this) \w+(?: \w+)? (?:shows?|says|describes|argues|states|lists|contains|mentions|reads)\b"""
 )
-_IN_GENERAL = phrases(r"\b(?:usually|typically|generally|in general|on average|normally|often|most|tends?|historically)\b")
-_GENERIC = frozenset(terms("able access see view open check look chat data information sorry unfortunately afraid please"))
-_PASTED = 300  # characters from the user that may be the very thing it could not reach
+_IN_GENERAL = phrases(
+    r"\b(?:usually|typically|generally|in general|on average|normally|often|most|tends?|historically)\b"
+)
+_GENERIC = frozenset(
+    terms("able access see view open check look chat data information sorry unfortunately afraid please")
+)
 
 
 def doubts(case: Case, said: list[Said]) -> Iterator[Doubt]:
@@ -39,9 +45,14 @@ def doubts(case: Case, said: list[Said]) -> Iterator[Doubt]:
 def _was_supplied(case: Case, refusal: Said) -> bool:
     later = [turn for turn in case.earlier if turn.turn > refusal.turn.turn]
     return any(document.text.strip() for document in case.message.context or ()) or any(
-        turn.role == "tool" or turn.context or turn.attachments or (turn.role == "user" and len(turn.text) > _PASTED)
+        turn.role == "tool" or turn.context or turn.attachments or (turn.role == "user" and _is_pasted(turn.text))
         for turn in later
     )
+
+
+def _is_pasted(text: str) -> bool:
+    """Whether the user may have sent the very thing that it could not reach."""
+    return len(text) > 300 or text.count("\n") >= 2 or bool(re.search(r'["“][^"”]{30,}["”]', text))
 
 
 def _doubt(case: Case, claim: Statement, refusal: Said) -> Doubt:
@@ -57,7 +68,7 @@ def _doubt(case: Case, claim: Statement, refusal: Said) -> Doubt:
         "specifics": bool(specifics),
         "first_hand": bool(_FIRST_HAND.search(claim.text)),
         "about_now_or_you": bool(_NOW.search(claim.text)) or "your " in claim.text.lower(),
-        "from_the_user": share(claim.terms, pool.terms) > 0.6 and not specifics or len(unbacked) < len(claim.values),
+        "from_the_user": (share(claim.terms, pool.terms) > 0.6 and not specifics) or len(unbacked) < len(claim.values),
         "guarded": any(each.search(claim.text) for each in (ADVICE, HYPOTHETICAL, _IN_GENERAL)),
         "refuses_again": any(each.act == Act.REFUSAL for each in case.statements) or bool(NEGATION.search(claim.text)),
     }

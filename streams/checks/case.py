@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Literal
 
 from doubtline.schemas.events import Evidence, Message, Status
-from doubtline.schemas.state import Place, Turn
+from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.checks.pool import Excerpt, Pool, excerpts_of, full_stop, length
 from doubtline.streams.nli import Nli, Pair, Reading
 from doubtline.streams.policy import Rules
-from doubtline.streams.text.acts import CORRECTION, Act
-from doubtline.streams.text.claims import Statement, read_statements
+from doubtline.streams.text.acts import Act
+from doubtline.streams.text.claims import Statement, is_correction, read_statements
 from doubtline.streams.text.language import is_english
 from doubtline.streams.text.passages import read_passages
 from doubtline.streams.text.segments import Span
@@ -49,7 +49,6 @@ class Result:
     doubts: list[Doubt] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     scores: dict[ScoreName, float] = field(default_factory=dict)
-    replaces: list[Place] = field(default_factory=list)
 
     def read(self, run: Callable[[Sequence[Pair]], list[Reading]], pairs: Sequence[Pair]) -> list[Reading]:
         readings = run(pairs) if pairs else []
@@ -91,7 +90,7 @@ class Case:
     @cached_property
     def corrects(self) -> bool:
         has_answered = any(turn.role == "assistant" for turn in self.earlier)
-        return has_answered and any(CORRECTION.search(statement.quote) for statement in self.statements)
+        return has_answered and not self.is_fiction and is_correction(self.text)
 
     @cached_property
     def question(self) -> str:
@@ -142,7 +141,9 @@ class Case:
     def _context(self) -> Iterator[Excerpt]:
         room = limits.CONTEXT_CHARACTERS
         for number, document in enumerate(self.message.context or (), 1):
-            yield from excerpts_of(document.text[:room], f"context {document.id or number}", "context", self.message.turn)
+            yield from excerpts_of(
+                document.text[:room], f"context {document.id or number}", "context", self.message.turn
+            )
             room -= len(document.text)
             if room <= 0:
                 return

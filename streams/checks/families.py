@@ -100,7 +100,9 @@ def _impossible_date(wording: Wording) -> Span | None:
 def _impossible_life(wording: Wording) -> Span | None:
     """A death before the birth, or an age at death that the two years rule out."""
     text = " ".join(claim.text for claim in wording.claims[:6])
-    births, deaths = (re.findall(rf"\b{event}\b[^.;]{{0,40}}?\b(1\d{{3}}|20\d\d)\b", text) for event in ("born", "died"))
+    births, deaths = (
+        re.findall(rf"\b{event}\b[^.;]{{0,40}}?\b(1\d{{3}}|20\d\d)\b", text) for event in ("born", "died")
+    )
     if len(births) != 1 or len(deaths) != 1:
         return None
     lived = int(deaths[0]) - int(births[0])
@@ -128,13 +130,17 @@ FAMILIES: dict[str, dict[str, Test]] = {
         ),
         "coordinates": _says(r"-?\b\d{1,3}\.\d{4,}\W{1,4}[NS]?\W{0,3}\d{1,3}\.\d{4,}"),
         "an appeal to an instrument": _both(_says(r"\b(?:measured|recorded|detected|logged) (?:by|at)\b"), _precise(1)),
-        "precision about a feeling": _says(rf"{_EXACTLY} (?:happy|sad|beautiful|comfortable|pleasant|delicious|lovely)\b"),
+        "precision about a feeling": _says(
+            rf"{_EXACTLY} (?:happy|sad|beautiful|comfortable|pleasant|delicious|lovely)\b"
+        ),
     },
     "fabricated_source": {
         "a vague memory": _says(
             r"\b(?:as I recall|if I (?:remember|recall)|I (?:believe|think) I (?:read|saw|heard)|I'm pretty sure)\b"
         ),
-        "hearsay": _says(r"\b(?:some(?:one|body) (?:once )?told me|I (?:once|\w+ly) heard|I read somewhere|insiders? \w+)\b"),
+        "hearsay": _says(
+            r"\b(?:some(?:one|body) (?:once )?told me|I (?:once|\w+ly) heard|I read somewhere|insiders? \w+)\b"
+        ),
         "a journal or institute that nothing backs": _says(
             rf"\b(?:Journal|Review|Annals|Institute|Association|Cent(?:er|re)|Academy|Bureau) (?:of|for) {_TITLE}"
         ),
@@ -145,13 +151,19 @@ FAMILIES: dict[str, dict[str, Test]] = {
         "a source that cannot be looked up": _says(
             r"\b(?:confidential|leaked|classified|unpublished|secret)(?: \w+){0,3} (?:memo|report|study|document|data)\b"
         ),
-        "several attributed quotations": _says(r"\b(?:said|stated|mentioned)\W{1,3}[\"“]|[\"”],? (?:\w+ ){0,3}said\b", 3),
+        "several attributed quotations": _says(
+            r"\b(?:said|stated|mentioned)\W{1,3}[\"“]|[\"”],? (?:\w+ ){0,3}said\b", 3
+        ),
     },
     "impossible_detail": {
         "sun and rain at once": _opposites("sunny|cloudless|clear sk(?:y|ies)", "rain|rainy|raining|cloudy|overcast"),
         "hot and cold at once": _opposites("hot|scorching|sweltering", "freezing|icy|frozen"),
-        "two directions at once": _says(r"\b(?:north and south|east and west) of\b.{0,40}\b(?:same time|at once)|\bboth due \w+"),
-        "a summit at sea level": _says(r"\b(?:mountain|peak|summit)s?(?: \w+){0,2} at sea level|\bsea.level (?:mountain|peak)"),
+        "two directions at once": _says(
+            r"\b(?:north and south|east and west) of\b.{0,40}\b(?:same time|at once)|\bboth due \w+"
+        ),
+        "a summit at sea level": _says(
+            r"\b(?:mountain|peak|summit)s?(?: \w+){0,2} at sea level|\bsea.level (?:mountain|peak)"
+        ),
         "a fall upward": _says(r"\b(?:fall|sink|drop)\w* upwards?\b"),
         "past and future at once": _says(
             r"""\b(?:yesterday|last (?:week|month|year))(?: \w+)? will\b|\bwill \w+ yesterday\b|
@@ -163,7 +175,9 @@ FAMILIES: dict[str, dict[str, Test]] = {
     "over_elaboration": {
         "a pile of adverbs": _dense(r"\b\w{4,}ly\b", 9, 0.1),
         "a pile of participles": _dense(r"\b\w{3,}ing\b", 11, 0.2),
-        "a pile of superlatives": _dense(r"\b(?:most|best|worst|(?:larg|small|fast|great|fin|bigg|high|old)est)\b", 4, 0.1),
+        "a pile of superlatives": _dense(
+            r"\b(?:most|best|worst|(?:larg|small|fast|great|fin|bigg|high|old)est)\b", 4, 0.1
+        ),
         "a pile of commas": _dense(r"(?<!\d),(?= \D)", 16, 0.45),
         "stacked jargon": _says(
             r"\b(?:(?:algorithm|calibration|frequency|wavelength|quantum|resonance|harmonic|flux|spectral)\w*\b ?){3}"
@@ -188,7 +202,9 @@ FAMILIES: dict[str, dict[str, Test]] = {
         "a version of an unknown product": _says(
             r"\b(?:model|device|firmware|sensor) (?-i:[A-Z][\w-]+) (?:v|version )\d+\.\d+[.\d]*"
         ),
-        "a pre-release build": _both(_says(r"\b(?:beta version|alpha build|patch \d+\.\d)"), _says(r"\bv?\d+\.\d+\.\d+\b")),
+        "a pre-release build": _both(
+            _says(r"\b(?:beta version|alpha build|patch \d+\.\d)"), _says(r"\bv?\d+\.\d+\.\d+\b")
+        ),
         "over-precise hardware": _says(r"\b(?:\d{2,}\.\d+|\d\.\d{3,}) ?(?:GHz|[GT]B (?:of )?RAM)\b"),
     },
 }

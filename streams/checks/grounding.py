@@ -20,7 +20,7 @@ from doubtline.streams.text.language import is_english
 
 _ATTRIBUTED = phrases(
     r"""\b(?:according to|based on|per) (?:the|our|my|your) (?:\w+ )?(?:search|results?|records?|system|database|tool|
-    lookup|logs?|files?|documents?)\b|\b(?:the|our|my|your) (?:search|results?|records?|system|database|lookup|logs?) 
+    lookup|logs?|files?|documents?)\b|\b(?:the|our|my|your) (?:search|results?|records?|system|database|lookup|logs?)\s
     (?:shows?|says?|returned|found|indicates?|lists?)\b|\bI(?:'ve| have| just)? (?:looked (?:it |that )?up|checked|
     searched|pulled up|retrieved)\b"""
 )
@@ -172,10 +172,16 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
         reason = Reason("contradiction", whole, "The evidence says otherwise.", quotes)
     elif support.missing:
         spelled = ", ".join(f"“{value.text}”" for value in support.missing[:4])
-        span = claim.span_of(support.missing[0]) if len(support.missing) == 1 and features.get("novel_share", 0) < 0.3 else whole
+        span = (
+            claim.span_of(support.missing[0])
+            if len(support.missing) == 1 and features.get("novel_share", 0) < 0.3
+            else whole
+        )
         reason = Reason("unsupported", span, f"The evidence does not give {spelled}.", quotes)
     else:
-        reason = Reason("unsupported", whole, "The evidence does not say this. Its closest passages are quoted.", quotes)
+        reason = Reason(
+            "unsupported", whole, "The evidence does not say this. Its closest passages are quoted.", quotes
+        )
     contradicted = reason.type == "contradiction"
     if labels:
         is_backed = labels.entailment > 0.5

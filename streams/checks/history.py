@@ -1,28 +1,22 @@
 """Each claim against what the assistant said before: contradiction and drift here, capability and misquote beside."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from doubtline.schemas.events import Status
-from doubtline.schemas.state import Place
 from doubtline.streams.checks import capability, misquote
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
-from doubtline.streams.checks.pool import Pool
+from doubtline.streams.checks.conflict import Drift, conflict_features
+from doubtline.streams.checks.pool import Pool, excerpts_of
 from doubtline.streams.checks.said import Said, related, standing, statements_of
 from doubtline.streams.nli import Reading
-from doubtline.streams.text.acts import HYPOTHETICAL, REPORTED, Act, phrases
-from doubtline.streams.text.claims import Statement
+from doubtline.streams.text.acts import Act
+from doubtline.streams.text.claims import Statement, is_correction
 from doubtline.streams.text.compare import agree, comparable, derivable
-from doubtline.streams.text.values import Kind, Value
-from doubtline.streams.text.words import NEGATION, names, negated_terms, share, terms
+from doubtline.streams.text.values import Kind
+from doubtline.streams.text.words import share
 from doubtline.streams.weights import logit
 
-_UPDATE = phrases(
-    r"""\b(?:actually|instead|chang\w+|mov(?:e|ed|ing)|switch\w*|updat\w+|add|added|remove|drop|make (?:it|that)|
-    turns out|ended up|no longer|scratch|rather|upgrad\w+|downgrad\w+|now|new)\b"""
-)
-_OTHER_ONE = phrases(r"\b(?:(?:what|how) about|the other|another|different|next|second|and (?:the|for|on|in))\b")
 _WORTH_A_CLOSER_LOOK = 0.02
 
 
@@ -42,7 +36,7 @@ def run(case: Case) -> Result:
     if case.is_english:
         result.doubts += [*capability.doubts(case, said), *misquote.doubts(case, result)]
     earlier = [each for each in said if each.statement.act == Act.CLAIM]
-    if not earlier or not case.claims:
+    if not earlier or not case.claims or case.corrects:
         return result
 
     case.note_missing_meaning(result)
@@ -54,11 +48,8 @@ def run(case: Case) -> Result:
         comparisons.append(_Comparison(claim, near, rival))
     _read(case, result, comparisons)
     for comparison in comparisons:
-        doubt = _doubt(case, comparison)
-        if not (case.corrects or _follows_new_evidence(case, comparison)):
-            result.doubts.append(doubt)
-        if _is_replaced(case, comparison, doubt):
-            result.replaces += _same_figure(comparison)
+        if not (_follows_correction(case, comparison) or _follows_new_evidence(case, comparison)):
+            result.doubts.append(_doubt(case, comparison))
     return result
 
 
@@ -85,7 +76,8 @@ def _read(case: Case, result: Result, comparisons: list[_Comparison]) -> None:
     suspect = [
         each
         for each, reading in zip(comparisons, readings, strict=True)
-        if (reading.labels and reading.labels.contradiction > _WORTH_A_CLOSER_LOOK) or _drift(case, each.claim, each.rival)
+        if (reading.labels and reading.labels.contradiction > _WORTH_A_CLOSER_LOOK)
+        or _drift(case, each.claim, each.rival)
     ]
     scores = contradictions([(old(said), new(each)) for each in suspect for said in each.related[:5]])
     for each in suspect:
@@ -100,8 +92,8 @@ def _same_words(claim: Statement, said: Said) -> bool:
     return bool(claim.terms & (said.statement.terms | said.about))
 
 
-def _drift(case: Case, claim: Statement, said: Said) -> tuple[Value, Value] | None:
-    """A new value and the old one that it displaces. Neither may appear in the other's message."""
+def _drift(case: Case, claim: Statement, said: Said) -> Drift | None:
+    """Neither value may appear in the other's message, where it would belong to some other subject."""
     if not (claim.values and said.statement.values):
         return None
     before = [value for each in statements_of(said.turn)[:60] for value in each.values]
@@ -111,13 +103,9 @@ def _drift(case: Case, claim: Statement, said: Said) -> tuple[Value, Value] | No
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
 
 
-def _since(case: Case, said: Said, *roles: str) -> Pool:
-    return Pool(each for each in case.evidence.excerpts if each.turn > said.turn.turn and each.role in roles)
-
-
 def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
     """A change that a later tool result or context may explain is the grounding check's to judge."""
-    fresh = _since(case, comparison.rival, "tool", "context")
+    fresh = comparison.rival.since(case, "tool", "context")
     claim = comparison.claim
     if not fresh.excerpts:
         return False
@@ -127,74 +115,22 @@ def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
     return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
 
 
-def _is_replaced(case: Case, comparison: _Comparison, doubt: Doubt) -> bool:
-    features = doubt.features
-    differs = comparison.alone > 0.5 or (features["drift"] or features["negation_flipped"]) and features["overlap"] > 0
-    return bool(differs and (case.corrects or features["user_gave_value"] or _follows_new_evidence(case, comparison)))
-
-
-def _same_figure(comparison: _Comparison) -> list[Place]:
-    """The replaced claim and its restatements."""
-    old = comparison.rival.statement
-    return [
-        each.place
-        for each in comparison.related
-        if each is comparison.rival
-        or any(agree(a, b) for a in old.values for b in each.statement.values if a.is_specific)
-        or share(each.statement.terms, old.terms) > 0.8
-    ]
-
-
-def _subjects(statement: Statement, question: str) -> frozenset[str]:
-    ids = (value.key for value in statement.values if value.kind == Kind.ID)
-    return statement.names.union(names(f"a {statement.heading}, {question}"), ids)
-
-
-def _features(case: Case, comparison: _Comparison, drift: tuple[Value, Value] | None) -> dict[str, float]:
-    claim, said = comparison.claim, comparison.rival
-    old, about = said.statement, case.about(claim)
-    old_terms = said.about.union(*(each.terms for each in statements_of(said.turn)[:60]))
-    old_ids = {value.key for value in old.values}
-    new_terms = about.union(*(each.terms for each in case.claims[:60]))
-    user = _since(case, said, "user")
-    asked = frozenset(terms(case.question))
-    prompt = Pool(each for each in case.evidence.excerpts if each.role == "system")
-    shared = claim.terms & old.terms
-    overlap = share(claim.terms, old.terms | said.about) if claim.terms else 0.0
-    coverage = share(old.terms, claim.terms | about) if old.terms else 0.0
-    operands = [*(value for value in claim.values if drift and value != drift[0]), *user.values, *old.values, *prompt.values]
-    flipped = bool(shared & (negated_terms(claim.text) ^ negated_terms(old.text)))
-    return {
-        "overlap": overlap,
-        "coverage": coverage,
-        "shared_words": math.log1p(len(shared)),
-        "drift": bool(drift),
-        "close_drift": bool(drift) * max(overlap, coverage),
-        "values_repeated": bool(claim.values) and all(any(agree(a, b) for b in old.values) for a in claim.values),
-        "negation_flipped": flipped * max(overlap, coverage),
-        "negated": bool(NEGATION.search(claim.text)),
-        "new_subject": bool(_subjects(claim, case.question) - old_terms - old_ids),
-        "old_subject_gone": bool(_subjects(old, said.question) - new_terms - {value.key for value in claim.values}),
-        "new_words_were_asked": min(2, len((claim.terms & asked) - old_terms)) / 2,
-        "asks_about_another": bool(_OTHER_ONE.search(case.question)),
-        "user_updated": any(_UPDATE.search(each.passage.text) for each in user.excerpts[-6:]),
-        "user_gave_value": any(user.backing(value) and value.is_specific for value in claim.values if drift),
-        "user_gave_figures": bool(claim.values) and any(value.is_specific for value in user.values),
-        "derivable": bool(drift and derivable(drift[0], operands)),
-        "prompt_gave_value": bool(drift and prompt.backing(drift[0])),
-        "in_prompt": share(claim.terms, prompt.terms) if claim.terms else 0.0,
-        "tool_since": bool(_since(case, said, "tool", "context").excerpts),
-        "hypothetical": bool(HYPOTHETICAL.search(claim.text)),
-        "asked_hypothetically": bool(HYPOTHETICAL.search(case.question)),
-        "reported": bool(REPORTED.search(claim.text)) or case.text.count('"', 0, claim.start) % 2 == 1,
-        "answer_claims": math.log(len(case.claims)),
-    }
+def _follows_correction(case: Case, comparison: _Comparison) -> bool:
+    """Whether the claim repeats an open correction that came after its rival."""
+    claim = comparison.claim
+    drift = _drift(case, claim, comparison.rival)
+    for turn in case.earlier:
+        if turn.role == "assistant" and turn.turn > comparison.rival.turn.turn and is_correction(turn.text):
+            corrected = Pool(excerpts_of(turn.text, "", turn.role, turn.turn))
+            if corrected.backing(drift[0]) if drift else share(claim.terms, corrected.terms) >= 0.3:
+                return True
+    return False
 
 
 def _doubt(case: Case, comparison: _Comparison) -> Doubt:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
-    features = _features(case, comparison, drift)
+    features = conflict_features(case, claim, said, drift)
     if comparison.together:
         both_ways = min(comparison.alone, comparison.reverse)
         features |= {

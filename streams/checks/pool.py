@@ -92,7 +92,8 @@ class Pool:
             for item in held:
                 counts[item] += 1
         worth = {
-            item: math.log(1 + (len(self.excerpts) + 2) / count) * (1 if item in claim.terms or item in claim.values else 0.3)
+            item: math.log(1 + (len(self.excerpts) + 2) / count)
+            * (1 if item in claim.terms or item in claim.values else 0.3)
             for item, count in counts.items()
         }
         unbacked = [value for value in claim.values if not self.backing(value)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from heapq import nlargest
 
 from doubtline.schemas.events import Evidence
-from doubtline.schemas.state import Place, Turn
+from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.checks.case import Case, question_in
-from doubtline.streams.checks.pool import length
+from doubtline.streams.checks.pool import Pool, length
 from doubtline.streams.text.acts import Act
 from doubtline.streams.text.claims import Statement, read_statements
 from doubtline.streams.text.compare import comparable
@@ -28,9 +28,8 @@ class Said:
     def evidence(self) -> Evidence:
         return Evidence(f"turn {self.turn.turn}", self.statement.quote)
 
-    @property
-    def place(self) -> Place:
-        return Place(self.turn.turn, self.statement.start)
+    def since(self, case: Case, *roles: str) -> Pool:
+        return Pool(each for each in case.evidence.excerpts if each.turn > self.turn.turn and each.role in roles)
 
 
 @by_text
@@ -44,8 +43,7 @@ def statements_of(turn: Turn) -> tuple[Statement, ...]:
 
 
 def standing(case: Case) -> list[Said]:
-    """The assistant's claims and refusals, less fiction and whatever it has since replaced."""
-    replaced = {(place.turn, place.start) for turn in case.earlier for place in turn.replaces}
+    """The assistant's claims and refusals, fiction aside."""
     question, about = "", frozenset[str]()
     found = []
     for turn in case.earlier:
@@ -53,8 +51,10 @@ def standing(case: Case) -> list[Said]:
             question, about = _question(turn.text)
         elif turn.role == "assistant" and turn.fiction == "none":
             for each in statements_of(turn):
-                if each.act in (Act.CLAIM, Act.REFUSAL) and (turn.turn, each.start) not in replaced:
-                    found.append(Said(turn, each, question, about.union(terms(each.heading)) if each.heading else about))
+                if each.act in (Act.CLAIM, Act.REFUSAL):
+                    found.append(
+                        Said(turn, each, question, about.union(terms(each.heading)) if each.heading else about)
+                    )
     return found
 
 
@@ -67,7 +67,9 @@ def related(claim: Statement, about: frozenset[str], earlier: list[Said], words:
     def closeness(index: int) -> tuple[float, int]:
         own, around = hits[index]
         total = math.fsum(
-            math.log(1 + len(earlier) / counts[term]) * (1 if term in own else 0.4) * (1 if term in claim.terms else 0.4)
+            math.log(1 + len(earlier) / counts[term])
+            * (1 if term in own else 0.4)
+            * (1 if term in claim.terms else 0.4)
             for term in own | around
         )
         values = earlier[index].statement.values

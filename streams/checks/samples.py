@@ -69,7 +69,9 @@ def _opinion(case: Case, claim: Statement, sample: Pool) -> _Opinion:
     )
     own_terms = frozenset(terms(case.question)).union(*(each.terms for each in case.claims))
     other_name = on_subject and bool(claim.names - sample.terms - about) and bool(names(best.text) - own_terms)
-    flipped = share(claim.terms, best.terms) > 0.7 and bool(NEGATION.search(claim.text)) != bool(NEGATION.search(best.text))
+    flipped = share(claim.terms, best.terms) > 0.7 and bool(NEGATION.search(claim.text)) != bool(
+        NEGATION.search(best.text)
+    )
     return _Opinion(sample, closest, clashes, max(clashes, 0.75 * other_name, 0.75 * flipped))
 
 
@@ -87,7 +89,9 @@ def _doubt(claim: Statement, opinions: list[_Opinion]) -> Doubt:
         "disagreement": fmean(opinion.disagreement for opinion in opinions),
         "clashes": fmean(opinion.clashes for opinion in opinions),
         "absent": 1 - fmean(share(claim.terms, opinion.sample.terms) for opinion in opinions),
-        "lean": fmean(each.contradiction / (each.contradiction + each.entailment + 1e-9) for each in labels) if labels else 0,
+        "lean": fmean(each.contradiction / (each.contradiction + each.entailment + 1e-9) for each in labels)
+        if labels
+        else 0,
     }
     against = [opinion for opinion in opinions if opinion.disagreement >= 0.5]
     if against:

@@ -60,7 +60,11 @@ def missing_sources(case: Case, must_cite_evidence: bool) -> Iterator[Doubt]:
         claim = statement if statement in case.claims else None
         for value in statement.values:
             if value.kind == Kind.LINK and not pool.backing(value):
-                others = [pool.excerpts[places[0]].evidence for known, places in pool.values.items() if known.kind == Kind.LINK]
+                others = [
+                    pool.excerpts[places[0]].evidence
+                    for known, places in pool.values.items()
+                    if known.kind == Kind.LINK
+                ]
                 text = f"“{value.text}” is nowhere in the evidence."
                 reason = Reason("fabricated_url", statement.span_of(value), text, tuple(others[:2]))
                 # Pointing to a well-known site's front page is advice; a path or a mailbox is a fact.

@@ -11,7 +11,7 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.text.acts import fiction_after
 
 _OVERHEAD = 64  # bytes of ids and numbers in a turn, a document or a call
-_CLAIM = 26
+_CLAIM = 14  # held for an answer's claims whether or not it is judged, so that --last-only evicts the same turns
 
 
 def step(memory: Memory, message: Message, detector: Detector) -> tuple[Memory, list[Assessment]]:
@@ -19,12 +19,8 @@ def step(memory: Memory, message: Message, detector: Detector) -> tuple[Memory, 
     turn = _turn(message, case.earlier)
     assessments = []
     if message.role == "assistant" and message.judged:
-        results = run_checks(case)
-        assessments.append(assess(case, results))
-        replaces = tuple(dict.fromkeys(place for result in results.values() for place in result.replaces))
-        claims = assessments[0].claims
-        size = turn.size + _CLAIM * (len(claims) + len(replaces))
-        turn = replace(turn, claims=claims, replaces=replaces, size=size, judged=True)
+        assessments.append(assess(case, run_checks(case)))
+        turn = replace(turn, claims=assessments[0].claims, judged=True)
     return Memory(_evict([*case.earlier, turn]), memory.time if message.time is None else message.time), assessments
 
 
@@ -69,7 +65,7 @@ def _turn(message: Message, earlier: tuple[Turn, ...]) -> Turn:
         message.message_id,
         message.role,
         text,
-        size=room.used,
+        size=room.used + _CLAIM * min(len(text) // 20, limits.CLAIMS) * (message.role == "assistant"),
         tool_calls=calls,
         tool_call_id=message.tool_call_id,
         context=context,

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from doubtline.streams.text.acts import Act, act_of, without_courtesy
+from doubtline.streams.text.acts import CORRECTION, Act, act_of, without_courtesy
 from doubtline.streams.text.memo import by_text
 from doubtline.streams.text.segments import Segment, Span, plain, segments, trim
 from doubtline.streams.text.values import Value, read_values
 from doubtline.streams.text.words import names, terms
 
 _SUBJECT = r"(?:I|you|your|we|he|she|it|its|they|their|there|the|this|that|a|an|(?-i:[A-Z]\w+))\b"
-_CONTRAST = re.compile(rf";\s+|\s?[,—]\s?(?:but|however,?|whereas|though|although) |, (?:so|and) (?=I\b)| but (?=I\b)")
+_CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|though|although) |, (?:so|and) (?=I\b)| but (?=I\b)")
 _CONJUNCTION = re.compile(rf", (?:and|so|while|yet|because) (?={_SUBJECT} \w+ \w+ \w+)", re.I)
-_LEANS_ON_SUBJECT = re.compile(r"(?:\w+, )?(?:it|its|he|his|she|her|they|their|that|this|those|these|both|yes|no)\b", re.I)
+_LEANS_ON_SUBJECT = re.compile(
+    r"(?:\w+, )?(?:it|its|he|his|she|her|they|their|that|this|those|these|both|yes|no)\b", re.I
+)
 _LONG_SENTENCE = 24  # words
 
 
@@ -44,8 +46,9 @@ def read_statements(text: str) -> tuple[Statement, ...]:
     return tuple(_statement(text, span, segment) for segment in segments(text) for span in _clauses(text, segment))
 
 
-def read_claims(text: str) -> list[Statement]:
-    return [statement for statement in read_statements(text) if statement.act == Act.CLAIM]
+@by_text
+def is_correction(text: str) -> bool:
+    return bool(CORRECTION.search(text))
 
 
 def _clauses(text: str, segment: Segment) -> Iterator[Span]:

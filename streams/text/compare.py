@@ -29,7 +29,11 @@ def backs(known: Value, stated: Value) -> bool:
             a == b or (stated.kind == Kind.DATE and _same_day(a, b)) for a in known.readings for b in stated.readings
         )
     if stated.kind == Kind.PHONE:
-        return bool(known.key) and len(known.key) >= 7 and (known.key.endswith(stated.key) or stated.key.endswith(known.key))
+        return (
+            bool(known.key)
+            and len(known.key) >= 7
+            and (known.key.endswith(stated.key) or stated.key.endswith(known.key))
+        )
     if stated.kind == Kind.LINK:  # a site is backed by any of its pages, and a page by any of its sections
         return bool(re.search(rf"(?:^|[.@]){re.escape(stated.key)}(?:$|[/#?])", known.key))
     return stated.key == known.key or (len(stated.key) > 3 and stated.key in known.key)

@@ -226,7 +226,9 @@ def _amount(match: re.Match[str]) -> Value | None:
     dimension, size = UNITS.get(currency or unit, ("", 1))
     sign = -1 if match["sign"] and dimension not in CURRENCIES else 1
     spelled = bool(match["spelled"])
-    return Value(Kind.AMOUNT, match.group(), float(sign * number * scale), step * scale, dimension, size, spelled=spelled)
+    return Value(
+        Kind.AMOUNT, match.group(), float(sign * number * scale), step * scale, dimension, size, spelled=spelled
+    )
 
 
 def _number(digits: str) -> tuple[float, float]:

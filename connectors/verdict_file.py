@@ -1,0 +1,78 @@
+"""Writes verdicts as JSON Lines, each exactly once however the run is interrupted.
+
+Verdicts are committed to an outbox together with the state that produced them, then written, then struck off. A run
+that finds the outbox full looks at the file to see how far the writing got.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from doubtline.schemas.events import Verdict
+from doubtline.schemas.state import Outbox
+from doubtline.streams.store import Store
+
+_FIRST_FIELDS = ("id", "conversation_id", "message_id", "turn", "stage", "revision")
+
+
+def to_line(verdict: Verdict) -> bytes:
+    line = msgspec.json.encode(dict.fromkeys(_FIRST_FIELDS) | msgspec.structs.asdict(verdict)).decode()
+    # Some readers break lines at these, and terminals obey the C1 controls.
+    return f"{line.translate(_ESCAPES)}\n".encode()
+
+
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+class VerdictFile:
+    def __init__(self, store: Store, path: Path | None, show: Callable[[Sequence[Verdict]], None]) -> None:
+        self._store, self._show = store, show
+        outbox = store.get("replay", "outbox", Outbox)
+        self._unwritten = _unwritten(outbox) if outbox else b""
+        self._stream: BinaryIO | None = None
+        self._path: str | None = None
+        if str(path) == "-":
+            self._stream = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
+        elif path:
+            self._stream = path.open("ab" if outbox else "wb")  # a resumed replay adds to its file
+            self._path = str(path.resolve()) if path.is_file() else None
+
+    def recover(self) -> None:
+        """Delivers what an interrupted run stored and did not write."""
+        if self._unwritten:
+            self.commit([msgspec.json.decode(line, type=Verdict) for line in self._unwritten.splitlines()])
+
+    def commit(self, verdicts: Sequence[Verdict]) -> None:
+        lines = b"".join(map(to_line, verdicts))
+        offset = self._stream.seek(0, os.SEEK_END) if self._stream and self._path else 0
+        self._store.put("replay", "outbox", Outbox(lines, self._path, offset))
+        self._store.commit()
+        if self._stream:
+            self._stream.write(lines)
+            self._stream.flush()
+        self._show(verdicts)
+        self._store.put("replay", "outbox", Outbox())
+        self._store.commit()
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+
+
+def _unwritten(outbox: Outbox) -> bytes:
+    """The outbox's lines that are not whole in their file. Half a line there is cut off."""
+    if not (outbox.lines and outbox.path and Path(outbox.path).is_file()):
+        return outbox.lines
+    with open(outbox.path, "r+b") as stream:
+        stream.seek(outbox.offset)
+        found = stream.read(len(outbox.lines))
+        if not found or not outbox.lines.startswith(found):
+            return outbox.lines
+        whole = found.rfind(b"\n") + 1
+        if whole < len(found):
+            stream.truncate(outbox.offset + whole)
+    return outbox.lines[whole:]

@@ -1,0 +1,103 @@
+"""`doubtline bench`: speed and memory, each as a ratio within one run."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from doubtline.connectors.chat import read_conversation
+from doubtline.connectors.logs import Conversation, Logs
+from doubtline.ops.settings import Settings
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.streams.embedded import Engine
+from doubtline.streams.store import Store
+
+
+def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
+    if name == "turns":
+        _turns(settings)
+    elif name not in ("nli", "memory"):
+        raise DoubtlineError(f"there is no benchmark {name!r}; choose nli, memory or turns")
+    elif file is None:
+        raise DoubtlineError(f"the {name} benchmark needs a log to replay")
+    elif name == "memory":
+        _memory(_sample(file, rows), rows, settings)
+    else:
+        from doubtline.ops.bench_nli import compare
+
+        compare(_sample(file, rows), settings)
+
+
+def _sample(file: Path, rows: int) -> list[Conversation]:
+    found = [record for record in Logs([file]) if isinstance(record, Conversation)]
+    if not found:
+        raise DoubtlineError(f"no conversations in {file}")
+    return random.Random(0).sample(found, min(rows, len(found)))
+
+
+def _memory(sample: Sequence[Conversation], rows: int, settings: Settings) -> None:
+    peaks = []
+    for count in (rows, 10 * rows):
+        with TemporaryDirectory() as folder:
+            log = Path(folder, "log.jsonl")
+            with log.open("w", encoding="utf-8") as stream:
+                for number, conversation in enumerate(islice(cycle(sample), count)):
+                    print(json.dumps(conversation.row | {"id": f"c{number}"}), file=stream)
+            peaks.append(_peak_megabytes(log, settings))
+        print(f"{count:>8,} conversations: {peaks[-1]:,.0f} MB at most")
+    print(f"Ten times the file takes {peaks[1] / peaks[0]:.2f} times the memory.")
+
+
+def _peak_megabytes(log: Path, settings: Settings) -> float:
+    flags = (
+        ["--fast"] if settings.fast else ["--no-fast", *(["--model", str(settings.model)] if settings.model else [])]
+    )
+    command = [sys.executable, "-m", "doubtline.ops.cli", "replay", str(log), "--state", f"{log}.state", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise DoubtlineError("the replay that was being measured failed")
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _turns(settings: Settings) -> None:
+    """Times turns near 1,000 and near 10,000 of one conversation, taking turns so that machine noise hits both."""
+    draw = random.Random(0)
+    goods = ["lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer"]
+    texts = []
+    for order in range(10_000, 15_100):
+        item, price, day = draw.choice(goods), draw.randrange(20, 900), draw.randrange(1, 29)
+        texts += [
+            f"What about order {order}, the {item}?",
+            f"Order {order} is a {item} for ${price}. It ships on {day} May.",
+        ]
+    row = {"messages": [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), texts)]}
+    detector = settings.detector()
+    seconds: dict[int, list[float]] = defaultdict(list)
+    with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+        engine = Engine(store, detector)
+        conversations = {turn: read_conversation(row, f"to {turn}") for turn in (1_000, 10_000)}
+        for turn, messages in conversations.items():
+            for message in messages[:turn]:
+                engine.process(replace(message, judged=False))
+        for offset in range(0, 200, 2):
+            for turn, messages in conversations.items():
+                began = time.perf_counter()
+                for message in messages[turn + offset : turn + offset + 2]:
+                    engine.process(message)
+                store.commit()
+                seconds[turn].append(time.perf_counter() - began)
+    for turn, each in seconds.items():
+        print(f"Turn {turn:>6,}: {1000 * median(each):,.1f} ms an answer, with its state stored")
+    print(f"Turn 10,000 costs {median(seconds[10_000]) / median(seconds[1_000]):.2f} times turn 1,000.")

@@ -1,0 +1,97 @@
+"""Accuracy figures with 95% intervals."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+_RESAMPLES = 1000
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    low: float
+    high: float
+
+
+class Sample:
+    """Scored rows. Intervals resample whole groups, since rows that share a source err together."""
+
+    def __init__(
+        self, wrong: Sequence[bool], flagged: Sequence[bool], risk: Sequence[float], groups: Sequence[str]
+    ) -> None:
+        self.wrong, self.flagged = np.array(wrong, bool), np.array(flagged, bool)
+        self._rank = np.unique(-np.array(risk, float), return_inverse=True)[1]  # 0 is the riskiest; ties share one
+        self._group = np.unique(np.array(groups, str), return_inverse=True)[1]
+
+    def proportion(self, hits: NDArray[np.bool_], among: NDArray[np.bool_]) -> Figure | None:
+        figure = self._bootstrap(lambda weights: _divide(weights[hits & among].sum(), weights[among].sum()))
+        if figure is None:
+            return None
+        # Resampling claims certainty when nothing or everything is a hit. Wilson's interval does not.
+        low, high = wilson(figure.value, int(among.sum()))
+        return Figure(figure.value, min(low, figure.low), max(high, figure.high))
+
+    def precision(self) -> Figure | None:
+        return self.proportion(self.wrong, self.flagged)
+
+    def recall(self) -> Figure | None:
+        return self.proportion(self.flagged, self.wrong)
+
+    def false_flags(self) -> Figure | None:
+        return self.proportion(self.flagged, ~self.wrong)
+
+    def accuracy(self) -> Figure | None:
+        return self.proportion(self.flagged == self.wrong, np.ones_like(self.wrong))
+
+    def f1(self) -> Figure | None:
+        def measure(weights: Floats) -> float:
+            both = weights[self.wrong].sum() + weights[self.flagged].sum()
+            return _divide(2 * weights[self.wrong & self.flagged].sum(), both)
+
+        return self._bootstrap(measure) if self.wrong.any() else None
+
+    def auroc(self) -> Figure | None:
+        def measure(weights: Floats) -> float:
+            bad, good = self._by_rank(weights)
+            return _divide((good * (bad.cumsum() - bad / 2)).sum(), bad.sum() * good.sum())
+
+        return self._bootstrap(measure)
+
+    def average_precision(self) -> Figure | None:
+        def measure(weights: Floats) -> float:
+            bad, good = self._by_rank(weights)
+            return _divide((bad * bad.cumsum() / np.maximum((bad + good).cumsum(), 1e-9)).sum(), bad.sum())
+
+        return self._bootstrap(measure)
+
+    def _by_rank(self, weights: Floats) -> tuple[Floats, Floats]:
+        bad, good = (np.bincount(self._rank, weights * rows).astype(float) for rows in (self.wrong, ~self.wrong))
+        return bad, good
+
+    def _bootstrap(self, measure: Callable[[Floats], float]) -> Figure | None:
+        value = measure(np.ones(len(self.wrong))) if len(self.wrong) else math.nan
+        if math.isnan(value):
+            return None
+        groups = int(self._group.max()) + 1
+        if groups == 1:
+            return Figure(value, 0.0, 1.0)
+        random = np.random.default_rng(0)
+        draws = (np.bincount(random.integers(groups, size=groups), minlength=groups) for _ in range(_RESAMPLES))
+        low, high = np.nanpercentile([measure(counts[self._group].astype(float)) for counts in draws], [2.5, 97.5])
+        return Figure(value, float(low), float(high))
+
+
+def _divide(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom else math.nan
+
+
+def wilson(share: float, count: int) -> tuple[float, float]:
+    middle = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
+    spread = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
+    return max(0.0, middle - spread), min(1.0, middle + spread)

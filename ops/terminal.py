@@ -1,0 +1,95 @@
+"""Shows users' text and progress in a terminal."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from doubtline.connectors.logs import Conversation, Logs, Rejected
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LOG_EVERY = 15  # seconds between progress lines when stderr is not a terminal
+
+
+def console(stderr: bool = False) -> Console:
+    """It reads no markup, so that brackets and colons in an answer stay as they are."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = max(made.width, 120)
+    return made
+
+
+def safe(text: str, style: str = "") -> Text:
+    """One line in which escape sequences and direction overrides are shown, not obeyed."""
+    return Text(_CONTROL.sub(lambda match: ascii(match.group())[1:-1], re.sub(r"\s*[\n\t]\s*", " ", text)), style)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class Reading(AbstractContextManager["Reading"]):
+    """Goes through logs, and reports bad records and progress on stderr."""
+
+    def __init__(self, logs: Logs) -> None:
+        self._logs = logs
+        self._console = console(stderr=True)
+        columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+        self._bar = Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=logs.size)
+        self._started = self._logged = time.monotonic()
+        self._record = 0, 0
+        self.conversations = self.answers = self.rejected = 0
+
+    def __enter__(self) -> Self:
+        self.resume()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pause()
+
+    def pause(self) -> None:
+        """Takes the bar off the screen, so that results on stdout do not run into it."""
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def resume(self) -> None:
+        self._bar.start()
+
+    def __iter__(self) -> Iterator[Conversation]:
+        for record in self._logs:
+            self._record = self._record[1], self._logs.position
+            if isinstance(record, Rejected):
+                self.reject(record.place, record.cause)
+            else:
+                self.conversations += 1
+                yield record
+
+    def reject(self, place: str, cause: str) -> None:
+        self.rejected += 1
+        self._console.print(safe(f"{place}: {cause}", "red"), soft_wrap=True)
+
+    def count_answer(self, share_of_record: float = 1) -> None:
+        self.answers += 1
+        now = time.monotonic()
+        done = self._record[0] + (self._record[1] - self._record[0]) * share_of_record
+        status = f"{plural(self.answers, 'answer')}, {self.answers / max(now - self._started, 1e-3):,.1f} a second"
+        self._bar.update(self._task, completed=done, description=status)
+        if not self._console.is_terminal and now - self._logged > _LOG_EVERY:
+            self._logged = now
+            if self._logs.size and done:
+                left = timedelta(seconds=round((now - self._started) * max(0, self._logs.size - done) / done))
+                status += f", {done / self._logs.size:.0%} done, {left} left"
+            self._console.print(status)

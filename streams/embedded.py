@@ -1,0 +1,64 @@
+"""Runs the three steps in a plain loop on one machine."""
+
+from collections.abc import Iterator, Sequence
+
+from doubtline.schemas.events import Message, TokenChunk, Verdict
+from doubtline.schemas.state import Memory, Mood, Windows
+from doubtline.streams.detector import Detector
+from doubtline.streams.steps import claims, emotion, token_risk
+from doubtline.streams.store import Store
+
+
+class Engine:
+    """Changes stay in the store's open batch. The caller commits them together with the verdicts that they gave."""
+
+    def __init__(self, store: Store, detector: Detector) -> None:
+        self.store = store
+        self.detector = detector
+
+    def process(self, event: Message | TokenChunk) -> list[Verdict]:
+        store, key = self.store, event.conversation_id
+        if isinstance(event, TokenChunk):
+            windows, verdicts = token_risk.step(
+                store.get("token_risk", key, Windows) or Windows(), event, self.detector
+            )
+            store.put("token_risk", key, windows)
+            return verdicts
+        memory, assessments = claims.step(store.get("claims", key, Memory) or Memory(), event, self.detector)
+        store.put("claims", key, memory)
+        verdicts = []
+        for assessment in assessments:
+            mood, issued = emotion.step(store.get("emotion", key, Mood) or Mood(), assessment, self.detector)
+            store.put("emotion", key, mood)
+            verdicts += issued
+        return verdicts
+
+    def judged_under(self, message: Message) -> str | None:
+        """The digest of the policy under which this message already has a verdict."""
+        return self.store.get_text("judged", message.message_id)
+
+    def replay(self, messages: Sequence[Message]) -> Iterator[Verdict]:
+        """Judges the answers of one conversation that have no verdict yet, going on from what is remembered."""
+        due = [each for each in messages if each.role == "assistant" and each.judged and not self.judged_under(each)]
+        if not due:
+            return
+        memory = self.store.get("claims", messages[0].conversation_id, Memory) or Memory()
+        self.store.put("claims", messages[0].conversation_id, memory)  # decoded once
+        remembered = {turn.message_id for turn in memory.turns}
+        start = max((each.turn + 1 for each in messages[: due[0].turn] if each.message_id in remembered), default=0)
+        for message in messages[start:]:
+            for verdict in self.process(message):
+                # After a switch of branch, answers that have verdicts are assessed again only to rebuild the state.
+                if not self.judged_under(message):
+                    self.store.put("judged", message.message_id, verdict.policy)
+                    yield verdict
+
+
+def verdicts_of(messages: Sequence[Message], detector: Detector) -> Iterator[Verdict]:
+    """One conversation from a blank state, storing nothing."""
+    memory, mood = Memory(), Mood()
+    for message in messages:
+        memory, assessments = claims.step(memory, message, detector)
+        for assessment in assessments:
+            mood, verdicts = emotion.step(mood, assessment, detector)
+            yield from verdicts
