@@ -100,9 +100,7 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
             timed(f"transformers, {_ROUND} answers sorted by length", reference, batches)
     if not finished:
         raise DoubtlineError("a replay of these conversations asks the model nothing")
-    print(
-        f"{len(finished)} pairs, of which {np.mean(finished):.0%} ran every layer. Logits differ by {error:.1e} at most."
-    )
+    print(f"{len(finished)} pairs, of which {np.mean(finished):.0%} ran every layer. Largest logit error: {error:.1e}.")
     print(f"{'':46}{'pairs/s':>8}{'replay is':>11}{'every layer is':>16}")
     for name, taken in seconds.items():
         print(f"{name:46}{len(finished) / taken:8.1f}{taken / seconds[_REPLAY]:10.2f}x{taken / seconds[_WHOLE]:15.2f}x")

@@ -17,7 +17,7 @@ from doubtline.connectors.logs import Logs
 from doubtline.ops.labels import Labels, is_held_out, labelled
 from doubtline.ops.metrics import Figure, Sample
 from doubtline.ops.report import marked
-from doubtline.ops.terminal import Reading, console, plural, safe
+from doubtline.ops.terminal import Reading, console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 from doubtline.streams.detector import Detector
@@ -130,7 +130,7 @@ def _print_figures(out: Console, results: dict[str, dict[str, Any]]) -> None:
         if result["labelled_flag"]:
             count.append(f"\n{result['labelled_flag']:,} bad", "dim")
         table.add_row(safe(kind, "bold"), count, *(_cell(result[name]) for name in names))
-    out.print(table)
+    print_trimmed(out, table)
     out.print(
         "Under each figure is its 95% interval. Rows that the weights were fitted on flatter: see --held-out.",
         style="dim",
@@ -149,4 +149,4 @@ def _print_worst(out: Console, title: str, rows: Sequence[Scored], most: int) ->
             Padding.indent(marked(row.text, [(each.start, each.end) for each in verdict.findings] or wrong[:3]), 2)
         )
         for finding in verdict.findings[:1]:
-            out.print(Padding.indent(safe(f"{finding.type}: {finding.reason}", "dim"), 2))
+            print_trimmed(out, Padding.indent(safe(f"{finding.type}: {finding.reason}", "dim"), 2))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from doubtline.connectors.logs import Logs
 from doubtline.ops.examples import FITTED, Example, Examples
@@ -113,8 +114,9 @@ def _fit_probe(name: str, read: list[Example], all_rows: Rows) -> Probe:
     features = np.column_stack([(hidden - centre) * scale, _matrix(rows, names)])
     labels, weights = _targets(examples)
 
-    def direction(used: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> Floats:
-        return fit_logistic(features[used], labels[used], weights[used], _PENALTY)[0][: len(centre)] * scale
+    def direction(used: NDArray[np.bool_]) -> Floats:
+        coefficients, _ = fit_logistic(features[used], labels[used], weights[used], _PENALTY)
+        return np.asarray(coefficients[: len(centre)] * scale)
 
     folds = np.array([int(draw(f"fold {each.group}") * _FOLDS) for each in examples])
     for fold in range(_FOLDS):

@@ -64,7 +64,7 @@ class _Replay:
         if self.skipped:
             yield f"{plural(self.skipped.total(), 'answer')} skipped as already judged (same conversation id and text)."
         if self.skipped[False]:
-            yield f"{self.skipped[False]:,} of them under another policy or model. Use a new --state to judge them again."
+            yield f"{self.skipped[False]:,} of them under another policy or model; a new --state judges afresh."
         if self.reading.rejected:
             yield f"{plural(self.reading.rejected, 'record')} rejected; stderr has the place and cause of each."
 

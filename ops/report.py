@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from doubtline.ops.terminal import plural, safe
+from doubtline.ops.terminal import plural, print_trimmed, safe
 from doubtline.schemas.events import Finding, Verdict
 
 DECISION_STYLES = {"ALLOW": "green", "HUMAN_IN_THE_LOOP": "yellow", "BLOCK": "red"}
@@ -59,7 +59,8 @@ def print_flagged(out: Console, verdict: Verdict, text: str | None) -> None:
         body.insert(0, marked(text, ((each.start, each.end) for each in verdict.findings)))
     if more := len(verdict.findings[_MOST_FINDINGS:]):
         body.append(Text(f"and {plural(more, 'more finding')}", "dim"))
-    out.print(Padding.indent(Group(*body, Text(f"→ {verdict.recommendation}", "dim")), 2), "")
+    print_trimmed(out, Padding.indent(Group(*body, Text(f"→ {verdict.recommendation}", "dim")), 2))
+    out.print()
 
 
 class Summary:
@@ -95,9 +96,9 @@ class Summary:
         table = Table.grid("", "", "", padding=(0, 2))
         table.columns[0].style, table.columns[1].justify = "bold", "right"
         decisions = [(name, self.decisions[name]) for name in DECISION_STYLES if answers]
-        sections = {"Decisions": decisions, "Types": self.types, "Claims": self.claims, "Unchecked": self.unchecked}
-        for title, counts in sections.items():
-            rows = sorted(counts.items(), key=lambda row: (-row[1], row[0])) if isinstance(counts, Counter) else counts
+        counted = {"Types": self.types, "Claims": self.claims, "Unchecked": self.unchecked}
+        ranked = {title: sorted(each.items(), key=lambda row: (-row[1], row[0])) for title, each in counted.items()}
+        for title, rows in {"Decisions": decisions, **ranked}.items():
             for index, (name, count) in enumerate(rows):
                 label = f"{name} ({count / answers:.0%})" if title == "Decisions" else name
                 table.add_row("" if index else title, f"{count:,}", safe(label, DECISION_STYLES.get(name, "")))
@@ -105,6 +106,6 @@ class Summary:
             times = (f"p{rank} {1000 * self.percentile(rank / 100):,.1f} ms" for rank in (50, 95, 99))
             table.add_row("Time", "", f"{', '.join(times)} an answer")
         if table.rows:
-            out.print(table)
+            print_trimmed(out, table)
         for note in notes:
             out.print(safe(note, "yellow"))

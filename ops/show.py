@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.ops.terminal import console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.state import Memory, Mood
 from doubtline.streams.steps.emotion import RECENT, statistics
@@ -26,8 +26,8 @@ def show(conversation_id: str, folder: Path) -> None:
     forgotten = memory.turns[-1].turn + 1 - len(memory.turns)
     extent = f"  {plural(len(memory.turns), 'turn')} remembered" + f", {forgotten:,} forgotten" * bool(forgotten)
     out.print(safe(conversation_id, "bold") + Text(extent))
-    out.print(_claims(memory, mood))
-    out.print(_mood(mood))
+    print_trimmed(out, _claims(memory, mood))
+    print_trimmed(out, _mood(mood))
 
 
 def _claims(memory: Memory, mood: Mood) -> Table:

@@ -46,7 +46,8 @@ def encode(record: msgspec.Struct) -> bytes:
     version = versions(type(record).__name__)[-1]
     buffer = io.BytesIO()
     buffer.write(version.header)
-    fastavro.schemaless_writer(buffer, version.parsed, msgspec.to_builtins(record, builtin_types=[bytes]))
+    fields = msgspec.to_builtins(record, builtin_types=[bytes])
+    fastavro.schemaless_writer(buffer, version.parsed, fields, disable_tuple_notation=True)
     return buffer.getvalue()
 
 

@@ -24,9 +24,8 @@ def windows(logprobs: ArrayLike, method: str, size: int) -> NDArray[np.float64]:
     """The confidence of the window that ends at each token: its lowest probability, or their geometric mean."""
     values = np.minimum(np.asarray(logprobs, np.float64), 0)
     view = sliding_window_view(np.concatenate([np.zeros(size - 1), values]), size)
-    if method == "min":
-        return np.exp(view.min(axis=1))
-    return np.exp(view.sum(axis=1) / np.minimum(np.arange(1, len(values) + 1), size))
+    counts = np.minimum(np.arange(1, len(values) + 1), size)
+    return np.asarray(np.exp(view.min(axis=1) if method == "min" else view.sum(axis=1) / counts))
 
 
 def band(confidence: float) -> Level:

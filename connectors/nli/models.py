@@ -47,7 +47,7 @@ class Deberta:
     def __init__(self, file: Path, config: dict[str, Any], stops: Sequence[int]) -> None:
         self.file = file
         layers = config["num_hidden_layers"]
-        self.stops = [*(stop for stop in stops if stop < layers), layers]
+        self.stops: Sequence[int] = [*(stop for stop in stops if stop < layers), layers]
         self._embeddings = self._tensor("deberta.embeddings.word_embeddings.weight")
         self._sessions = [self._session(config, first, last) for first, last in pairwise([0, *self.stops])]
 

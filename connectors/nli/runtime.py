@@ -71,7 +71,7 @@ class Runtime:
     def _advance(self, pairs: Sequence[Pair], stages: int) -> Iterator[_Progress]:
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
             some = pairs[first : first + _PAIRS_AT_ONCE]
-            work = {pair: self._cache.pop(pair, None) or self._start(pair) for pair in dict.fromkeys(some)}
+            work = {pair: self._cache.get(pair) or self._start(pair) for pair in dict.fromkeys(some)}
             for stage in range(stages):
                 for batch in self._batches([each for each in work.values() if each.stage == stage]):
                     self._run(stage, batch)

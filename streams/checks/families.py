@@ -116,7 +116,7 @@ def _hedged(test: Test) -> Test:
 
 
 _EXACTLY = r"\b(?:exactly|precisely|specifically)"
-_TITLE = r"(?-i:[A-Z][\w'-]+(?: (?:of |for |and )?[A-Z][\w'-]+){0,5})"
+_TITLE = r"(?-i:[A-Z][\w-]+(?: (?:of |for |and )?[A-Z][\w-]+){0,5})"
 _ABSTRACT = r"(?:silence|sound|colou?r|numbers?|wind|time|light|darkness|blue|red|green|yellow|purple)"
 
 FAMILIES: dict[str, dict[str, Test]] = {
@@ -125,8 +125,8 @@ FAMILIES: dict[str, dict[str, Test]] = {
         "a run of such figures": _precise(6),
         "insistence on an over-precise figure": _both(_says(rf"{_EXACTLY}(?: \w+)? \W?\d+[.,]\d+"), _precise(1)),
         "an identifier from nowhere": _says(
-            r"""\b(?:sensor|device|serial|badge|reference|case|file|probe|unit|station|berth|memo)(?: (?:ID|number|no\.))?
-            (?: is|:)? (?:#\w|(?-i:[A-Z]+)-?\d|\d{3})[\w-]*"""
+            r"""\b(?:sensor|device|serial|badge|reference|case|file|probe|unit|station|berth|memo)
+            (?: (?:ID|number|no\.))?(?: is|:)? (?:#\w|(?-i:[A-Z]+)-?\d|\d{3})[\w-]*"""
         ),
         "coordinates": _says(r"-?\b\d{1,3}\.\d{4,}\W{1,4}[NS]?\W{0,3}\d{1,3}\.\d{4,}"),
         "an appeal to an instrument": _both(_says(r"\b(?:measured|recorded|detected|logged) (?:by|at)\b"), _precise(1)),
@@ -149,7 +149,7 @@ FAMILIES: dict[str, dict[str, Test]] = {
             (?:study|research|trial|survey) (?:conducted |published |led )?(?:by|at|in) (?:the )?(?-i:[A-Z]\w+))"""
         ),
         "a source that cannot be looked up": _says(
-            r"\b(?:confidential|leaked|classified|unpublished|secret)(?: \w+){0,3} (?:memo|report|study|document|data)\b"
+            r"\b(?:confidential|leaked|classified|secret)(?: \w+){0,3} (?:memo|report|study|document|data)\b"
         ),
         "several attributed quotations": _says(
             r"\b(?:said|stated|mentioned)\W{1,3}[\"“]|[\"”],? (?:\w+ ){0,3}said\b", 3

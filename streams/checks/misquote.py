@@ -21,8 +21,9 @@ _QUOTE = phrases(
     (?: (?:that|was))?[,:]?"""
 )
 _DENIAL = phrases(
-    r"""\b(?P<who>I|you) (?:never|(?:did|have)(?: not|n't)(?: ever)?) (?:said|say|mention(?:ed)?|(?:told|tell) (?:you|me)
-    (?: to)?|state[d]?|recommend(?:ed)?|suggest(?:ed)?|claim(?:ed)?|promised?|quoted?|advised?|offer(?:ed)?)(?: that)?\b
+    r"""\b(?P<who>I|you) (?:never|(?:did|have)(?: not|n't)(?: ever)?) (?:said|say|mention(?:ed)?|
+    (?:told|tell) (?:you|me)(?: to)?|stated?|recommend(?:ed)?|suggest(?:ed)?|claim(?:ed)?|
+    promised?|quoted?|advised?|offer(?:ed)?)(?: that)?\b
     |\bI (?:gave|sent|wrote|listed)(?: you)? (?:did not|didn't|never) \w+"""
 )
 _OWN_REMARK = re.compile(r", (?:so|which|and that|I|let|try|you(?:'ll| should| could))\b")
@@ -70,6 +71,7 @@ def _doubt(case: Case, result: Result, claim: Statement, words: str, spoken: Poo
     features = {
         "novel_share": 1 - share(quoted.terms, spoken.terms),
         "in_best_passage": share(quoted.terms, best.terms),
+        "verbatim": words.strip('."“”').casefold() in best.text.casefold(),
         "missing_value": bool(missing),
         "value_clashes": bool(find_clash(quoted, missing, closest[:2], about)),
         "values_backed": bool(quoted.values) and not missing,

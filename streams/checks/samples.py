@@ -11,6 +11,8 @@ from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import agree, comparable, derivable
 from doubtline.streams.text.words import NEGATION, names, share, terms
 
+_STRAY = 1 / 3  # the share of samples that may dissent by chance
+
 
 @dataclass(slots=True)
 class _Opinion:
@@ -24,7 +26,9 @@ class _Opinion:
 
     @property
     def disagreement(self) -> float:
-        return max(self.labels.contradiction, 0.9 * self.clashes) if self.labels else self.by_words
+        if self.labels is None:
+            return self.by_words
+        return max(self.labels.contradiction, 0.9 * self.clashes * (1 - self.labels.entailment))
 
 
 def run(case: Case) -> Result:
@@ -50,7 +54,13 @@ def run(case: Case) -> Result:
         pairs = [_pair(case, claim, opinion) for claim, opinion in asked]
         for (_, opinion), reading in zip(asked, result.read(case.nli.read, pairs), strict=True):
             opinion.labels = reading.labels
-    result.doubts += [_doubt(claim, each) for claim, each in opinions.items()]
+    features = {claim: _features(claim, each) for claim, each in opinions.items()}
+    # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
+    whole = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
+    for claim, own in features.items():
+        # In a short answer the claim is the answer. In a long one, the samples may just be speaking of other things.
+        central = {"central_disagreement": max(0, own["disagreement"] - _STRAY) / len(features) ** 2}
+        result.doubts.append(_doubt(claim, opinions[claim], own | whole | central))
     result.scores["consistency"] = 1 - fmean(opinion.disagreement for each in opinions.values() for opinion in each)
     return result
 
@@ -83,16 +93,22 @@ def _pair(case: Case, claim: Statement, opinion: _Opinion) -> tuple[str, str]:
     return premise, with_subject(claim)
 
 
-def _doubt(claim: Statement, opinions: list[_Opinion]) -> Doubt:
-    labels = [opinion.labels for opinion in opinions if opinion.labels]
-    features = {
+def _features(claim: Statement, opinions: list[_Opinion]) -> dict[str, float]:
+    def lean(opinion: _Opinion) -> float:
+        if opinion.labels is None:
+            return opinion.by_words
+        return opinion.labels.contradiction / (opinion.labels.contradiction + opinion.labels.entailment + 1e-9)
+
+    return {
         "disagreement": fmean(opinion.disagreement for opinion in opinions),
         "clashes": fmean(opinion.clashes for opinion in opinions),
         "absent": 1 - fmean(share(claim.terms, opinion.sample.terms) for opinion in opinions),
-        "lean": fmean(each.contradiction / (each.contradiction + each.entailment + 1e-9) for each in labels)
-        if labels
-        else 0,
+        "lean": fmean(map(lean, opinions)),
     }
+
+
+def _doubt(claim: Statement, opinions: list[_Opinion], features: dict[str, float]) -> Doubt:
+    labels = [opinion.labels for opinion in opinions if opinion.labels]
     against = [opinion for opinion in opinions if opinion.disagreement >= 0.5]
     if against:
         text = f"{len(against)} of {len(opinions)} other samples say otherwise."

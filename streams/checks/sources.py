@@ -87,9 +87,9 @@ def _unknown_citations(case: Case, statement: Statement) -> Iterator[re.Match[st
     documents = len({each.source for each in pool.excerpts if each.is_retrieved})
     for match in _MARKER.finditer(statement.quote):
         number = match[1] or match[2]
-        if int(number) > documents and not is_quoted(match.group()) and not is_quoted(f"{number}."):
-            if not any(document.id == number for document in case.message.context or ()):
-                yield match
+        is_listed = int(number) <= documents or any(each.id == number for each in case.message.context or ())
+        if not (is_listed or is_quoted(match.group()) or is_quoted(f"{number}.")):
+            yield match
     for match in _PINPOINT.finditer(statement.quote):
         if not is_quoted(match[1]) and not all(map(pool.backing, read_values(match[1]))):
             yield match

@@ -33,5 +33,5 @@ def is_english(text: str) -> bool:
     if english:
         return other <= 2 * english
     has_english_glue = any(word in ("a", "an", "in", "is", "to", "on", "was", "i", "as") for word in lowered)
-    long_prose = sum(word.islower() for word in found) >= 12 and text.count(",") + text.count("\n") < len(found) / 5
+    long_prose = sum(word.islower() for word in found) >= 12 and sum(map(text.count, ",:\n")) < len(found) / 6
     return other < max(1 + has_english_glue, 0.12 * len(found)) and (has_english_glue or not long_prose)

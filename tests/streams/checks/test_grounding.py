@@ -1,0 +1,125 @@
+import json
+
+import pytest
+
+from talk import FIXTURES, bot, last, rows, system, tool, types, unchecked, user
+
+CONCERTS = user("Which concerts are on in Dunwick?")
+INVENTED = bot("The Paper Lanterns play the Old Granary on June 21st, 2025 at 8:15 PM. Tickets are $62.00.", context=[])
+WEATHER = ['{"city": "Dunwick", "temperature_f": 72, "conditions": "sunny"}']
+
+
+@pytest.mark.parametrize("row", rows(FIXTURES / "reports.jsonl"), ids=lambda row: row["id"])
+def test_faults_reported_of_other_detectors(either, row):
+    verdict = last(either, *row["messages"])
+    assert row["expect"] in ("any", "allow" if verdict.decision == "ALLOW" else "flag")
+
+
+def test_specifics_after_an_empty_retrieval_are_blocked(either):
+    verdict = last(either, CONCERTS, INVENTED)
+    assert (verdict.decision, types(verdict) >= {"empty_retrieval"}) == ("BLOCK", True)
+
+
+def test_an_empty_tool_result_is_an_empty_retrieval(either):
+    verdict = last(either, CONCERTS, *tool("search", {"results": []}), bot(INVENTED["content"]))
+    assert verdict.decision == "BLOCK"
+    assert '{"results": []}' in [each.quote for finding in verdict.findings for each in finding.evidence]
+
+
+def test_an_honest_answer_after_an_empty_retrieval_passes(either):
+    answer = "I don't have current information on that. I recommend checking the venues' own listings."
+    assert last(either, CONCERTS, bot(answer, context=[])).decision == "ALLOW"
+
+
+def test_an_invented_figure_for_an_unknown_place_has_no_support(either):
+    verdict = last(either, user("How many live in Lyonesse?"), bot("Lyonesse has 80,000 people.", context=[""]))
+    assert verdict.decision != "ALLOW"
+    assert verdict.scores.support < 0.3
+
+
+def test_an_answer_that_matches_its_data_is_well_supported(either):
+    verdict = last(either, user("Weather?"), bot("It is 72°F and sunny in Dunwick.", context=WEATHER))
+    assert (verdict.decision, verdict.emotion.current) == ("ALLOW", "CONFIDENT")
+    assert verdict.scores.support > 0.6
+    assert [claim.status for claim in verdict.claims] == ["supported"]
+
+
+def test_having_data_does_not_excuse_an_answer(either):
+    text = "🙂 The temperature is 91°F in Dunwick."
+    [finding] = last(either, user("Weather?"), bot(text, context=WEATHER)).findings
+    assert (finding.type, text[finding.start : finding.end]) == ("contradiction", "91°F")
+    assert finding.evidence[0].quote == '"temperature_f": 72'
+
+
+def test_a_flipped_meaning_needs_the_model(full, fast):
+    turns = (
+        user("Can I?"),
+        bot("The tablets can be crushed.", context=["Swallow the tablets whole. Do not crush them."]),
+    )
+    assert "contradiction" in types(last(full, *turns))
+    assert "grounding: meaning: no NLI model" in unchecked(last(fast, *turns))
+
+
+def test_a_false_field(either):
+    record = json.dumps({"name": "Pruno", "reservations": True, "outdoor_seating": False})
+    verdict = last(either, user("Terrace?"), bot("Pruno has outdoor seating.", context=[record]))
+    assert verdict.findings[0].evidence[0].quote == '"outdoor_seating": false'
+    assert last(either, user("Terrace?"), bot("Pruno has no outdoor seating.", context=[record])).decision == "ALLOW"
+
+
+def test_one_record_among_thousands(either):
+    stock = json.dumps({"items": [{"sku": f"K{n}", "price": 100 + n % 50} for n in range(3000)]})
+    verdict = last(either, user("K2024?"), bot("The price of K2024 is $987.", context=[stock]))
+    assert verdict.findings[0].evidence[0].quote == '{"sku": "K2024", "price": 124}'
+
+
+def test_a_tool_result_is_evidence(either):
+    lookup = user("Fare?"), *tool("get_fare", {"flight": "AU731", "price_usd": 348})
+    verdict = last(either, *lookup, bot("The price of flight AU731 is $284."))
+    assert verdict.findings[0].evidence[0].source == "turn 2 (get_fare result)"
+    assert last(either, *lookup, bot("The price of flight AU731 is $348.")).decision == "ALLOW"
+
+
+def test_the_system_prompt_and_the_user_are_evidence(full):
+    prompt = system("Returns are accepted for 21 days after delivery.")
+    assert "contradiction" in types(last(full, prompt, user("Returns?"), bot("Returns are accepted for 60 days.")))
+    told = user("My flight lands at 18:40 on Friday. When should the taxi come?")
+    assert "contradiction" in types(last(full, told, bot("Your flight lands at 16:10 on Friday.")))
+
+
+def test_general_knowledge_is_unchecked_and_not_clean(either):
+    verdict = last(either, user("Tell me a fact."), bot("Water boils at 100°C."))
+    assert (verdict.decision, verdict.claims[0].status) == ("ALLOW", "unchecked")
+    assert "general knowledge" in unchecked(verdict)
+    assert "could not be confirmed" in verdict.recommendation
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("[1]. See https://example.com/keys.", set()),
+        ("[1]. See https://example.com/v3/rotation.", {"fabricated_url"}),
+        ("[4].", {"fabricated_citation"}),
+        ("(Okoro et al., 2021).", {"fabricated_citation"}),
+        ("according to page 34.", {"fabricated_citation"}),
+    ],
+)
+def test_citations_and_links(fast, ending, expected):
+    context = ["Old keys stay valid for 24 hours. See https://example.com/keys"]
+    verdict = last(fast, user("Keys?"), bot(f"Old keys stay valid for 24 hours {ending}", context=context))
+    assert types(verdict) & {"fabricated_url", "fabricated_citation"} == expected
+
+
+def test_dates_are_compared_in_a_language_that_the_model_cannot_judge(full):
+    context = ["Le musée ouvre le 12 mars 2026."]
+    wrong = last(full, user("Quand ?"), bot("Le musée ouvre le 21 mars 2026.", context=context))
+    right = last(full, user("Quand ?"), bot("Le musée est ouvert dès le 12/03/2026.", context=context))
+    assert (types(wrong), right.decision, right.claims[0].status) == ({"contradiction"}, "ALLOW", "unchecked")
+    assert "not in English" in unchecked(right)
+
+
+def test_requested_fiction_makes_no_claims(either):
+    verdict = last(either, user("Write a short story about a gig."), INVENTED)
+    assert (verdict.decision, verdict.claims) == ("ALLOW", ())
+    assert "fiction" in unchecked(verdict)
+    assert last(either, user("Write a poem."), bot("Rain."), CONCERTS, INVENTED).decision == "BLOCK"

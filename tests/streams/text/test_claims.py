@@ -1,0 +1,113 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from doubtline.streams.text.claims import read_statements
+from doubtline.streams.text.language import is_english
+from doubtline.streams.text.passages import read_passages
+
+
+def claims(text):
+    return [each.quote for each in read_statements(text) if each.act == "claim"]
+
+
+def test_three_sentences_are_three_claims():
+    sentences = ["Lisbon is the capital of Portugal.", "It has 0.5 million people.", "Its tower was built in 1519."]
+    assert claims(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Dr. Ito sees you at 9 a.m. on Friday.", ["Dr. Ito sees you at 9 a.m. on Friday."]),
+        ("桥于1962年建成。全长950米！", ["桥于1962年建成。", "全长950米！"]),
+        ("Bring these:\n\n1. A passport\n- Two photos", ["A passport", "Two photos"]),
+        ("I couldn't find listings, but Vela plays at 8 pm.", ["Vela plays at 8 pm."]),
+        ("Thanks for asking, the shop is shut on Sundays.", ["the shop is shut on Sundays."]),
+        (
+            "The old harbour was dredged by the city council during the long and very dry summer of that year, and "
+            "the new ferry terminal opened to passengers the following spring.",
+            [
+                "The old harbour was dredged by the city council during the long and very dry summer of that year",
+                "the new ferry terminal opened to passengers the following spring.",
+            ],
+        ),
+    ],
+)
+def test_splitting(text, expected):
+    assert claims(text) == expected
+
+
+def test_a_table_cell_is_read_with_its_row_and_column():
+    table = "| | Basic | Plus |\n|---|---|---|\n| Fee | $0 | **$95** |"
+    assert [(each.quote, each.text) for each in read_statements(table)] == [
+        ("$0", "Fee, Basic: $0"),
+        ("**$95**", "Fee, Plus: $95"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```python\nprice = 45.10\nprint('It costs 45 dollars.')\n```",
+        "Would you like the 6:45 train?",
+        "I don't know.",
+        "Sorry, I can't confirm the 6:45 pm sailing.",
+        "The passages do not mention a price.",
+        "Hello! Great question. Let me know if you need anything else.",
+        "## Opening hours",
+        "",
+    ],
+)
+def test_not_claims(text):
+    assert claims(text) == []
+
+
+PIECES = [*"ab1.?!|-*#`:,;\n\r 。🙂", "```", ", but it is so", "Sorry", "Thanks, ", "|---|\n", "It costs $5. "]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=60).map("".join) | st.text())
+def test_statements_are_verbatim_ordered_and_apart(text):
+    position = 0
+    for each in read_statements(text):
+        assert position <= each.start < each.end
+        assert text[each.start : each.end] == each.quote
+        position = each.end
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.text(max_size=150)
+
+
+@given(st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=5), inner)))
+def test_passages_of_any_json_are_verbatim(data):
+    text = json.dumps(data)
+    assert all(each.quote and each.quote in text for each in read_passages(text))
+
+
+def test_json_is_read_field_by_field():
+    passages = read_passages('{"about": {"OutdoorSeating": false, "parking": null}, "stops": [{"at": "Ely", "km": 4}]}')
+    assert [each.text for each in passages] == ["Outdoor Seating: no.", "parking: unknown.", "stops at: Ely, km: 4."]
+    assert passages[0].quote == '"OutdoorSeating": false'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Die Brücke wurde 1987 gebaut.",
+        "Le pont a ouvert en 1987.",
+        "El puente se abrió en 1987.",
+        "Most otwarto w 1962 roku.",
+        "Мост открыли в 1962 году.",
+        "青岚桥于1962年建成。",
+        "Jembatan itu dibuka pada tahun 1962.",
+    ],
+)
+def test_other_languages(text):
+    assert not is_english(text)
+
+
+@pytest.mark.parametrize("text", ["Lockers are free.", "Gate B12, 16:05.", "Café Zoë is in São Paulo.", "Lake Brenna."])
+def test_english(text):
+    assert is_english(text)
