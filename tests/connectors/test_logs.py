@@ -94,10 +94,9 @@ def test_a_resent_history_keeps_its_ids_and_an_edit_changes_those_after_it():
     assert edited[1].message_id != short[1].message_id
 
 
-KEYS = st.sampled_from(
-    "content context logprobs alternatives tool_calls function text type token logprob top_logprobs token_logprobs "
-    "tokens id name arguments labels time model refusal reasoning".split()  # noqa: SIM905
-)
+KNOWN_KEYS = """content context logprobs alternatives tool_calls function text type token logprob top_logprobs
+token_logprobs tokens id name arguments labels time model refusal reasoning"""
+KEYS = st.sampled_from(KNOWN_KEYS.split())
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8) | KEYS
 JSON = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4))
 
