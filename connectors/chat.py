@@ -1,14 +1,16 @@
 """Reads one conversation in OpenAI's chat format into messages."""
 
 import hashlib
+import itertools
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from doubtline.schemas.events import Candidate, Document, Message, Role, Token, ToolCall
+from doubtline.streams import limits
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -21,7 +23,7 @@ _ROLES: dict[str, Role] = {
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
-_LONGEST_NAME = 256
+_JSON_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|\s+')
 
 
 class ConversationError(ValueError):
@@ -35,19 +37,29 @@ def read_conversation(row: Any, default_id: str) -> list[Message]:
         raise ConversationError('not a conversation: there is no "messages" key')
     if not _list(row["messages"], "messages"):
         raise ConversationError("messages is empty")
-    conversation_id = _name(row.get("id"), "id") or default_id
-    chain = hashlib.sha256(conversation_id.encode())
+    conversation_id = read_name(row.get("id"), "id") or default_id
+    return read_messages(row, conversation_id)
+
+
+def read_messages(row: Mapping[str, Any], conversation_id: str, after: Message | None = None) -> list[Message]:
+    """The row's messages, which open the conversation or else follow `after`."""
     messages = []
-    for turn, entry in enumerate(row["messages"]):
-        place = f"messages[{turn}]"
-        fields = _fields(entry, row, place)
-        # The id covers all that was said up to here, so a resent history keeps its ids and an edit gets new ones.
-        calls = [(call.name, call.arguments) for call in fields["tool_calls"]]
-        chain.update(json.dumps([fields["role"], fields["content"], calls]).encode())
-        messages.append(
-            Message(conversation_id=conversation_id, message_id=chain.hexdigest()[:32], turn=turn, **fields)
-        )
+    for index, entry in enumerate(row["messages"]):
+        fields = _fields(entry, row, f"messages[{index}]")
+        chain = link(after.chain if after else conversation_id, fields["role"], fields["content"], fields["tool_calls"])
+        turn = after.turn + 1 if after else 0
+        after = Message(conversation_id=conversation_id, message_id=chain, chain=chain, turn=turn, **fields)
+        messages.append(after)
     return messages
+
+
+def link(chain: str, role: Role, content: str, calls: Sequence[ToolCall]) -> str:
+    """Covers all that was said up to here, so a resent history keeps its digests and an edit gets new ones.
+
+    Clients trim answers and space out arguments anew when they resend them, which is no edit.
+    """
+    called = [(call.name, _JSON_SPACE.sub(r"\1", call.arguments)) for call in calls]
+    return hashlib.sha256(json.dumps([chain, role, content.strip(), called]).encode()).hexdigest()[:32]
 
 
 def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
@@ -64,10 +76,10 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
         "content": content or _content(entry.get("refusal"), f"{place}.refusal")[0],
         "attachments": attachments,
         "tool_calls": tuple(_call(call, f"{place}.tool_calls[{index}]") for index, call in enumerate(calls)),
-        "tool_call_id": _name(entry.get("tool_call_id"), f"{place}.tool_call_id"),
+        "tool_call_id": read_name(entry.get("tool_call_id"), f"{place}.tool_call_id"),
         "time": _time(entry, place) or _time(row, "the record"),
-        "model": _name(entry.get("model") or row.get("model"), "model"),
-        "labels": _labels(row.get("labels")) | _labels(entry.get("labels")),
+        "model": read_name(entry.get("model") or row.get("model"), "model"),
+        "labels": read_labels(row.get("labels")) | read_labels(entry.get("labels")),
     }
     if role == "assistant":
         alternatives = _list(entry.get("alternatives"), f"{place}.alternatives")
@@ -77,7 +89,7 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
             "alternatives": tuple(
                 _alternative(each, f"{place}.alternatives[{i}]") for i, each in enumerate(alternatives)
             ),
-            "logprobs": _logprobs(entry.get("logprobs"), f"{place}.logprobs"),
+            "logprobs": read_logprobs(entry.get("logprobs"), f"{place}.logprobs"),
         }
     return fields
 
@@ -101,11 +113,11 @@ def _list(value: Any, place: str) -> list[Any]:
     return value or []
 
 
-def _name(value: Any, place: str) -> str | None:
+def read_name(value: Any, place: str) -> str | None:
     if isinstance(value, list | dict):
         raise _wrong(place, value, "text or a number")
-    if len(str(value)) > _LONGEST_NAME:
-        raise ConversationError(f"{place} is longer than {_LONGEST_NAME} characters")
+    if len(str(value)) > limits.NAME_CHARACTERS:
+        raise ConversationError(f"{place} is longer than {limits.NAME_CHARACTERS} characters")
     return None if value is None else _as_text(value)
 
 
@@ -137,7 +149,9 @@ def _call(call: Any, place: str) -> ToolCall:
         raise _wrong(place, function, "an object")
     arguments = _as_text(function.get("arguments", function.get("input")) or "")
     return ToolCall(
-        _name(call.get("id"), f"{place}.id") or "", _name(function.get("name"), f"{place}.name") or "", arguments
+        read_name(call.get("id"), f"{place}.id") or "",
+        read_name(function.get("name"), f"{place}.name") or "",
+        arguments,
     )
 
 
@@ -152,7 +166,7 @@ def _context(value: Any, place: str) -> tuple[Document, ...] | None:
             # A passage's title or address is evidence too: an answer may cite it.
             extras = [each for key, each in entry.items() if key not in ("id", "text") and isinstance(each, str)]
             text = "\n".join([entry["text"], *extras]) if (entry["text"] or "").strip() else ""
-            documents.append(Document(_clean(text), _name(entry.get("id"), f"{place}[{index}].id")))
+            documents.append(Document(_clean(text), read_name(entry.get("id"), f"{place}[{index}].id")))
         else:
             documents.append(Document("" if entry in (None, {}, []) else _as_text(entry)))
     return tuple(documents)
@@ -166,32 +180,37 @@ def _logprob(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and abs(value) < 1e30 else None  # NaN compares false
 
 
-def _logprobs(value: Any, place: str) -> tuple[Token, ...]:
+def read_logprobs(value: Any, place: str) -> tuple[Token, ...]:
     if isinstance(value, dict) and "token_logprobs" in value:  # the completions API's parallel lists
-        pairs = zip(_list(value.get("tokens"), place), _list(value["token_logprobs"], place), strict=False)
-        return tuple(Token(_as_text(text), _logprob(logprob)) for text, logprob in pairs)
+        tops = itertools.chain(_list(value.get("top_logprobs"), place), itertools.repeat(None))
+        rows = zip(_list(value.get("tokens"), place), _list(value["token_logprobs"], place), tops, strict=False)
+        # Parts of characters all have the key "", under which any one of them may stand.
+        return tuple(
+            _token(text, logprob, top.items() if isinstance(top, dict) and "" not in top else ())
+            for text, logprob, top in rows
+        )
     entries = value.get("content") if isinstance(value, dict) else value or None
     tokens = []
     for index, entry in enumerate(_list(entries, place)):
         if not isinstance(entry, dict):
             raise _wrong(f"{place}[{index}]", entry, 'an object with "token" and "logprob"')
-        top = [
-            each
-            for each in _list(entry.get("top_logprobs"), f"{place}[{index}].top_logprobs")
-            if isinstance(each, dict)
-        ]
-        candidates = tuple(
-            Candidate(_as_text(each.get("token") or ""), logprob)
-            for each in top
-            if (logprob := _logprob(each.get("logprob"))) is not None
-        )
-        tokens.append(Token(_as_text(entry.get("token") or ""), _logprob(entry.get("logprob")), candidates))
+        top = _list(entry.get("top_logprobs"), f"{place}[{index}].top_logprobs")
+        pairs = [(each.get("token"), each.get("logprob")) for each in top if isinstance(each, dict)]
+        tokens.append(_token(entry.get("token"), entry.get("logprob"), pairs))
     return tuple(tokens)
 
 
-def _labels(value: Any) -> dict[str, str]:
+def _token(text: Any, logprob: Any, top: Iterable[tuple[Any, Any]]) -> Token:
+    rivals = [Candidate(_as_text(each or ""), number) for each, given in top if (number := _logprob(given)) is not None]
+    return Token(_as_text(text or ""), _logprob(logprob), tuple(rivals))
+
+
+def read_labels(value: Any) -> dict[str, str]:
     """Other tools use this key for other things, so anything but an object is ignored like an unknown key."""
-    return {_clean(key): _as_text(each) for key, each in value.items()} if isinstance(value, dict) else {}
+    labels = {_clean(key): _as_text(each) for key, each in value.items()} if isinstance(value, dict) else {}
+    if sum(len(key) + len(each) for key, each in labels.items()) > limits.LABEL_CHARACTERS:
+        raise ConversationError(f"labels are longer than {limits.LABEL_CHARACTERS:,} characters")
+    return labels
 
 
 def _time(entry: Mapping[str, Any], place: str) -> float | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ class Conversation:
 
     def last_only(self) -> list[Message]:
         last = max((each.turn for each in self.messages if each.role == "assistant"), default=-1)
-        return [replace(each, judged=each.turn == last) for each in self.messages]
+        return [replace(each, judged=each.judged and each.turn == last) for each in self.messages]
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,28 @@ class Rejected:
     cause: str
 
 
+class Source(Protocol):
+    """Conversations from anywhere. `position` counts up to `size`, where that is known."""
+
+    name: str
+    size: int | None
+    position: int
+
+    def __iter__(self) -> Iterator[Conversation | Rejected]: ...
+
+
 class Logs:
     """The records of some files, in order. `-` is standard input."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
+        self.name = ", ".join(map(str, paths))
         for path in paths:
             if str(path) != "-" and (path.is_dir() or not path.exists()):
                 raise DoubtlineError(
                     f"{path} is a folder; name the files in it" if path.is_dir() else f"{path}: no such file"
                 )
-        self.size = sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None
+        self.size: int | None = sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None
         self.position = 0  # in bytes, after the latest record
 
     def __iter__(self) -> Iterator[Conversation | Rejected]:

@@ -1,21 +1,26 @@
 """The `doubtline` command. Exit status: 0 done, 1 some records rejected, 2 could not run."""
 
 import io
+import logging
+import os
 import signal
 import sys
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from doubtline.ops.settings import load_settings
+from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, safe
 from doubtline.schemas.errors import DoubtlineError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="JSON Lines, a conversation a line; - is stdin.")]
+_FILES = typer.Argument(metavar="FILE...", help="JSON Lines, a conversation a line; - is stdin.")
+Files = Annotated[list[Path], _FILES]
+Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 Fast = Annotated[
     bool | None, typer.Option("--fast/--no-fast", help="Use no neural model: compare words and values only.")
 ]
@@ -40,11 +45,15 @@ def doubtline(
 
 @app.command()
 def replay(
-    files: Files,
+    files: Annotated[list[Path] | None, _FILES] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every verdict as JSON Lines; - is stdout.")
     ] = None,
     last_only: Annotated[bool, typer.Option("--last-only", help="Judge only each conversation's last answer.")] = False,
+    to_kafka: Annotated[bool, typer.Option("--to-kafka", help="Publish for the workers instead.")] = False,
+    from_kafka: Annotated[bool, typer.Option("--from-kafka", help="Read the messages topic, not files.")] = False,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601, or an age such as 90m or 2d.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Where the topic's range ends.")] = None,
     fast: Fast = None,
     state: State = None,
     policy: Policy = None,
@@ -53,20 +62,107 @@ def replay(
 ) -> None:
     """Check logged conversations. With --state, an interrupted replay resumes."""
     from doubtline.ops.replay import replay
+    from doubtline.ops.sources import open_source
 
-    settings = load_settings(fast=fast, state=state, policy=policy, model=model, weights=weights)
-    raise typer.Exit(replay(files, out, last_only, settings))
+    settings = Settings.load(fast=fast, state=state, policy=policy, model=model, weights=weights)
+    from_kafka = from_kafka or since is not None or until is not None
+    if to_kafka and (from_kafka or out or state or policy or model or weights):
+        raise DoubtlineError("--to-kafka takes only files and --last-only; the workers judge under their own settings")
+    source = open_source(files or [], from_kafka, since, until, out, settings)
+    if to_kafka:
+        from doubtline.ops.topics import publish_log
+
+        raise typer.Exit(publish_log(source, last_only, settings))
+    raise typer.Exit(replay(source, out, last_only, settings))
 
 
 @app.command()
-def show(conversation_id: Annotated[str, typer.Argument(metavar="ID")], state: State = None) -> None:
-    """Print a conversation's claims and mood from a state folder."""
+def show(conversation_id: Id, state: State = None) -> None:
+    """Print a conversation's claims and mood, from the live tables or a replay's state."""
     from doubtline.ops.show import show
 
-    folder = load_settings(state=state).state
-    if folder is None:
-        raise DoubtlineError("name the state folder with --state DIR")
-    show(conversation_id, folder)
+    show(conversation_id, Settings.load(state=state))
+
+
+@app.command()
+def kafka(port: Annotated[int, typer.Option(min=1, max=65535, metavar="P")] = 9092) -> None:
+    """Run a one-node Apache Kafka on loopback. Needs Java 17 and Maven."""
+    from doubtline.ops.broker import run
+
+    run(Settings.load().home / "kafka", port)
+
+
+@app.command()
+def worker(
+    role: Annotated[
+        list[str] | None, typer.Option(metavar="R", help="tokens, claims or emotion; all by default. Repeatable.")
+    ] = None,
+    fast: Fast = None,
+    policy: Policy = None,
+    model: Model = None,
+    weights: Weights = None,
+    shed_after: Annotated[
+        float | None, typer.Option(metavar="S", help="Use the fast checks on live answers that waited S seconds.")
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="H", help="Where /healthz and /metrics listen.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="P", help="By default the first free from 9470.")
+    ] = None,
+) -> None:
+    """Run the Faust agents on Kafka."""
+    settings = Settings.load(fast=fast, policy=policy, model=model, weights=weights, shed_after=shed_after)
+    if find_spec("faust") is None:
+        raise DoubtlineError("a worker needs Faust: install Doubtline with its extra, as in `pip install '.[worker]'`")
+    from doubtline.ops.worker import work
+
+    logging.getLogger("doubtline").setLevel(logging.INFO)
+    work(role or [], host, port, settings)
+
+
+@app.command()
+def tail(
+    from_start: Annotated[bool, typer.Option("--from-start", help="Begin with the oldest verdict.")] = False,
+    idle: Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop after S quiet seconds.")] = None,
+) -> None:
+    """Print live verdicts as JSON Lines."""
+    from doubtline.ops.topics import tail
+
+    tail(from_start, idle, Settings.load())
+
+
+@app.command()
+def forget(conversation_id: Id, state: State = None) -> None:
+    """Remove a conversation from every live table and consumer, or from a replay's state."""
+    from doubtline.ops.forget import forget
+
+    forget(conversation_id, Settings.load(state=state))
+
+
+dead_letters = typer.Typer(rich_markup_mode=None)
+app.add_typer(dead_letters, name="dead-letters")
+
+
+@dead_letters.callback(invoke_without_command=True)
+def dead_letters_alone(context: typer.Context) -> None:
+    """List or resend the records that workers could not process."""
+    if context.invoked_subcommand is None:
+        list_dead_letters()
+
+
+@dead_letters.command("list")
+def list_dead_letters() -> None:
+    """Print each one's number, time, place, key and cause."""
+    from doubtline.ops.dead_letters import list_all
+
+    list_all(Settings.load())
+
+
+@dead_letters.command()
+def resend(numbers: Annotated[list[int] | None, typer.Argument(metavar="[NUMBER]...")] = None) -> None:
+    """Put them back on their topics: those named, or all."""
+    from doubtline.ops.dead_letters import resend
+
+    raise typer.Exit(resend(numbers or [], Settings.load()))
 
 
 @app.command("eval")
@@ -83,7 +179,7 @@ def evaluate(
     """Measure accuracy on labelled conversations."""
     from doubtline.ops.evaluate import evaluate
 
-    detector = load_settings(fast=fast, policy=policy, model=model, weights=weights).detector()
+    detector = Settings.load(fast=fast, policy=policy, model=model, weights=weights).detector()
     raise typer.Exit(evaluate(files, detector, held_out, misses, as_json))
 
 
@@ -98,7 +194,7 @@ def fit(
     """Refit the risk model on labelled conversations."""
     from doubtline.ops.fit import fit
 
-    raise typer.Exit(fit(files, out, load_settings(fast=fast, model=model, weights=weights).detector()))
+    raise typer.Exit(fit(files, out, Settings.load(fast=fast, model=model, weights=weights).detector()))
 
 
 @app.command()
@@ -114,13 +210,16 @@ def bench(
     """Measure speed or memory, as ratios within one run."""
     from doubtline.ops.bench import bench
 
-    bench(name, file, rows, load_settings(fast=fast, model=model))
+    bench(name, file, rows, Settings.load(fast=fast, model=model))
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    for library in ("aiokafka", "faust", "kafka", "mode"):  # they log every retry, and what matters is reported anyway
+        logging.getLogger(library).setLevel(logging.INFO if os.environ.get("DOUBTLINE_DEBUG") else logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary state is removed
     try:
         app()

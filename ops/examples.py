@@ -1,5 +1,6 @@
 """Turns labelled conversations into the examples that `fit` learns from: one for each doubt of a fitted family."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -29,17 +30,16 @@ class Example:
 class Examples:
     with_model: list[Example] = field(default_factory=list)
     without_model: list[Example] = field(default_factory=list)
-    answers: list[tuple[bool, str, list[Doubt]]] = field(default_factory=list)  # is it wrong, its file, every doubt
+    rows: Counter[str] = field(default_factory=Counter)  # by file
 
     def add(self, conversation: Conversation, labels: Labels, group: str, detector: Detector) -> None:
         source = conversation.place.rpartition(":")[0]
         case = _last_answer(conversation, detector)
         passes = [(case, self.with_model)] * bool(case.model) + [(replace(case, model=None), self.without_model)]
-        for index, (each, examples) in enumerate(passes):
+        self.rows[source] += 1
+        for each, examples in passes:
             doubts = [(check, doubt) for check, result in run_checks(each).items() for doubt in result.doubts]
             examples += _label(each, doubts, labels, source, group)
-            if index == 0:
-                self.answers.append((labels.expect == "flag", source, [doubt for _, doubt in doubts]))
 
 
 def _last_answer(conversation: Conversation, detector: Detector) -> Case:

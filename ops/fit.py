@@ -19,13 +19,14 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.nli import EARLY_LAYER, LATE_LAYER
 from doubtline.streams.weights import Probe, Weights, label_features
 
-# name: the layer that it reads, the families that it serves, and its L2 penalty (chosen by cross-validation)
+# name: the layer that it reads, the families that it serves, and its L2 penalty (chosen by cross-validation).
+# History has none: one learnt the style of the written rows, and did worse than the labels on real dialogues.
 PROBES = {
-    "early_probe": (EARLY_LAYER, ("context", "conversation"), 60.0),
-    "late_probe": (LATE_LAYER, ("context", "conversation"), 60.0),
-    "history_probe": (LATE_LAYER, ("history",), 25.0),
+    "early_probe": (EARLY_LAYER, ("context",), 20.0),
+    "late_probe": (LATE_LAYER, ("context", "conversation"), 40.0),
 }
 _PENALTY = 1.0
+_FREE = 5.0  # a feature this large is all but free of the penalty
 _FOLDS = 5
 _FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.02  # the share of caught claims that leaving early may cost
@@ -43,8 +44,8 @@ def fit(files: Sequence[Path], out: Path, detector: Detector) -> int:
                 examples.add(conversation, labels, group, detector)
                 reading.count_answer()
     weights, refitted = fit_weights(examples, detector)
-    counts = Counter(Path(source).name for _, source, _ in examples.answers)
-    fitted_on = ", ".join(f"{name!a} ({plural(count, 'row')})" for name, count in counts.items())
+    counts = examples.rows
+    fitted_on = ", ".join(f"{Path(name).name!a} ({plural(count, 'row')})" for name, count in counts.items())
     out.write_text("\n".join(_toml(weights, fitted_on, refitted)), encoding="utf-8")
     console().print(
         f"Refitted {', '.join(refitted)} on {fitted_on}. Measure with `doubtline eval --held-out --weights`."
@@ -54,7 +55,7 @@ def fit(files: Sequence[Path], out: Path, detector: Detector) -> int:
 
 def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[str]]:
     base = detector.weights
-    families = [family for family in FITTED if _has_enough(_of(examples.without_model, family))]
+    families = [family for family in FITTED if _has_enough(_of(examples.with_model or examples.without_model, family))]
     if not families:
         raise DoubtlineError(
             f"too few labels: fitting needs {_FEWEST} wrong claims and {_FEWEST} right ones of one family"
@@ -63,13 +64,16 @@ def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[s
     rows = [{**each.doubt.features, **label_features(each.doubt.reading)} for each in read if each.doubt.reading]
     weights = base
     # Probes serve several families, so they can be refitted only when all of those are.
-    if detector.nli and len(families) == len(FITTED) and all(_has_states(each) for each in read):
+    served = {family for _, each, _ in PROBES.values() for family in each}
+    if detector.nli and served <= set(families) and all(_has_states(each) for each in read):
         probes = {name: _fit_probe(name, read, rows) for name in PROBES}
         weights = replace(base, probes=probes, probe_model=detector.nli.identity)
     elif detector.usable_weights.probes:
         for each, row in zip(read, rows, strict=True):
             row |= base.features_of(each.doubt.reading)
-    heads = {family: base.heads[family] | _fit_family(family, examples, read, rows) for family in families}
+    heads = {family: _fit_family(family, examples, read, rows) for family in families}
+    if not read:  # without the model, the heads that need it stay as they are
+        heads = {family: base.heads[family] | fitted for family, fitted in heads.items()}
     weights = replace(weights, heads=base.heads | heads)
     if "context" in families and any("early_probe" in row for row in rows):
         weights = replace(weights, exit_below=_exit_threshold(weights, read, rows))
@@ -134,17 +138,27 @@ def _is_known_at(layer: int, feature: str) -> bool:
 
 def _fit_family(family: str, examples: Examples, read: list[Example], all_rows: Rows) -> dict[str, dict[str, float]]:
     plain = _of(examples.without_model, family)
-    heads = {"words": _fit_head(plain, [dict(each.doubt.features) for each in plain], ())}
+    heads = {"words": _fit_words(plain)}
     rows = [row for each, row in zip(read, all_rows, strict=True) if each.doubt.family == family]
     if rows:
         own = [name for name, (_, families, _) in PROBES.items() if family in families]
         heads["nli"] = _fit_head(_of(read, family), rows, list(PROBES))
-        if own[0] in rows[0]:
+        if own and own[0] in rows[0]:
             heads["probe"] = _fit_head(_of(read, family), rows, [name for name in PROBES if name not in own])
         if "early_probe" in own and "early_probe" in rows[0]:
             later = [name for name in rows[0] if not _is_known_at(EARLY_LAYER, name)]
-            heads["early"] = _fit_head(_of(read, family), rows, [*later, "history_probe"])
+            heads["early"] = _fit_head(_of(read, family), rows, later)
     return heads
+
+
+def _fit_words(examples: Sequence[Example]) -> dict[str, float]:
+    """Words tell so little that this head would learn which file a row resembles, and how often that file is wrong.
+
+    So each file gets a bias of its own, and the lowest is kept, which errs towards silence.
+    """
+    head = _fit_head(examples, [{**each.doubt.features, f"file {each.source}": _FREE} for each in examples], ())
+    offsets = [_FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}]
+    return head | {"bias": round(head["bias"] + min(offsets), 3)}
 
 
 def _fit_head(examples: Sequence[Example], rows: Rows, without: Sequence[str]) -> dict[str, float]:
@@ -172,7 +186,9 @@ def _toml(weights: Weights, fitted_on: str, refitted: Sequence[str]) -> Iterator
     )
     yield from textwrap.wrap(about, 118, initial_indent="# ", subsequent_indent="# ")
     yield f'version = {weights.version}\nprobe_model = "{weights.probe_model}"'
-    yield f"accumulation = {weights.accumulation}\nexit_below = {weights.exit_below}\n"
+    yield f"accumulation = {weights.accumulation}\nexit_below = {weights.exit_below}\n\n[offsets]"
+    yield from (f"{family} = {offset}" for family, offset in weights.offsets.items())
+    yield ""
     for family, heads in weights.heads.items():
         for tier, head in heads.items():
             yield f"[heads.{family}.{tier}]"

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from doubtline.connectors.logs import Logs
+from doubtline.connectors.logs import Source
 from doubtline.connectors.verdict_file import VerdictFile
 from doubtline.ops.report import Summary, print_flagged
 from doubtline.ops.settings import Settings
@@ -85,21 +85,18 @@ def _uninterrupted() -> Iterator[None]:
         signal.raise_signal(held[0])
 
 
-def replay(files: Sequence[Path], out: Path | None, last_only: bool, settings: Settings) -> int:
-    logs = Logs(files)
-    if out and out.is_file() and any(file.is_file() and out.samefile(file) for file in files):
-        raise DoubtlineError(f"--out {out} would overwrite a log that is being replayed")
+def replay(source: Source, out: Path | None, last_only: bool, settings: Settings) -> int:
     with ExitStack() as stack:
         folder = settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="doubtline-")))
-        store = stack.enter_context(closing(Store(folder)))
+        store = stack.enter_context(closing(Store(folder, cipher=settings.cipher())))
         engine = Engine(store, settings.detector())
-        reading = Reading(logs)
+        reading = Reading(source)
         run = _Replay(engine, reading, out)
         with closing(run.file), reading:
             run.file.recover()
             for conversation in reading:
                 run.conversation(conversation.last_only() if last_only else conversation.messages)
     if not reading.conversations and not reading.rejected:
-        raise DoubtlineError(f"no conversations in {', '.join(map(str, files))}")
+        raise DoubtlineError(f"no conversations in {source.name}")
     run.summary.print(run.console, reading.conversations, list(run.notes()))
     return 1 if reading.rejected else 0

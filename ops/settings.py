@@ -1,14 +1,16 @@
 """Settings come from flags, then `DOUBTLINE_*` variables, then `doubtline.toml` in the working folder."""
 
-import tomllib
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+from pydantic import Field, SecretStr
+from pydantic_settings import SettingsConfigDict
 
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.schemas.errors import DoubtlineError
+from doubtline.streams.cipher import Cipher
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Policy, parse_policy
 from doubtline.streams.weights import parse_weights, shipped_weights
@@ -16,47 +18,34 @@ from doubtline.streams.weights import parse_weights, shipped_weights
 Parsed = TypeVar("Parsed")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DOUBTLINE_", env_ignore_empty=True, toml_file="doubtline.toml")
+def user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "doubtline"
+
+
+class Settings(Cluster):
+    model_config = SettingsConfigDict(extra="forbid")
 
     fast: bool = False
     model: Path | None = None
     policy: Path | None = None
     weights: Path | None = None
     state: Path | None = None
+    state_key: SecretStr | None = None
+    home: Path = Field(default_factory=lambda: user_folder("XDG_DATA_HOME", ".local/share"))
+    shed_after: Annotated[float, Field(gt=0)] | None = None
+    session_timeout: Annotated[float, Field(ge=6, le=300)] = 10  # Kafka's default lower bound is 6
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+    def cipher(self) -> Cipher:
+        return Cipher(self.state_key.get_secret_value() if self.state_key else None)
 
-    def detector(self) -> Detector:
+    def detector(self, needs_model: bool = True) -> Detector:
         policy = _read(self.policy, parse_policy) if self.policy else Policy()
         weights = _read(self.weights, parse_weights) if self.weights else shipped_weights()
-        if self.fast:
+        if self.fast or not needs_model:
             return Detector(None, policy, weights)
         from doubtline.connectors.nli.loading import load_model  # --fast never loads ONNX Runtime
 
         return Detector(load_model(self.model), policy, weights)
-
-
-def load_settings(**flags: Any) -> Settings:
-    try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise DoubtlineError(f"doubtline.toml: {error}") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        if first["type"] == "extra_forbidden":
-            raise DoubtlineError(f"doubtline.toml: {name} is none of {', '.join(Settings.model_fields)}") from error
-        raise DoubtlineError(f"DOUBTLINE_{name.upper()}, or {name} in doubtline.toml: {first['msg']}") from error
 
 
 def _read(path: Path, parse: Callable[[str], Parsed]) -> Parsed:

@@ -2,32 +2,62 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from doubtline.connectors.kafka.reader import Reader
+from doubtline.connectors.kafka.stamp import check_stamp
+from doubtline.connectors.kafka.topics import UnreachableError
+from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.state import Memory, Mood
+from doubtline.streams.live.roles import CLAIMS, EMOTION, Role
+from doubtline.streams.live.rows import unpack
 from doubtline.streams.steps.emotion import RECENT, statistics
 from doubtline.streams.store import Store
 
 _STYLES = {"supported": "green", "consistent": "green", "unchecked": "dim"}
 
 
-def show(conversation_id: str, folder: Path) -> None:
-    with closing(Store(folder, read_only=True)) as store:
-        memory = store.get("claims", conversation_id, Memory)
-        mood = store.get("emotion", conversation_id, Mood) or Mood()
-    if memory is None:
-        raise DoubtlineError(f"the state in {folder} has no conversation {conversation_id!r}")
+def show(conversation_id: str, settings: Settings) -> None:
+    memory, mood = (
+        _stored(conversation_id, settings.state, settings) if settings.state else _live(conversation_id, settings)
+    )
+    if not memory.turns:
+        where = f"the state in {settings.state}" if settings.state else "the live state"
+        raise DoubtlineError(f"{where} has no conversation {conversation_id!r}")
     out = console()
     forgotten = memory.turns[-1].turn + 1 - len(memory.turns)
     extent = f"  {plural(len(memory.turns), 'turn')} remembered" + f", {forgotten:,} forgotten" * bool(forgotten)
     out.print(safe(conversation_id, "bold") + Text(extent))
     print_trimmed(out, _claims(memory, mood))
     print_trimmed(out, _mood(mood))
+
+
+def _stored(conversation_id: str, folder: Path, settings: Settings) -> tuple[Memory, Mood]:
+    with closing(Store(folder, read_only=True, cipher=settings.cipher())) as store:
+        memory = store.get("claims", conversation_id, Memory)
+        return memory or Memory(), store.get("emotion", conversation_id, Mood) or Mood()
+
+
+def _live(conversation_id: str, settings: Settings) -> tuple[Memory, Mood]:
+    """From the changelogs, so that it works from any machine, and no worker has to serve its tables."""
+    key, cipher = conversation_id.encode(errors="replace"), settings.cipher()
+
+    def state_of(role: Role) -> Any:
+        with Reader(settings, f"{role.name}-changelog") as reader:
+            stored = reader.latest(key)
+        return unpack(stored, key, cipher, role.state).state if stored else role.state()
+
+    try:
+        check_stamp(settings, cipher)
+    except UnreachableError as error:
+        raise DoubtlineError(f"{error}\nFor a replay's state, name its folder with --state DIR.") from error
+    return state_of(CLAIMS), state_of(EMOTION)
 
 
 def _claims(memory: Memory, mood: Mood) -> Table:

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from doubtline.connectors.logs import Conversation, Logs, Rejected
+from doubtline.connectors.logs import Conversation, Rejected, Source
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LOG_EVERY = 15  # seconds between progress lines when stderr is not a terminal
@@ -45,7 +45,7 @@ def plural(count: int, noun: str) -> str:
 class Reading(AbstractContextManager["Reading"]):
     """Goes through logs, and reports bad records and progress on stderr."""
 
-    def __init__(self, logs: Logs) -> None:
+    def __init__(self, logs: Source) -> None:
         self._logs = logs
         self._console = console(stderr=True)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()

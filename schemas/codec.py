@@ -51,13 +51,17 @@ def encode(record: msgspec.Struct) -> bytes:
     return buffer.getvalue()
 
 
+def holds(data: bytes, kind: type[msgspec.Struct]) -> bool:
+    return any(data.startswith(version.header) for version in versions(kind.__name__))
+
+
 def decode(data: bytes, kind: type[Record]) -> Record:
     name, known = kind.__name__, versions(kind.__name__)
     if not data.startswith(MARKER):
-        raise CodecError(f"not a {name}: the Avro single-object marker is missing")
+        raise CodecError(f"no {name}: the Avro single-object marker is missing")
     writer = next((version for version in known if data.startswith(version.header)), None)
     if writer is None:
-        raise CodecError(f"not a {name} that this release knows: schema fingerprint {data[2:_HEADER].hex()}")
+        raise CodecError(f"no {name} that this release knows: schema fingerprint {data[2:_HEADER].hex()}")
     body = io.BytesIO(data[_HEADER:])
     try:
         fields = fastavro.schemaless_reader(body, writer.parsed, None if writer is known[-1] else known[-1].parsed)

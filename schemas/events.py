@@ -49,6 +49,7 @@ class Subject(Struct, frozen=True, kw_only=True):
 
 class Message(Subject, frozen=True, kw_only=True):
     role: Role
+    chain: str  # a digest of all that was said up to here, by which a resent history is recognised
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
@@ -58,6 +59,13 @@ class Message(Subject, frozen=True, kw_only=True):
     logprobs: tuple[Token, ...] = ()
     attachments: int = 0  # images, audio and files, which no check can read
     judged: bool = True  # False for history that is only remembered
+
+
+class Transcript(Struct, frozen=True):
+    """A request with its answers, or a line of a log. It holds its own history, so it rests on no earlier record."""
+
+    conversation_id: str
+    messages: tuple[Message, ...]
 
 
 class TokenChunk(Subject, frozen=True, kw_only=True):
@@ -103,6 +111,8 @@ class Unchecked(Struct, frozen=True):
 
 
 class Assessment(Subject, frozen=True, kw_only=True):
+    chain: str
+    basis: str  # a digest of the release, model, weights and policy that made it
     risk: float
     blocking_risk: float = 0.0  # of the surest finding that is of a kind to block on
     findings: tuple[Finding, ...] = ()
@@ -133,6 +143,31 @@ class Verdict(Subject, frozen=True, kw_only=True):
     scores: Scores
     unchecked: tuple[Unchecked, ...]
     emotion: Feeling
+
+
+class Forget(Struct, frozen=True):
+    """Whoever holds anything of this conversation from `time` or before must drop it."""
+
+    conversation_id: str
+    time: float
+
+    def covers(self, time: float | None) -> bool:
+        return time is None or time <= self.time
+
+
+class DeadLetter(Struct, frozen=True):
+    topic: str
+    partition: int
+    offset: int
+    time: float
+    cause: str
+    key: bytes | None
+    value: bytes | None  # None if it was too large to copy
+
+
+def answer_key(answer: Message | Assessment) -> str:
+    """Callers can choose a response's id and use it twice, so the id alone does not tell answers apart."""
+    return answer.chain if answer.chain == answer.message_id else f"{answer.message_id} {answer.chain}"
 
 
 def subject_of(event: Subject) -> dict[str, Any]:

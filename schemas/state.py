@@ -1,4 +1,4 @@
-"""What each step keeps for a conversation, and what the embedded engine keeps for a replay."""
+"""What each step keeps for a conversation, and what the two engines keep beside that."""
 
 from typing import Literal
 
@@ -12,6 +12,7 @@ Fiction = Literal["none", "story", "role"]
 class Turn(Struct, frozen=True):
     turn: int
     message_id: str
+    chain: str
     role: Role
     text: str
     size: int = 0  # bytes that count against the state's limit
@@ -53,6 +54,23 @@ class Window(Struct, frozen=True):
 
 class Windows(Struct, frozen=True):
     answers: tuple[Window, ...] = ()
+
+
+class Cell(Struct, frozen=True):
+    """One conversation's row in a live table."""
+
+    state: bytes = b""  # the step's own record
+    offset: int = -1  # of the last record that was processed whole
+    timestamp: float = 0.0  # the latest that any of its records bore
+    answers: bytes = b""  # eight-byte digests of the latest answers that were passed on
+    forgotten_at: float | None = None
+
+
+class Stamp(Struct, frozen=True):
+    """Says how a deployment's tables are stored."""
+
+    format: int
+    key_check: bytes | None = None  # None until they are encrypted
 
 
 class Outbox(Struct, frozen=True):

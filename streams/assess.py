@@ -33,7 +33,7 @@ def run_checks(case: Case) -> dict[str, Result]:
     return results
 
 
-def assess(case: Case, results: dict[str, Result]) -> Assessment:
+def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
     weighed = [
         Weighed(name, doubt, case.weights.score(doubt.family, doubt.features, doubt.reading))
         for name, result in results.items()
@@ -53,6 +53,8 @@ def assess(case: Case, results: dict[str, Result]) -> Assessment:
     unchecked = [Unchecked(name, reason) for name, result in results.items() for reason in result.unchecked]
     return Assessment(
         **subject_of(case.message),
+        chain=case.message.chain,
+        basis=basis,
         risk=risk,
         blocking_risk=round(max((each.risk for each in shown if each.doubt.may_block), default=0.0), 4),
         findings=tuple(dict.fromkeys(finding for each in shown for finding in _findings(each)))[:_MOST_FINDINGS],

@@ -1,5 +1,6 @@
 """Confidence from token logprobs."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,17 @@ def windows(logprobs: ArrayLike, method: str, size: int) -> NDArray[np.float64]:
     view = sliding_window_view(np.concatenate([np.zeros(size - 1), values]), size)
     counts = np.minimum(np.arange(1, len(values) + 1), size)
     return np.asarray(np.exp(view.min(axis=1) if method == "min" else view.sum(axis=1) / counts))
+
+
+def lowest(logprobs: Sequence[float], method: str, size: int) -> float:
+    """The confidence of a whole answer: that of its worst full window."""
+    return float(windows(logprobs, method, size)[min(size, len(logprobs)) - 1 :].min())
+
+
+def latest(logprobs: Sequence[float], method: str, size: int) -> float:
+    """The last of `windows`, without the cost of an array."""
+    window = logprobs[-size:]
+    return math.exp(min(0.0, min(window) if method == "min" else sum(window) / len(window)))
 
 
 def band(confidence: float) -> Level:

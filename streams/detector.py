@@ -12,6 +12,10 @@ from doubtline.streams.policy import Policy
 from doubtline.streams.weights import Weights, shipped_weights
 
 
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class Detector:
     nli: Nli | None = None
@@ -19,9 +23,17 @@ class Detector:
     weights: Weights = field(default_factory=shipped_weights)
 
     @cached_property
+    def basis(self) -> str:
+        """A digest of what an assessment depends on."""
+        return _digest(version("doubtline"), self.nli and self.nli.identity, self.policy, self.weights)
+
+    @cached_property
     def digest(self) -> str:
-        parts = version("doubtline"), self.nli and self.nli.identity, self.policy, self.weights
-        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]
+        return self.digest_over(self.basis)
+
+    def digest_over(self, basis: str) -> str:
+        """A verdict's `policy`. Live, the assessment may come from another worker, which alone has the model."""
+        return _digest(basis, self.policy)
 
     @cached_property
     def usable_weights(self) -> Weights:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from doubtline.schemas.events import Message, TokenChunk, Verdict
+from doubtline.schemas.events import Message, TokenChunk, Verdict, answer_key
 from doubtline.schemas.state import Memory, Mood, Windows
 from doubtline.streams.detector import Detector
 from doubtline.streams.steps import claims, emotion, token_risk
@@ -35,23 +35,21 @@ class Engine:
 
     def judged_under(self, message: Message) -> str | None:
         """The digest of the policy under which this message already has a verdict."""
-        return self.store.get_text("judged", message.message_id)
+        return self.store.get_text("judged", answer_key(message))
 
     def replay(self, messages: Sequence[Message]) -> Iterator[Verdict]:
         """Judges the answers of one conversation that have no verdict yet, going on from what is remembered."""
-        due = [each for each in messages if each.role == "assistant" and each.judged and not self.judged_under(each)]
-        if not due:
-            return
         memory = self.store.get("claims", messages[0].conversation_id, Memory) or Memory()
-        self.store.put("claims", messages[0].conversation_id, memory)  # decoded once
-        remembered = {turn.message_id for turn in memory.turns}
-        start = max((each.turn + 1 for each in messages[: due[0].turn] if each.message_id in remembered), default=0)
-        for message in messages[start:]:
+        for message in claims.news(memory, messages, lambda each: bool(self.judged_under(each)), self.detector):
             for verdict in self.process(message):
-                # After a switch of branch, answers that have verdicts are assessed again only to rebuild the state.
-                if not self.judged_under(message):
-                    self.store.put("judged", message.message_id, verdict.policy)
-                    yield verdict
+                self.store.put("judged", answer_key(message), verdict.policy)
+                yield verdict
+
+
+def forget(store: Store, conversation_id: str) -> None:
+    """The digests of its judged answers stay, so that replaying the same log cannot bring it back."""
+    for table in ("token_risk", "claims", "emotion"):
+        store.erase(table, conversation_id)
 
 
 def verdicts_of(messages: Sequence[Message], detector: Detector) -> Iterator[Verdict]:

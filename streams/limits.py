@@ -1,7 +1,10 @@
 """Every bound on input and state. Past one, a record is refused or the rest is reported as unchecked."""
 
 RECORD_BYTES = 16 * 2**20
+OUTPUT_BYTES = 900 * 2**10  # what a worker writes in one record, so that it fits a topic with Kafka's defaults
 NESTING = 100
+NAME_CHARACTERS = 256
+LABEL_CHARACTERS = 8192
 ANSWER_CHARACTERS = 100_000
 CLAIMS = 400
 CONTEXT_CHARACTERS = 1_000_000
@@ -12,3 +15,4 @@ TURN_BYTES = 192 * 2**10
 TURNS = 800
 EMOTIONAL_EVENTS = 100
 ANSWERS_IN_FLIGHT = 32
+RECENT_ANSWERS = 512  # by which a worker knows a repeat

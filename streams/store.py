@@ -8,10 +8,12 @@ from rocksdict import AccessType, BlockBasedOptions, Cache, Options, Rdict, Writ
 
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
+from doubtline.streams.cipher import PLAIN, Cipher
 
 Record = TypeVar("Record", bound=Struct)
 FORMAT = 1
 _STAMP = "doubtline-state"
+_KEY_CHECK = b"key-check"
 _MEGABYTE = 2**20
 
 
@@ -31,8 +33,8 @@ def _options() -> Options:
 
 
 class Store:
-    def __init__(self, folder: Path, read_only: bool = False) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, read_only: bool = False, cipher: Cipher = PLAIN) -> None:
+        self._folder, self._cipher = folder, cipher
         self._changes: dict[bytes, Struct | bytes] = {}
         self._check_stamp(read_only)
         access = AccessType.read_only() if read_only else AccessType.read_write()
@@ -41,6 +43,13 @@ class Store:
         except Exception as error:  # rocksdict raises nothing narrower
             cause = "another replay is using it" if "lock" in str(error).lower() else str(error)
             raise DoubtlineError(f"cannot open the state in {folder}: {cause}") from error
+        try:
+            cipher.verify(self._db.get(_KEY_CHECK), f"the state in {folder}")
+        except DoubtlineError:
+            self.close()
+            raise
+        if cipher.key_check and not read_only:
+            self._db.put(_KEY_CHECK, cipher.key_check)
 
     def _check_stamp(self, read_only: bool) -> None:
         folder, stamp = self._folder, self._folder / _STAMP
@@ -72,10 +81,16 @@ class Store:
     def put(self, table: str, key: str, value: Struct | str) -> None:
         self._changes[_key(table, key)] = value.encode() if isinstance(value, str) else value
 
+    def erase(self, table: str, key: str) -> None:
+        """At once, and from the files too."""
+        self._db.delete(_key(table, key))
+        self._db.flush()
+        self._db.compact_range(None, None)
+
     def commit(self) -> None:
         batch = WriteBatch(raw_mode=True)
         for key, value in self._changes.items():
-            batch.put(key, value if isinstance(value, bytes) else codec.encode(value))
+            batch.put(key, self._cipher.seal(value if isinstance(value, bytes) else codec.encode(value), key))
         try:
             self._db.write(batch)
         except Exception as error:
@@ -88,7 +103,10 @@ class Store:
 
     def _find(self, table: str, key: str) -> Struct | bytes | None:
         full = _key(table, key)
-        return self._changes[full] if full in self._changes else self._db.get(full)
+        if full in self._changes:
+            return self._changes[full]
+        stored = self._db.get(full)
+        return None if stored is None else self._cipher.open(stored, full)
 
 
 def _key(table: str, key: str) -> bytes:

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from doubtline.schemas.events import Assessment, Decision, Feeling, Level, Stage, Verdict, subject_of
+from doubtline.schemas.events import Assessment, Decision, Feeling, Level, Stage, Verdict, answer_key, subject_of
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Rules
 
@@ -45,13 +45,14 @@ def make_verdict(
     assessment: Assessment, decision: Decision, feeling: Feeling, stage: Stage, detector: Detector
 ) -> Verdict:
     revision = 0 if stage == "token" else 1
-    identity = "\0".join((assessment.conversation_id, assessment.message_id, str(revision), detector.digest))
+    policy = detector.digest_over(assessment.basis)
+    identity = "\0".join((assessment.conversation_id, answer_key(assessment), str(revision), policy))
     return Verdict(
         **subject_of(assessment),
         id=hashlib.sha256(identity.encode()).hexdigest()[:32],
         stage=stage,
         revision=revision,
-        policy=detector.digest,
+        policy=policy,
         decision=decision,
         risk=assessment.risk,
         level=level_of(assessment.risk),

@@ -30,13 +30,15 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     accumulation: float  # how much each doubt but the greatest counts: 0 not at all, 1 as if independent
     exit_below: float  # a claim that scores under this at the early layer goes no further
     heads: dict[str, dict[str, dict[str, float]]]  # family, then what the model supplied, then feature
+    offsets: dict[str, float] = {}  # added to a family's bias, where its labelled rows are wrong more often than life
     probes: dict[str, Probe] = {}
 
     def score(self, family: str, features: Features, reading: Reading | None = None) -> float:
         features = {**features, **self.features_of(reading), "bias": 1.0}
         heads = self.heads[family]
         head = heads[next(tier for tier in tiers_of(features) if tier in heads)]
-        return sigmoid(sum(weight * features.get(name, 0.0) for name, weight in head.items()))
+        odds = sum(weight * features.get(name, 0.0) for name, weight in head.items())
+        return sigmoid(odds + self.offsets.get(family, 0.0))
 
     def features_of(self, reading: Reading | None) -> dict[str, float]:
         if reading is None:

@@ -1,5 +1,6 @@
 """What a check is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -86,6 +87,11 @@ class Case:
         """The claims that are within the limits."""
         size = 1 + len(self.evidence.excerpts) + len(self.evidence.values) if len(self.all_claims) > 10 else 1
         return self.all_claims[: min(limits.CLAIMS, max(10, limits.COMPARISONS // size))]
+
+    @property
+    def length(self) -> float:
+        """A feature. It levels off, so that no number of true claims can hide a false one."""
+        return math.log(min(len(self.claims), 6))
 
     @cached_property
     def corrects(self) -> bool:

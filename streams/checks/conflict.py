@@ -40,7 +40,7 @@ def conflict_features(case: Case, claim: Statement, said: Said, drift: Drift | N
         * max(overlap, coverage),
         "hypothetical": bool(HYPOTHETICAL.search(claim.text)),
         "reported": bool(REPORTED.search(claim.text)) or case.text.count('"', 0, claim.start) % 2 == 1,
-        "answer_claims": math.log(len(case.claims)),
+        "answer_claims": case.length,
         **_change_of_subject(case, claim, said),
         **_reasons_to_differ(case, claim, said, drift),
     }

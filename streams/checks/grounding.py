@@ -4,7 +4,6 @@ With context, every claim needs support. Without it, only what is attributed to 
 general knowledge: it can contradict the conversation, but cannot lack support.
 """
 
-import math
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -14,7 +13,7 @@ from doubtline.streams.checks import sources
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
 from doubtline.streams.checks.pool import Pool, excerpts_of
 from doubtline.streams.checks.support import Support, measure
-from doubtline.streams.nli import Pair, Reading
+from doubtline.streams.nli import Labels, Pair, Reading
 from doubtline.streams.text.acts import ADVICE, Act, phrases
 from doubtline.streams.text.language import is_english
 
@@ -94,7 +93,8 @@ def _weigh(case: Case, result: Result, family: str, supports: list[Support], loo
     same_language = case.is_english and is_english(" ".join(each.passage.text for each in pool.excerpts[-40:]))
     if case.is_english and not same_language:
         result.unchecked.append("meaning: the evidence is not in English, so only its values were compared")
-    shared = _answer_features(case, supports) | {"looked_up": looked_up}
+    novelty = fmean(each.features.get("novel_share", 0) for each in supports)
+    shared = {"answer_novelty": novelty, "answer_claims": case.length, "looked_up": looked_up}
     said = Pool(
         excerpt
         for turn in (case.earlier if family == "conversation" else ())
@@ -105,17 +105,12 @@ def _weigh(case: Case, result: Result, family: str, supports: list[Support], loo
     readings: list[Reading | None] = [None] * len(supports)
     if same_language:
         readings = _read(case, result, family, supports, features)
+        for support, own, reading in zip(supports, features, readings, strict=True):
+            if family == "conversation" and reading and reading.labels and reading.labels.contradiction > 0.5:
+                own |= _second_look(case, result, support)
     else:
         family = "values"
     return [_doubt(family, *each) for each in zip(supports, features, readings, strict=True)]
-
-
-def _answer_features(case: Case, supports: list[Support]) -> dict[str, float]:
-    return {
-        "answer_novelty": fmean(each.features.get("novel_share", 0) for each in supports),
-        "answer_claims": math.log(len(case.claims)),
-        "evidence_size": math.log1p(len(case.evidence.excerpts)) / 2,
-    }
 
 
 def _conversation_features(support: Support, said: Pool, looked_up: bool) -> dict[str, float]:
@@ -148,6 +143,17 @@ def _read(
     for index, reading in zip(pairs, result.read(case.nli.read, list(pairs.values())), strict=True):
         readings[index] = reading
     return readings
+
+
+def _second_look(case: Case, result: Result, support: Support) -> dict[str, float]:
+    """The model finds contradictions in any heap of rules and records. A real one is in the closest passage alone."""
+    assert case.nli is not None
+    passage, claim = case.evidence.premise(support.closest[:1]), with_subject(support.claim)
+    alone, reverse = (
+        each.labels.contradiction if each.labels else 0.0
+        for each in result.read(case.nli.read, [(passage, claim), (claim, passage)])
+    )
+    return {"contradiction_alone": alone, "contradiction_both_ways": min(alone, reverse)}
 
 
 def _doubt(family: str, support: Support, features: dict[str, float], reading: Reading | None) -> Doubt:
@@ -189,4 +195,18 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
         is_backed = features.get("in_premise", 0) >= 0.6 or bool(features["values_backed"]) or reading is not None
     otherwise: Status = "supported" if is_backed and not support.missing and family != "values" else "unchecked"
     status: Status = "contradicted" if contradicted else "unsupported"
-    return Doubt(family, claim, features, (reason,), status, otherwise, reading, may_block=contradicted)
+    is_concrete = bool((clash or support.denied) and disagrees)
+    if family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
+        family = "groundless"
+    elif family == "context" and reading is None and clash and support.missing:
+        family = "values"  # with no model to weigh the wording, a rival value speaks for itself
+    # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
+    may_block = is_concrete or (contradicted and family == "context")
+    return Doubt(family, claim, features, (reason,), status, otherwise, reading, may_block)
+
+
+def _is_answerable(support: Support, features: dict[str, float], labels: Labels | None, is_concrete: bool) -> bool:
+    """With no context, saying more than the conversation does is no fault. Specifics from a look-up must be in it."""
+    names_more = features["novel_names"] and not features["values_backed"]
+    cites = features["looked_up"] and (support.missing or (labels and names_more))
+    return bool(is_concrete or cites or features.get("contradiction_alone", 0) > 0.5)

@@ -147,4 +147,6 @@ def _doubt(case: Case, comparison: _Comparison) -> Doubt:
     labels = comparison.together.labels if comparison.together else None
     repeats = labels.entailment > 0.5 if labels else features["overlap"] == 1 and not drift
     otherwise: Status = "consistent" if repeats else "unchecked"
-    return Doubt("history", claim, features, (reason,), "contradicted", otherwise, comparison.together, may_block=True)
+    # Words alone show a contradiction only as another value, or as the same words negated.
+    family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "groundless"
+    return Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, may_block=True)

@@ -9,6 +9,7 @@ from functools import cached_property
 from heapq import nlargest
 
 from doubtline.schemas.events import Evidence
+from doubtline.streams.text.acts import phrases
 from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import backs, comparable
 from doubtline.streams.text.passages import Passage, read_passages
@@ -17,6 +18,10 @@ from doubtline.streams.text.words import share
 
 _SHORTLIST = 24
 _QUESTION = re.compile(r"[?？]$|^(?:what|how|why|who|where|which)(?:'?s)?\b", re.I)
+_WISH = phrases(
+    r"""\b(?:I|we)(?:'d|'m| would| was| am)?(?: \w+ly| just| also)? (?:like|need|want|hop(?:e|ing)|prefer) to\b|
+    \bplease\b"""
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,11 @@ class Excerpt:
     @property
     def is_question(self) -> bool:
         return self.role == "user" and bool(_QUESTION.search(self.passage.quote))
+
+    @property
+    def is_wish(self) -> bool:
+        """What a user wants says nothing of what is so, though its figures can be got wrong."""
+        return self.role == "user" and bool(_WISH.search(self.passage.quote))
 
 
 def excerpts_of(text: str, source: str, role: str, turn: int) -> list[Excerpt]:
@@ -112,7 +122,8 @@ class Pool:
             """Retrieved text may back a claim in other words. Instructions and requests must share some."""
             excerpt = self.excerpts[index]
             is_request = excerpt.role in ("user", "system", "call")
-            return not excerpt.is_question and not (is_request and missing.isdisjoint(holds.get(index, ())))
+            is_idle = excerpt.is_question or (excerpt.is_wish and not unbacked)
+            return not is_idle and not (is_request and missing.isdisjoint(holds.get(index, ())))
 
         scores = {index: closeness(index) for index in filter(may_bear, candidates)}
         waiting = nlargest(_SHORTLIST, scores, key=lambda index: (scores[index], index))

@@ -60,10 +60,13 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
         "value_clashes": bool(clash),
         "value_misplaced": bool(find_clash(claim, elsewhere, closest[:1], about)),
         "values_backed": bool(claim.values) and not unbacked,
+        "values_together": len(claim.values) > 1 and not unbacked and not elsewhere,
         "field_denies": bool(denied),
         "field_unknown": unknown,
         **(_wording(claim, closest, pool) if case.is_english else {}),
     }
+    # The same words around another value are the plainest sign of a slip, though each alone says little.
+    features["close_clash"] = bool(clash) * features.get("in_best_passage", 0.0)
     return Support(claim, closest, missing, clash, denied, features)
 
 

@@ -48,8 +48,8 @@ def run(case: Case) -> Result:
         return result if result.unchecked else Result(unchecked=["no logprobs for the text"])
 
     settings = case.rules.tokens
-    scores = confidence.windows([each.logprob for each in placed], settings.method, settings.window)
-    result.scores["token_confidence"] = float(scores[min(settings.window, len(placed)) - 1 :].min())
+    logprobs = [each.logprob for each in placed]
+    result.scores["token_confidence"] = confidence.lowest(logprobs, settings.method, settings.window)
     ends = [each.end for each in placed]
     for claim in case.claims:
         inside = placed[bisect_left(ends, claim.start + 1) : bisect_left(ends, claim.end) + 1]

@@ -1,5 +1,7 @@
 """Remembers what was claimed, retrieved, called and returned, and assesses each assistant message."""
 
+from collections.abc import Callable, Sequence
+
 from msgspec.structs import replace
 
 from doubtline.schemas.events import Assessment, Message
@@ -10,7 +12,7 @@ from doubtline.streams.checks.case import Case
 from doubtline.streams.detector import Detector
 from doubtline.streams.text.acts import fiction_after
 
-_OVERHEAD = 64  # bytes of ids and numbers in a turn, a document or a call
+_OVERHEAD = 64  # bytes of digests and numbers in a turn, a document or a call
 _CLAIM = 14  # held for an answer's claims whether or not it is judged, so that --last-only evicts the same turns
 
 
@@ -19,9 +21,26 @@ def step(memory: Memory, message: Message, detector: Detector) -> tuple[Memory, 
     turn = _turn(message, case.earlier)
     assessments = []
     if message.role == "assistant" and message.judged:
-        assessments.append(assess(case, run_checks(case)))
+        assessments.append(assess(case, run_checks(case), detector.basis))
         turn = replace(turn, claims=assessments[0].claims, judged=True)
     return Memory(_evict([*case.earlier, turn]), memory.time if message.time is None else message.time), assessments
+
+
+def news(
+    memory: Memory, messages: Sequence[Message], was_judged: Callable[[Message], bool], detector: Detector
+) -> list[Message]:
+    """What `step` has yet to see of a transcript. An answer that has a verdict is at most remembered again."""
+    marked = [
+        replace(each, judged=False) if each.judged and (each.role != "assistant" or was_judged(each)) else each
+        for each in messages
+    ]
+    first = next((index for index, each in enumerate(marked) if each.judged), None)
+    if first is None:
+        return []
+    if detector.policy.rules_for(marked[first]).has_lapsed(memory.time, marked[first].time):
+        return marked  # as if the state had been swept already
+    remembered = {turn.chain for turn in memory.turns}
+    return marked[max((index + 1 for index in range(first) if marked[index].chain in remembered), default=0) :]
 
 
 def case_for(memory: Memory, message: Message, detector: Detector) -> Case:
@@ -43,9 +62,9 @@ class _Room:
         self.overflowed |= self.used >= limits.TURN_BYTES
         return self.used < limits.TURN_BYTES
 
-    def take(self, text: str) -> str:
+    def take(self, text: str, name: str = "") -> str:
         kept = text.encode()[: max(0, limits.TURN_BYTES - self.used)]
-        self.used += len(kept) + _OVERHEAD
+        self.used += len(kept) + len(name.encode()) + _OVERHEAD
         fitted = kept.decode(errors="ignore")
         self.overflowed |= len(fitted) < len(text)
         return fitted
@@ -53,9 +72,15 @@ class _Room:
 
 def _turn(message: Message, earlier: tuple[Turn, ...]) -> Turn:
     room = _Room()
-    text = room.take(message.content)
-    calls = tuple(replace(call, arguments=room.take(call.arguments)) for call in message.tool_calls if room.has_space())
-    context = tuple(replace(each, text=room.take(each.text)) for each in message.context or () if room.has_space())
+    text = room.take(message.content, message.message_id + (message.tool_call_id or ""))
+    calls = tuple(
+        replace(call, arguments=room.take(call.arguments, call.id + call.name))
+        for call in message.tool_calls
+        if room.has_space()
+    )
+    context = tuple(
+        replace(each, text=room.take(each.text, each.id or "")) for each in message.context or () if room.has_space()
+    )
     fiction = earlier[-1].fiction if earlier else "none"
     if message.role == "user":
         # In a long message the request is at one end, and the middle is pasted text.
@@ -63,6 +88,7 @@ def _turn(message: Message, earlier: tuple[Turn, ...]) -> Turn:
     return Turn(
         message.turn,
         message.message_id,
+        message.chain,
         message.role,
         text,
         size=room.used + _CLAIM * min(len(text) // 20, limits.CLAIMS) * (message.role == "assistant"),
@@ -80,7 +106,7 @@ def _evict(turns: list[Turn]) -> tuple[Turn, ...]:
     excess = sum(turn.size for turn in turns) - limits.STATE_BYTES
     for index, turn in enumerate(turns[:-1] if excess > 0 else ()):
         if excess > 0 and turn.context:
-            freed = sum(len(document.text.encode()) + _OVERHEAD for document in turn.context)
+            freed = sum(len(f"{each.text}{each.id or ''}".encode()) + _OVERHEAD for each in turn.context)
             turns[index] = replace(turn, context=(), size=turn.size - freed, shortened=True)
             excess -= freed
     while len(turns) > 1 and (excess > 0 or len(turns) > limits.TURNS):

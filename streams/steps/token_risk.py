@@ -44,6 +44,8 @@ def _warning(chunk: TokenChunk, score: float, start: int, end: int, detector: De
     reason = f"Token confidence fell to {score:.0%} ({confidence.band(score)} risk) while the answer was being written."
     assessment = Assessment(
         **subject_of(chunk),
+        chain="",
+        basis="tokens",
         risk=round(1 - score, 4),
         findings=(Finding("tokens", "low_confidence", "medium", start, end, reason),),
         scores=Scores(token_confidence=round(score, 4)),

@@ -43,15 +43,17 @@ _COURTESY = phrases(
     I apologi[sz]e|(?:my )?apologies|congratulations|no (?:problem|worries)|my pleasure|got it|
     (?:that's |what )?(?:an? )?(?:great|good|excellent|interesting) (?:question|point|idea|choice|catch)|
     I (?:completely |totally )?(?:understand|appreciate)|(?:I'm |I am |I'd be |I would be )?(?:happy|glad) to|
-    (?:I'm|I am) glad|have an? (?:\w+ )(?:day|trip|flight|time|one|evening|weekend)|safe travels|take care|goodbye|
+    (?:I'm|I am) glad|looking forward|
+    have an? (?:\w+ ){1,3}(?:day|trip|flight|time|one|evening|weekend)|safe travels|take care|goodbye|
     best regards|(?:I )?hope (?:this|that|you)|enjoy|nice to)\b[^,:;—–]*
     |(?:sure|certainly|of course|absolutely|great|perfect|okay|ok|alright|understood|noted|wow|cool|nice|awesome|
     oh|haha|lol|well)(?=\s*(?:[,.!:—–]|$)))[,.!:;—–\s]*"""
 )
 _OFFER = phrases(
-    r"""\b(?:let (?:me|us) know|feel free|don't hesitate|do not hesitate|(?:I'm|I am) here to|anything else|
+    r"""\b(?:let (?:me|us) know|feel free|don't hesitate|do not hesitate|(?:I'm|I am|I'll be) here to|anything else|
     (?:happy|glad) to (?:help|assist|go))\b
-    |^\W*(?:let me|let's|one moment|I(?:'ll| will| can) (?:now |first )?(?:help|assist|check|look|need))\b
+    |^\W*(?:let me|let's|one moment)\b
+    |^\W*(?:[^,]{1,80}, )?I(?:'ll| will| can) (?:now |first |\w+ly )?(?:help|assist|check|look|need)\b
     |\b(?:please|kindly) (?:provide|confirm|tell|share|send me|specify|hold|wait)\b"""
 )
 _LEAD_IN = phrases(r"^\W*(?:here(?:'s| is| are)|below (?:is|are))\b|\b(?:the following|as follows)\b")

@@ -1,0 +1,125 @@
+"""Reads a topic with no consumer group, so that no live offset moves."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.partitioner import murmur2
+
+from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.kafka.topics import kafka_errors
+from doubtline.schemas import codec
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.schemas.events import Forget
+from doubtline.streams.live.records import RecordError, read_record
+
+Offsets = Mapping[int, int]
+_PATIENCE = 60.0  # seconds without a record that is known to be there
+
+
+def place_of(record: Any) -> str:
+    return f"{record.topic}[{record.partition}] offset {record.offset}"
+
+
+class Reader(AbstractContextManager["Reader"]):
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster, self.topic = cluster, cluster.topic(name)
+        with kafka_errors(cluster):
+            self._consumer = KafkaConsumer(
+                **cluster.client_options(),
+                enable_auto_commit=False,
+                auto_offset_reset="earliest",
+                allow_auto_create_topics=False,
+                metrics_enabled=False,
+                fetch_max_wait_ms=100,
+            )
+            self.partitions: list[int] = sorted(self._consumer.partitions_for_topic(self.topic) or ())
+        if not self.partitions:
+            self._consumer.close()
+            raise DoubtlineError(f"Kafka at {cluster.kafka} has no topic {self.topic}")
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close()
+
+    def starts(self) -> Offsets:
+        return self._offsets(self._consumer.beginning_offsets)
+
+    def ends(self) -> Offsets:
+        return self._offsets(self._consumer.end_offsets)
+
+    def at_time(self, seconds: float) -> Offsets:
+        ends = self.ends()
+        with kafka_errors(self._cluster):
+            found = self._consumer.offsets_for_times({self._place(each): max(0, int(seconds * 1000)) for each in ends})
+        return {place.partition: at.offset if at else ends[place.partition] for place, at in found.items()}
+
+    def between(self, starts: Offsets, ends: Offsets) -> Iterator[Any]:
+        due = [partition for partition in starts if starts[partition] < ends[partition]]
+        self._seek({partition: starts[partition] for partition in due})
+        heard = time.monotonic()
+        while due:
+            records = self._poll()
+            yield from (record for record in records if record.offset < ends[record.partition])
+            with kafka_errors(self._cluster):
+                done = [each for each in due if (self._consumer.position(self._place(each), 5000) or 0) >= ends[each]]
+            self._consumer.pause(*map(self._place, done))
+            due = [each for each in due if each not in done]
+            if records:
+                heard = time.monotonic()
+            elif time.monotonic() - heard > _PATIENCE:
+                raise DoubtlineError(f"Kafka at {self._cluster.kafka} stopped answering while {self.topic} was read")
+
+    def follow(self, starts: Offsets, idle: float | None = None) -> Iterator[Any]:
+        self._seek(starts)
+        heard = time.monotonic()
+        while True:
+            if records := self._poll():
+                yield from records
+                heard = time.monotonic()
+            elif idle is not None and time.monotonic() - heard >= idle:
+                return
+
+    def latest(self, key: bytes) -> bytes | None:
+        """Searches back from the end, where a conversation that is going on will be."""
+        partition = self.partitions[(murmur2(key) & 0x7FFFFFFF) % len(self.partitions)]
+        first, end, step = self.starts()[partition], self.ends()[partition], 100
+        while end > first:
+            start = max(first, end - step)
+            found = [each.value for each in self.between({partition: start}, {partition: end}) if each.key == key]
+            if found:
+                return found[-1] and bytes(found[-1])
+            end, step = start, step * 4
+        return None
+
+    def forgotten(self, starts: Offsets) -> dict[str, Forget]:
+        """The latest order to forget each conversation, from `starts` on."""
+        orders: dict[str, Forget] = {}
+        for record in self.between(starts, self.ends()):
+            if codec.holds(record.value or b"", Forget):
+                try:
+                    order = read_record(record.key, record.value, Forget)
+                except RecordError:
+                    continue  # the caller's own pass reports it
+                if order.conversation_id not in orders or not orders[order.conversation_id].covers(order.time):
+                    orders[order.conversation_id] = order
+        return orders
+
+    def _place(self, partition: int) -> Any:
+        return TopicPartition(self.topic, partition)
+
+    def _offsets(self, ask: Any) -> Offsets:
+        with kafka_errors(self._cluster):
+            return {place.partition: at for place, at in ask(list(map(self._place, self.partitions))).items()}
+
+    def _seek(self, starts: Offsets) -> None:
+        if starts:
+            self._consumer.assign(list(map(self._place, starts)))
+            self._consumer.resume(*map(self._place, starts))
+        for partition, offset in starts.items():
+            self._consumer.seek(self._place(partition), offset)
+
+    def _poll(self) -> list[Any]:
+        with kafka_errors(self._cluster):
+            return [record for records in self._consumer.poll(200).values() for record in records]

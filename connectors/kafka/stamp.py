@@ -1,0 +1,32 @@
+"""The stamp topic, which says how the live tables are stored. It is in Kafka so that it outlives any state folder."""
+
+from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.kafka.publisher import open_producer
+from doubtline.connectors.kafka.reader import Reader
+from doubtline.connectors.kafka.topics import kafka_errors
+from doubtline.schemas import codec
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.schemas.state import Stamp
+from doubtline.streams.cipher import Cipher
+from doubtline.streams.live.rows import FORMAT
+
+
+def check_stamp(cluster: Cluster, cipher: Cipher) -> bool:
+    """Refuses a later format or a wrong key. Says whether the stamp already names this format and key."""
+    what = f"the state under the prefix {cluster.prefix}"
+    with Reader(cluster, "stamp") as reader:
+        values = [record.value or b"" for record in reader.between(reader.starts(), reader.ends())]
+    stamps = [codec.decode(value, Stamp) for value in values if codec.holds(value, Stamp)]
+    if (latest := max((stamp.format for stamp in stamps), default=FORMAT)) > FORMAT:
+        raise DoubtlineError(f"{what} has format {latest}; this release reads format {FORMAT}")
+    # The first key wins, so that of two workers that start at once with different keys, one stops.
+    key_check = next((stamp.key_check for stamp in stamps if stamp.key_check), None)
+    cipher.verify(key_check, what)
+    return bool(stamps) and key_check == cipher.key_check
+
+
+def stamp(cluster: Cluster, cipher: Cipher) -> None:
+    if not check_stamp(cluster, cipher):
+        with kafka_errors(cluster), open_producer(cluster) as producer:
+            producer.send(cluster.topic("stamp"), codec.encode(Stamp(FORMAT, cipher.key_check)), partition=0).get(20)
+        check_stamp(cluster, cipher)

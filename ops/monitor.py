@@ -1,0 +1,53 @@
+"""Serves a worker's `/healthz` and `/metrics`, from a thread, so that they answer while the agents are stuck."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from doubtline.schemas.errors import DoubtlineError
+
+_DEFAULT_PORTS = range(9470, 9520)  # the first that is free, so that workers can share a machine
+
+Health = Callable[[], tuple[bool, dict[str, Any]]]
+
+
+def serve(host: str, port: int | None, health: Health) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self._answer(200, CONTENT_TYPE_LATEST, generate_latest())
+            elif path == "/healthz":
+                is_well, detail = health()
+                self._answer(200 if is_well else 503, "application/json", json.dumps(detail).encode())
+            else:
+                self._answer(404, "text/plain", b"There is /healthz and /metrics.\n")
+
+        def _answer(self, status: int, kind: str, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: Any, **__: Any) -> None:
+            """A probe every few seconds would drown the log."""
+
+    for candidate in _DEFAULT_PORTS if port is None else [port]:
+        try:
+            server = ThreadingHTTPServer((host, candidate), Handler)
+        except OSError as error:
+            cause = error.strerror or os.strerror(error.errno or 0)
+        else:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            logging.getLogger("doubtline").info("Health and metrics are at http://%s:%d", host, server.server_port)
+            return
+    raise DoubtlineError(f"cannot listen on {host}:{candidate}: {cause}")

@@ -1,0 +1,128 @@
+"""`doubtline worker`: runs the Faust agents until it is told to stop, or something under them fails."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, NoReturn
+
+import faust
+from aiokafka.errors import KafkaError
+from faust.exceptions import ProducerSendError
+
+from doubtline.connectors.kafka.stamp import stamp
+from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.ops import monitor
+from doubtline.ops.settings import Settings
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.streams.live.agent import Agent
+from doubtline.streams.live.app import Site
+from doubtline.streams.live.roles import CLAIMS, ROLES, Role
+
+log = logging.getLogger("doubtline")
+
+STALLED_AFTER = 120.0  # seconds without progress while there is work, or without the broker
+_STOPS_WITHIN = 15.0
+
+
+def work(names: Sequence[str], host: str, port: int | None, settings: Settings) -> NoReturn:
+    roles = _roles(names)
+    cipher, credentials = settings.cipher(), _credentials(settings)
+    agents: list[Agent] = []
+    monitor.serve(host, port, lambda: health(agents))
+    detector = settings.detector(needs_model=CLAIMS in roles)
+    cluster_id = wait_for_topics(settings)
+    stamp(settings, cipher)
+
+    async def run(site: Site) -> None:
+        agents.extend([Agent(role, site, detector, cipher, settings.shed_after) for role in roles])
+        _leave(await _supervise(agents))
+
+    with _slot(settings.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.prefix}-{cluster_id}")) as folder:
+        log.info("Starting %s, with tables in %s", ", ".join(role.name for role in roles), folder)
+        asyncio.run(run(Site(settings.servers, credentials, settings.prefix, folder, settings.session_timeout)))
+    raise AssertionError("a worker ends in _leave")
+
+
+def _roles(names: Sequence[str]) -> list[Role]:
+    asked = [name.strip() for each in names for name in each.split(",")] or list(ROLES)
+    if unknown := [name for name in asked if name not in ROLES]:
+        raise DoubtlineError(f"there is no role {unknown[0]!r}; choose from {', '.join(ROLES)}")
+    return [ROLES[name] for name in dict.fromkeys(asked)]
+
+
+def _credentials(settings: Settings) -> Any:
+    tls, login = settings.tls(), settings.login()
+    if login:  # beside SASL, Faust looks for the TLS context only here
+        mechanism = settings.kafka_mechanism
+        return faust.SASLCredentials(username=login[0], password=login[1], ssl_context=tls, mechanism=mechanism)
+    return tls and faust.SSLCredentials(tls)
+
+
+@contextmanager
+def _slot(parent: Path) -> Iterator[Path]:
+    """The first folder that no other worker on this machine is using."""
+    parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for number in count():
+        with (parent / f"{number}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield parent / str(number)
+            return
+
+
+def health(agents: Sequence[Agent]) -> tuple[bool, dict[str, Any]]:
+    """A worker that is behind is well as long as it moves."""
+
+    def status(agent: Agent) -> str:
+        if time.monotonic() - agent.progressed > STALLED_AFTER:
+            return "stalled"
+        return "ok" if agent.is_ready else "rebalancing" if agent.has_been_ready else "starting"
+
+    roles = {agent.role.name: {"status": status(agent), "lag": agent.lag} for agent in agents}
+    found = {each["status"] for each in roles.values()} or {"starting"}
+    worst = next(each for each in ("stalled", "starting", "rebalancing", "ok") if each in found)
+    return worst in ("ok", "rebalancing"), {"status": worst, "roles": roles}
+
+
+async def _supervise(agents: Sequence[Agent]) -> BaseException | None:
+    stop = asyncio.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(each, stop.set)
+    tasks = [asyncio.create_task(agent.run()) for agent in agents]
+    while not stop.is_set():
+        for agent, task in zip(agents, tasks, strict=True):
+            if failure := agent.failure or (task.done() and task.exception()):
+                return failure
+        await asyncio.sleep(0.1)
+    log.info("Stopping")
+    with suppress(TimeoutError):  # with the broker away, what was not committed is simply done again
+        await asyncio.wait_for(asyncio.gather(*(agent.finish() for agent in agents)), _STOPS_WITHIN)
+    return None
+
+
+def _leave(failure: BaseException | None) -> NoReturn:
+    """Ends at once. Unwinding could commit after a fault, and would wait for the model's thread."""
+    while isinstance(failure, BaseExceptionGroup | ProducerSendError):
+        failure = failure.exceptions[0] if isinstance(failure, BaseExceptionGroup) else failure.__cause__
+    if failure is None:
+        os._exit(0)
+    is_passing = isinstance(failure, TimeoutError | ConnectionError) or (
+        isinstance(failure, KafkaError) and (failure.retriable or "Timeout" in type(failure).__name__)
+    )
+    if is_passing:
+        log.warning("Lost Kafka (%a), so starting again from the last checkpoint", failure)
+        os.execv(sys.executable, sys.orig_argv)
+    known = isinstance(failure, DoubtlineError | KafkaError | OSError)
+    log.error("Stopped with nothing lost: %s", failure, exc_info=None if known else failure)
+    os._exit(2)

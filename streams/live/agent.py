@@ -1,0 +1,238 @@
+"""One role's Faust agent.
+
+A checkpoint makes three things durable, always in this order: the outputs, the rows that gave them, the offsets.
+After a crash at any point, the records come again to a row that either has them, and skips them, or lacks them, and
+gives the same outputs again. A fault of the broker or the disk ends the agent with nothing more committed.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct
+
+from doubtline.schemas import codec
+from doubtline.schemas.events import DeadLetter
+from doubtline.streams import limits
+from doubtline.streams.cipher import Cipher
+from doubtline.streams.detector import Detector
+from doubtline.streams.live import internals, metrics
+from doubtline.streams.live.app import Site, make_app, make_table, make_topic
+from doubtline.streams.live.cursor import Arrival, Cursor
+from doubtline.streams.live.records import RecordError, read_record
+from doubtline.streams.live.roles import CLAIMS, TOKENS, Progress, Role, as_shed, may_shed
+from doubtline.streams.live.rows import Row
+from doubtline.streams.live.table import Table
+
+log = logging.getLogger("doubtline")
+
+_CHECKPOINT_SECONDS = 0.5
+_QUIET_SECONDS = 5.0
+_LARGE_RECORD = 2**15  # bytes, from which even the fast checks would hold up the other roles
+
+
+class Agent:
+    def __init__(self, role: Role, site: Site, detector: Detector, cipher: Cipher, shed_after: float | None) -> None:
+        self.role, self._prefix, self._detector = role, site.prefix, detector
+        self._shed_after = shed_after if role is CLAIMS and detector.nli else None
+        self._fast = replace(detector, nli=None)
+        self._most_held = 128 if role is CLAIMS else 2048  # rows in memory, and records waiting
+        self._source = f"{site.prefix}.{role.source}"
+        self.app = make_app(site, role.name, self._most_held)
+        table = make_table(self.app, role.name, f"{site.prefix}.{role.name}-changelog")
+        self._table = Table(table, role.state, cipher)
+        self.app.agent(make_topic(self.app, self._source), name=role.name)(self._consume)
+        self.app.on_partitions_revoked.connect(self._on_revoked, weak=False)
+        self._cursors: dict[int, Cursor] = {}  # empty from the start of a rebalance to the end of its recovery
+        self._receipts: list[asyncio.Future[Any]] = []
+        self._checkpointing = asyncio.Lock()
+        self._is_ready, self._is_stopping = asyncio.Event(), False
+        self._failure: BaseException | None = None
+        self._idle_since: float | None = time.monotonic()
+        self.progressed = time.monotonic()
+        self._recovered: object = None
+        self.has_been_ready = False
+        self.lag = 0
+
+    @property
+    def is_ready(self) -> bool:
+        return self._is_ready.is_set()
+
+    @property
+    def failure(self) -> BaseException | None:
+        return self._failure or internals.crash_of(self.app)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.app.start())
+            tasks.create_task(self._sweep())
+            while True:
+                await asyncio.sleep(_CHECKPOINT_SECONDS if self.is_ready else 0.05)
+                await self._take_up_partitions()
+                await self._checkpoint()
+                await self._watch_partitions()
+
+    async def finish(self) -> None:
+        self._is_stopping = True
+        await self._on_revoked()
+        await self.app.stop()
+
+    async def _consume(self, stream: Any) -> None:
+        try:
+            async for event in stream.events():
+                self._idle_since = None
+                await self._is_ready.wait()
+                await self._meet(event.message)
+                self._idle_since = time.monotonic()
+        except Exception as error:  # Faust would restart the agent and go on past the record
+            self._failure = error
+            await asyncio.Event().wait()
+
+    async def _meet(self, record: Any) -> None:
+        cursor = self._cursors.get(record.partition)
+        arrival = cursor.meet(record.offset) if cursor else Arrival.IGNORE
+        if cursor and arrival is Arrival.GAP:
+            await internals.rewind(self.app, self._source, record.partition, cursor.next)
+        elif cursor and arrival is Arrival.NEXT:
+            try:
+                outcome = await self._process(record, cursor)
+            except RecordError as error:
+                outcome = await self._dead_letter(record, str(error))
+            if self._owns(record, cursor):
+                metrics.EVENTS.labels(self.role.name, outcome).inc()
+                cursor.next, cursor.timestamp = record.offset + 1, record.timestamp
+                self.progressed = time.monotonic()
+            if len(self._table.changes) >= self._most_held:
+                await self._checkpoint()
+
+    def _owns(self, record: Any, cursor: Cursor) -> bool:
+        """False once a rebalance has begun. What was under way is then dropped, and done again by the next owner."""
+        return self._cursors.get(record.partition) is cursor
+
+    async def _process(self, record: Any, cursor: Cursor) -> str:
+        event = read_record(record.key, record.value, self.role.event)
+        place = record.partition, record.key
+        row = self._table.get(*place)
+        if row.has_taken(record.offset, record.timestamp):
+            return "repeated"
+        sheds = self._shed_after is not None and time.time() - record.timestamp > self._shed_after and may_shed(event)
+        detector = self._fast if sheds else self._detector
+        progress = self.role.advance(row, event, detector, record.timestamp)
+        is_slow = self.role is CLAIMS and (detector.nli is not None or len(record.value) > _LARGE_RECORD)
+        while made := await asyncio.to_thread(_next_of, progress) if is_slow else _next_of(progress):
+            row, outputs = made
+            if self._owns(record, cursor):
+                await self._send(record.key, [as_shed(each) for each in outputs] if sheds else outputs)
+            if not self._owns(record, cursor):
+                return "abandoned"
+            self._table.changes[place] = row
+            self.progressed = time.monotonic()
+        if self._owns(record, cursor):
+            timestamp = max(row.timestamp, record.timestamp)
+            self._table.changes[place] = replace(row, offset=record.offset, timestamp=timestamp)
+        return "shed" if sheds else "processed"
+
+    async def _send(self, key: bytes, outputs: Sequence[Struct]) -> None:
+        for output in outputs:
+            value = codec.encode(output)
+            if len(value) > limits.OUTPUT_BYTES:
+                raise RecordError(f"its result is over the limit of {limits.OUTPUT_BYTES // 2**10} KB")
+            await self._produce(self.role.sink, key, value)
+            metrics.count_output(output)
+
+    async def _dead_letter(self, record: Any, cause: str) -> str:
+        log.warning("%s[%d] offset %d is a dead letter: %a", record.topic, record.partition, record.offset, cause)
+        key, value = record.key, record.value or b""
+        if len(key or b"") + len(value) > limits.OUTPUT_BYTES:
+            key, value = key and key[: 4 * limits.NAME_CHARACTERS], None
+        letter = DeadLetter(record.topic, record.partition, record.offset, record.timestamp, cause[:500], key, value)
+        await self._produce("dead-letters", record.topic.encode(), codec.encode(letter))
+        return "dead_letter"
+
+    async def _produce(self, topic: str, key: bytes, value: bytes) -> None:
+        receipt = await self.app.producer.send(f"{self._prefix}.{topic}", key, value, None, None, None)
+        self._receipts.append(receipt)
+
+    async def _checkpoint(self, cursors: dict[int, Cursor] | None = None) -> None:
+        async with self._checkpointing:
+            cursors = self._cursors if cursors is None else cursors
+            offsets = {partition: cursor.next for partition, cursor in cursors.items()}
+            before = {partition: cursor.committed for partition, cursor in cursors.items()}
+            if self.failure or not cursors or (offsets == before and not self._table.changes):
+                return
+            receipts, self._receipts = self._receipts, []
+            self._table.set_aside()
+            try:
+                for receipt in receipts:
+                    await receipt
+                # Committing the old offsets proves that the partitions are still ours. A worker that was paused
+                # for too long would otherwise write its stale rows over those of the next owner.
+                if await internals.commit(self.app, self._source, before):
+                    await self._table.store()
+                    if await internals.commit(self.app, self._source, offsets):
+                        for partition, offset in offsets.items():
+                            cursors[partition].committed = offset
+            except BaseException as error:
+                self._failure = error
+                raise
+
+    async def _on_revoked(self, *_: object, **__: object) -> None:
+        self._is_ready.clear()
+        cursors, self._cursors = self._cursors, {}
+        await self._checkpoint(cursors)
+        self._table.discard()
+
+    async def _take_up_partitions(self) -> None:
+        app, rebalances = self.app, self.app.rebalancing_count
+        if self.is_ready or self._is_stopping or app.rebalancing or not app.tables.actives_ready:
+            return
+        async with self._checkpointing:
+            ours = [each.partition for each in app.consumer.assignment() if each.topic == self._source]
+            cursors = {each: Cursor(await internals.first_unread(app, self._source, each)) for each in ours}
+            if app.rebalancing_count == rebalances and not self._is_stopping:
+                self._cursors, self.progressed = cursors, time.monotonic()
+                self._is_ready.set()
+                self.has_been_ready = True
+                log.info("%s is ready, with partitions %s", self.role.name, sorted(ours))
+
+    async def _watch_partitions(self) -> None:
+        is_quiet = self._idle_since is not None and time.monotonic() - self._idle_since > _QUIET_SECONDS
+        lag = 0
+        for partition, cursor in list(self._cursors.items()):
+            fetched, end = internals.extent(self.app, self._source, partition) or (cursor.next, cursor.next)
+            lag += max(0, end - cursor.next)
+            if is_quiet and cursor.needs_rewind(fetched):
+                self._idle_since = self._idle_since and time.monotonic()
+                await internals.rewind(self.app, self._source, partition, cursor.next)
+        self.lag = lag
+        metrics.LAG.labels(self.role.name).set(lag)
+        is_resting = self.is_ready and not lag and self._idle_since is not None and internals.is_connected(self.app)
+        recovered = self.app.tables.recovery.active_offsets.copy()
+        if is_resting or recovered != self._recovered:
+            self.progressed, self._recovered = time.monotonic(), recovered
+
+    async def _sweep(self) -> None:
+        """Frees idle rows. A partition that is behind goes by its own clock, or it would lose rows that it needs."""
+        while True:
+            await self._is_ready.wait()
+            await asyncio.sleep(_QUIET_SECONDS)
+            for partition, cursor in list(self._cursors.items()):
+                start: bytes | None = b""
+                while start is not None and self._cursors.get(partition) is cursor:
+                    extent = internals.extent(self.app, self._source, partition)
+                    now = time.time() if extent and cursor.next >= extent[1] else cursor.timestamp
+                    start = self._table.sweep(partition, now, start)
+                    await asyncio.sleep(0.01)
+            await asyncio.sleep(60 if self.role is TOKENS else 3600)
+
+
+def _next_of(progress: Progress) -> tuple[Row, Sequence[Struct]] | None:
+    try:
+        return next(progress, None)
+    except MemoryError:
+        raise
+    except Exception as error:  # steps do no I/O, so the record is at fault, and would fail again
+        raise RecordError(f"the step failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,76 @@
+"""All that reaches past Faust's public surface, which is why its version is pinned exactly.
+
+Faust acknowledges events that it skipped in a rebalance, commits without waiting for changelogs, and writes a table
+before its changelog. So Faust keeps the group, the fetching and the recovery, and the agent commits and writes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError
+
+OFFSET_KEY = b"__faust\x00offset__"  # where Faust notes, among the rows, how much of the changelog a table holds
+
+
+def tune(app: Any) -> None:
+    # An idempotent producer keeps its order, and waits out a broker's absence instead of dropping a batch.
+    app.producer._settings_extra = lambda: {"acks": "all", "enable_idempotence": True}
+    # Otherwise a full buffer pauses the partitions and sleeps a whole second. Waiting on the buffer is enough.
+    app.consumer.on_buffer_full = lambda partition: None
+
+
+def crash_of(app: Any) -> BaseException | None:
+    services = app, app.consumer, app.consumer._thread, app._fetcher, app.tables.recovery, app.producer
+    return next((each.crash_reason for each in services if each.crash_reason), None)
+
+
+def is_connected(app: Any) -> bool:
+    consumer = app.consumer._thread._ensure_consumer()
+    return any(connection.connected() for connection in list(consumer._client._conns.values()))
+
+
+def database(table: Any, partition: int) -> Any:
+    return table.data._db_for_partition(partition)
+
+
+async def first_unread(app: Any, topic: str, partition: int) -> int:
+    thread, place = app.consumer._thread, TopicPartition(topic, partition)
+    committed = await thread.call_thread(thread._ensure_consumer().committed, place)
+    earliest = await app.consumer.earliest_offsets(place)
+    return int(max(committed or 0, earliest[place]))
+
+
+async def commit(app: Any, topic: str, offsets: Mapping[int, int]) -> bool:
+    """False if the group has gone on without this worker."""
+    thread = app.consumer._thread
+
+    async def attempt() -> bool:
+        try:
+            await thread._ensure_consumer().commit({TopicPartition(topic, p): at for p, at in offsets.items()})
+        except (CommitFailedError, IllegalStateError):
+            return False
+        return True
+
+    return bool(await thread.call_thread(attempt))
+
+
+async def rewind(app: Any, topic: str, partition: int, offset: int) -> None:
+    thread, place = app.consumer._thread, TopicPartition(topic, partition)
+
+    async def attempt() -> None:
+        consumer = thread._ensure_consumer()
+        if place in consumer.assignment():
+            consumer.seek(place, offset)
+            app.consumer._read_offset[place] = None  # or Faust would drop the records as read already
+
+    await thread.call_thread(attempt)
+
+
+def extent(app: Any, topic: str, partition: int) -> tuple[int, int] | None:
+    """How far the partition has been fetched, and where it ends."""
+    subscription = app.consumer._thread._ensure_consumer()._subscription.subscription
+    state = subscription and subscription.assignment and subscription.assignment.state_value((topic, partition))
+    if not state or state.highwater is None or state._position is None:
+        return None
+    return state._position, state.highwater

@@ -1,0 +1,53 @@
+"""Reads a record of a topic as an event, or says why it is none."""
+
+import math
+from typing import TypeVar
+
+from doubtline.schemas import codec
+from doubtline.schemas.events import Assessment, Forget, Message, Subject, TokenChunk, Transcript
+from doubtline.streams import limits
+
+Event = TypeVar("Event", bound=Transcript | Subject | Forget)
+
+
+class RecordError(ValueError):
+    pass
+
+
+def read_record(key: bytes | None, value: bytes | None, kind: type[Event], is_keyed: bool = True) -> Event | Forget:
+    if not value:
+        raise RecordError("the record is empty")
+    if len(value) > limits.RECORD_BYTES:
+        raise RecordError(f"the record is over the limit of {limits.RECORD_BYTES // 2**20} MB")
+    try:
+        event = codec.decode(value, Forget) if codec.holds(value, Forget) else codec.decode(value, kind)
+    except codec.CodecError as error:
+        raise RecordError(str(error)) from error
+    if is_keyed and key != event.conversation_id.encode():  # it would miss the partition that has its state
+        raise RecordError("the record's key is not its conversation id")
+    parts: tuple[Subject | Forget, ...] = event.messages if isinstance(event, Transcript) else (event,)
+    if not parts:
+        raise RecordError("the transcript has no messages")
+    for part in parts:
+        _check(part, event.conversation_id)
+    return event
+
+
+def _check(event: Subject | Forget, conversation_id: str) -> None:
+    """Avro settles the types. These are the values that would spoil a table or outgrow a record."""
+    if event.conversation_id != conversation_id:
+        raise RecordError("a message belongs to another conversation")
+    if event.time is not None and not math.isfinite(event.time):
+        raise RecordError("a time is not a number")
+    names = [conversation_id]
+    if isinstance(event, Subject):
+        names.append(event.message_id)
+        counts = [event.turn, *((event.index, event.offset) if isinstance(event, TokenChunk) else ())]
+        if not all(0 <= count < 2**32 for count in counts):
+            raise RecordError("a turn or position is negative or out of range")
+    if isinstance(event, Message):
+        names.append(event.chain)
+    if isinstance(event, Assessment) and not 0 <= event.risk <= 1:
+        raise RecordError("the risk is not between 0 and 1")
+    if max(map(len, names)) > limits.NAME_CHARACTERS:
+        raise RecordError(f"an id is longer than {limits.NAME_CHARACTERS} characters")

@@ -1,0 +1,65 @@
+"""A role's RocksDB table. Changes wait in memory, then go to the changelog, and only then to the disk."""
+
+import asyncio
+from typing import Any
+
+from msgspec import Struct
+
+from doubtline.schemas.codec import CodecError
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.streams.cipher import Cipher
+from doubtline.streams.live import internals, rows
+from doubtline.streams.live.rows import Row
+
+Changes = dict[tuple[int, bytes], Row | None]  # by partition and key; None deletes
+
+
+class Table:
+    def __init__(self, table: Any, kind: type[Struct], cipher: Cipher) -> None:
+        self._table, self._kind, self._cipher = table, kind, cipher
+        self.changes: Changes = {}
+        self._leaving: Changes = {}
+
+    def get(self, partition: int, key: bytes) -> Row:
+        for held in (self.changes, self._leaving):
+            if (partition, key) in held:
+                return held[partition, key] or Row(self._kind())
+        stored = internals.database(self._table, partition).get(key)
+        try:
+            return Row(self._kind()) if stored is None else rows.unpack(stored, key, self._cipher, self._kind)
+        except CodecError as error:
+            raise DoubtlineError(f"table {self._table.name} holds a row that cannot be read: {error}") from error
+
+    def set_aside(self) -> None:
+        """Fixes what `store` will write, so that the agent can go on meanwhile."""
+        self._leaving, self.changes = self._leaving | self.changes, {}
+
+    async def store(self) -> None:
+        app, topic = self._table.app, self._table.changelog_topic_name
+        sent = []
+        for (partition, key), row in list(self._leaving.items()):
+            value = row and rows.pack(row, key, self._cipher)
+            sent.append((key, value, await app.producer.send(topic, key, value, partition, None, None)))
+            await asyncio.sleep(0)
+        for key, value, receipt in sent:
+            place = await receipt
+            database = internals.database(self._table, place.partition)
+            if value is None:
+                database.delete(key)
+            else:
+                database.put(key, value)
+            self._table.data.set_persisted_offset(place.topic_partition, place.offset)
+        self._leaving = {}
+
+    def discard(self) -> None:
+        self.changes, self._leaving = {}, {}
+
+    def sweep(self, partition: int, now: float, start: bytes) -> bytes | None:
+        """Deletes the expired among a few rows, and says where to go on."""
+        for count, (key, stored) in enumerate(internals.database(self._table, partition).items(from_key=start)):
+            if count == 200:
+                return bytes(key)
+            is_held = (partition, key) in self.changes or (partition, key) in self._leaving
+            if key != internals.OFFSET_KEY and not is_held and rows.expiry(stored) < now:
+                self.changes[partition, key] = None
+        return None
