@@ -1,16 +1,31 @@
 import json
+import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.connectors.nli.loading import load_model
+from doubtline.ops.broker import broker, free_port
+from doubtline.ops.settings import Settings
 from doubtline.streams.detector import Detector
+from live import Workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path_factory):
+    """Keeps every test away from the developer's own settings, data and broker."""
+    for name in [each for each in os.environ if each.startswith(("DOUBTLINE_", "VLLM_")) and "_TEST_" not in each]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("DOUBTLINE_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("DOUBTLINE_KAFKA", f"127.0.0.1:{free_port()}")
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +68,41 @@ def log(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """The address of a real broker. If none can be started, the tests that need one fail."""
+    if address := os.environ.get("DOUBTLINE_TEST_KAFKA"):
+        yield address
+    else:
+        port = free_port()
+        with broker(tmp_path_factory.mktemp("kafka"), port):
+            yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def connect(isolated, monkeypatch):
+    """Points this test, and every command that it runs, at topics of its own."""
+
+    def to(address, **variables):
+        defaults = {"kafka": address, "prefix": f"test-{uuid.uuid4().hex[:8]}", "partitions": 3, "session_timeout": 6}
+        for name, value in (defaults | variables).items():
+            monkeypatch.setenv(f"DOUBTLINE_{name.upper()}", str(value))
+        return Settings.load()
+
+    return to
+
+
+@pytest.fixture
+def cluster(kafka, connect):
+    settings = connect(kafka)
+    wait_for_topics(settings, 60)
+    return settings
+
+
+@pytest.fixture
+def workers(tmp_path):
+    group = Workers(tmp_path)
+    yield group
+    group.close()

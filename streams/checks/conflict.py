@@ -21,6 +21,11 @@ _UPDATE = phrases(
 _ANOTHER = phrases(r"\b(?:(?:what|how) about|the other|another|different|same)\b|(?:^|[.!?] )(?:and|now|next)\b")
 _SUPPOSE = phrases(r"\b(?:what if|suppose|supposing|imagine|assum\w+|hypothetical\w*|if I(?:'d)?|had I|say I)\b")
 _RECAP = phrases(r"\b(?:summar\w+|recap|remind|again|sum (?:it )?up|checklist|repeat|read (?:it|that) back|table)\b")
+_EXCUSES = (
+    *("hypothetical", "reported", "new_subject", "old_subject_gone", "new_words_were_asked", "asks_about_another"),
+    *("user_updated", "user_gave_value", "user_changed_input", "user_supposed", "derivable", "prompt_gave_value"),
+    "tool_since",
+)
 _MOST = 60  # statements of one message that count as its surroundings
 
 
@@ -44,6 +49,12 @@ def conflict_features(case: Case, claim: Statement, said: Said, drift: Drift | N
         **_change_of_subject(case, claim, said),
         **_reasons_to_differ(case, claim, said, drift),
     }
+
+
+def is_restated(features: dict[str, float]) -> bool:
+    """The same words around another value, and no sign of a reason for it."""
+    same_words = min(features["overlap"], features["coverage"]) > 0.99
+    return bool(features["drift"]) and same_words and not any(features[name] for name in _EXCUSES)
 
 
 def _named(statement: Statement, question: str) -> frozenset[str]:

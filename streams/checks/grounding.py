@@ -54,7 +54,8 @@ def run(case: Case) -> Result:
 
     risks: dict[object, float] = {}
     for doubt in result.doubts:
-        risk = case.weights.score(doubt.family, doubt.features, doubt.reading)
+        has_none = doubt.family == "empty_retrieval"
+        risk = 1.0 if has_none else case.weights.score(doubt.family, doubt.features, doubt.reading)
         risks[doubt.claim] = max(risk, risks.get(doubt.claim, 0))
     if risks:
         result.scores["support"] = 1 - fmean(risks.values())
@@ -110,7 +111,10 @@ def _weigh(case: Case, result: Result, family: str, supports: list[Support], loo
                 own |= _second_look(case, result, support)
     else:
         family = "values"
-    return [_doubt(family, *each) for each in zip(supports, features, readings, strict=True)]
+    return [
+        _copied(support) if support.is_copied(pool) else _doubt(family, support, own, reading)
+        for support, own, reading in zip(supports, features, readings, strict=True)
+    ]
 
 
 def _conversation_features(support: Support, said: Pool, looked_up: bool) -> dict[str, float]:
@@ -134,6 +138,7 @@ def _read(
     pairs: dict[int, Pair] = {
         index: (case.evidence.premise(each.closest) or "Nothing is known.", with_subject(each.claim))
         for index, each in enumerate(supports)
+        if not each.is_copied(case.evidence)  # the model reads bare fields badly, and the values settle it
     }
     if case.weights.probes and "early" in case.weights.heads[family]:
         for index, reading in enumerate(result.read(case.nli.skim, list(pairs.values()))):
@@ -148,12 +153,18 @@ def _read(
 def _second_look(case: Case, result: Result, support: Support) -> dict[str, float]:
     """The model finds contradictions in any heap of rules and records. A real one is in the closest passage alone."""
     assert case.nli is not None
-    passage, claim = case.evidence.premise(support.closest[:1]), with_subject(support.claim)
+    closest = support.clash.excerpt if support.clash else support.denied or support.closest[0]
+    passage, claim = case.evidence.premise([closest]), with_subject(support.claim)
     alone, reverse = (
         each.labels.contradiction if each.labels else 0.0
         for each in result.read(case.nli.read, [(passage, claim), (claim, passage)])
     )
     return {"contradiction_alone": alone, "contradiction_both_ways": min(alone, reverse)}
+
+
+def _copied(support: Support) -> Doubt:
+    reason = Reason("unsupported", (support.claim.start, support.claim.end), "The record may not mean this.")
+    return Doubt("groundless", support.claim, {}, (reason,), "unsupported", "supported")
 
 
 def _doubt(family: str, support: Support, features: dict[str, float], reading: Reading | None) -> Doubt:
@@ -196,7 +207,9 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     otherwise: Status = "supported" if is_backed and not support.missing and family != "values" else "unchecked"
     status: Status = "contradicted" if contradicted else "unsupported"
     is_concrete = bool((clash or support.denied) and disagrees)
-    if family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
+    if is_concrete and support.is_restated and not features["value_said_before"]:
+        family = "restated"
+    elif family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
         family = "groundless"
     elif family == "context" and reading is None and clash and support.missing:
         family = "values"  # with no model to weigh the wording, a rival value speaks for itself

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from doubtline.schemas.events import Status
 from doubtline.streams.checks import capability, misquote
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
-from doubtline.streams.checks.conflict import Drift, conflict_features
+from doubtline.streams.checks.conflict import Drift, conflict_features, is_restated
 from doubtline.streams.checks.pool import Pool, excerpts_of
 from doubtline.streams.checks.said import Said, related, standing, statements_of
 from doubtline.streams.nli import Reading
@@ -149,4 +149,6 @@ def _doubt(case: Case, comparison: _Comparison) -> Doubt:
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
     family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "groundless"
+    if is_restated(features) and (labels is None or min(labels.contradiction, comparison.alone) > 0.5):
+        family = "restated"
     return Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, may_block=True)

@@ -35,6 +35,25 @@ class Support:
     denied: Excerpt | None  # a JSON field that says the opposite
     features: dict[str, float]
 
+    @property
+    def is_restated(self) -> bool:
+        """The evidence's own words, around another value or against its yes or no."""
+        features = self.features
+        is_asserted = not (features.get("advice") or features.get("hypothetical"))
+        differs = self.denied or (self.clash and self.clash.stated in self.missing)
+        return bool(differs) and is_asserted and features.get("in_premise", 0) > 0.99
+
+    def is_copied(self, pool: Pool) -> bool:
+        """A record's fields put into a sentence, with no other value in it that the claim could have mistaken."""
+        features = self.features
+        is_whole = features.get("against_record") and features["in_premise"] > 0.99 and features["values_backed"]
+        if not is_whole or self.denied or features["field_unknown"] or NEGATION.search(self.claim.text):
+            return False
+        named = [each.passage for each in self.closest if each.passage.terms & self.claim.terms]
+        if any(NEGATION.search(each.text) or not each.terms - each.key <= self.claim.terms for each in named):
+            return False
+        return all(backs(known, own) for own in self.claim.values for known in pool.values if known.kind == own.kind)
+
 
 def measure(case: Case, claim: Statement, pool: Pool) -> Support:
     about = case.about(claim)
@@ -88,7 +107,7 @@ def find_clash(claim: Statement, stated: list[Value], excerpts: list[Excerpt], a
         passage = excerpt.passage
         shared = len(claim.terms & passage.terms) + 0.5 * len(about & (passage.terms | passage.nearby))
         shared += sum(any(backs(known, value) for known in passage.values) for value in claim.values)
-        if shared < min(2, max(0.5, len(claim.terms) / 2), max(1, len(passage.terms) / 2)):
+        if shared < min(2, max(0.5, len(claim.terms) / 2), max(1, len(set(terms(passage.text))) / 2)):
             continue
         spare = [known for known in passage.values if not any(agree(known, value) for value in claim.values)]
         for value in stated:
@@ -132,18 +151,20 @@ def _is_common(words: frozenset[str], pool: Pool) -> bool:
 
 
 def _wording(claim: Statement, closest: list[Excerpt], pool: Pool) -> dict[str, float]:
-    novel = claim.terms - pool.terms
+    # The words inside a value, such as its month, were compared with it.
+    own = claim.terms.difference(*(terms(value.text) for value in claim.values if value.kind != Kind.AMOUNT))
+    novel = own - pool.terms
     pairs = bigrams(terms(claim.text))
     covered = frozenset[str]().union(*(each.passage.terms for each in closest))
     best = closest[0].passage if closest else None
-    in_best = share(claim.terms, best.terms) if best else 0.0
+    in_best = share(own, best.terms) if best else 0.0
     flipped = best is not None and bool(NEGATION.search(claim.text)) != bool(NEGATION.search(best.text))
     return {
-        "novel_share": 1 - share(claim.terms, pool.terms),
+        "novel_share": 1 - share(own, pool.terms),
         "novel_words": math.log1p(len(novel)),
         "novel_names": min(len(claim.names & novel), 3) ** 0.5,
         "novel_pairs": len(pairs - pool.bigrams) / len(pairs) if pairs else 0.0,
-        "in_premise": share(claim.terms, covered),
+        "in_premise": share(own, covered),
         "in_best_passage": in_best,
         "negation_flipped": in_best * flipped,
         "length": math.log1p(len(claim.terms)),

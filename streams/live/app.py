@@ -24,6 +24,7 @@ class Site:
 
 
 def make_app(site: Site, name: str, buffered: int) -> Any:
+    site.folder.mkdir(parents=True, exist_ok=True)
     app = faust.App(
         f"{site.prefix}.{name}",
         broker=[f"kafka://{server}" for server in site.servers],
@@ -43,6 +44,7 @@ def make_app(site: Site, name: str, buffered: int) -> Any:
         key_serializer="raw",
         value_serializer="raw",
         stream_buffer_maxsize=buffered,
+        stream_recovery_delay=0.0,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,

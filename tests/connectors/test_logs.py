@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from doubtline.connectors.chat import ConversationError, read_conversation
 from doubtline.connectors.logs import Conversation, Logs, Rejected
 from doubtline.schemas import codec
+from doubtline.schemas.events import Transcript
 from doubtline.streams import limits
 from talk import bot, messages, user
 
@@ -107,7 +108,8 @@ def test_any_message_is_either_refused_by_name_or_storable(fields):
         [message] = messages({"role": "assistant", **fields})
     except ConversationError:
         return
-    assert codec.decode(codec.encode(message), type(message)) == message
+    transcript = Transcript("test", (message,))
+    assert codec.decode(codec.encode(transcript), Transcript) == transcript
 
 
 @given(position=st.integers(0, len(GOOD)), junk=st.binary(max_size=6), cut=st.integers(0, 6))

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from doubtline.schemas import codec, events, state
 from talk import FIXTURES, messages, user
 
-RECORDS = [events.Message, events.TokenChunk, events.Assessment, events.Verdict]
-RECORDS += [state.Memory, state.Mood, state.Windows, state.Outbox]
+RECORDS = [events.Transcript, events.TokenChunk, events.Assessment, events.Verdict, events.Forget, events.DeadLetter]
+RECORDS += [state.Memory, state.Mood, state.Windows, state.Cell, state.Stamp, state.Outbox]
 
 
 def instances(kind):
@@ -51,7 +51,7 @@ def test_released_schemas_are_unchanged_and_each_version_reads_all_earlier_ones(
             assert result.compatibility is SchemaCompatibilityType.compatible
 
 
-GOOD = codec.encode(messages(user("Hello"))[0])
+GOOD = codec.encode(events.Transcript("test", tuple(messages(user("Hello")))))
 
 
 @pytest.mark.parametrize(
@@ -65,13 +65,13 @@ GOOD = codec.encode(messages(user("Hello"))[0])
 )
 def test_bad_bytes_are_explained(data, cause):
     with pytest.raises(codec.CodecError, match=cause):
-        codec.decode(data, events.Message)
+        codec.decode(data, events.Transcript)
 
 
 @given(st.integers(0, len(GOOD) - 1), st.integers(0, 255))
 def test_damage_gives_a_record_or_a_codec_error(position, byte):
     try:
-        decoded = codec.decode(GOOD[:position] + bytes([byte]) + GOOD[position + 1 :], events.Message)
+        decoded = codec.decode(GOOD[:position] + bytes([byte]) + GOOD[position + 1 :], events.Transcript)
     except codec.CodecError:
         return
-    assert isinstance(decoded, events.Message)
+    assert isinstance(decoded, events.Transcript)

@@ -44,6 +44,15 @@ def test_an_answer_that_matches_its_data_is_well_supported(either):
     assert [claim.status for claim in verdict.claims] == ["supported"]
 
 
+@pytest.mark.parametrize(
+    "record",
+    [{"order": 58213, "shipping": "pending", "payment": "complete"}, {"order": 58213, "shipping": "not complete"}],
+)
+def test_a_records_words_in_another_order_are_not_support(full, record):
+    verdict = last(full, user("Status?"), bot("Shipping of order 58213 is complete.", context=[json.dumps(record)]))
+    assert verdict.claims[0].status != "supported"
+
+
 def test_having_data_does_not_excuse_an_answer(either):
     text = "🙂 The temperature is 91°F in Dunwick."
     [finding] = last(either, user("Weather?"), bot(text, context=WEATHER)).findings
@@ -54,7 +63,7 @@ def test_having_data_does_not_excuse_an_answer(either):
 def test_a_flipped_meaning_needs_the_model(full, fast):
     turns = (
         user("Can I?"),
-        bot("The tablets can be crushed.", context=["Swallow the tablets whole. Do not crush them."]),
+        bot("The tablets are safe for children.", context=["The tablets are dangerous for children."]),
     )
     assert "contradiction" in types(last(full, *turns))
     assert "grounding: meaning: no NLI model" in unchecked(last(fast, *turns))

@@ -70,7 +70,7 @@ def test_unusable_logprobs_are_unchecked(fast, change, reason):
 
 @pytest.mark.parametrize("name", ["chat_nonstream.json", "completions_nonstream.json"])
 def test_recorded_vllm_responses_line_up(fast, name):
-    choice = json.loads((FIXTURES / name).read_text())["choices"][0]
+    choice = json.loads((FIXTURES / "vllm" / name).read_text())["choices"][0]
     verdict = last(fast, ASK, bot(choice.get("text") or choice["message"]["content"], logprobs=choice["logprobs"]))
     assert 0 < verdict.scores.token_confidence < 1
     assert "tokens:" not in unchecked(verdict)

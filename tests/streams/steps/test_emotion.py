@@ -14,7 +14,9 @@ def play(*answers):
     mood, verdicts = Mood(), []
     for turn, answer in enumerate(answers):
         fields = {"turn": turn, "findings": (FINDING,) * (answer["risk"] >= 0.5), **answer}
-        mood, issued = emotion.step(mood, Assessment(conversation_id="c", message_id=str(turn), **fields), Detector())
+        mood, issued = emotion.step(
+            mood, Assessment(conversation_id="c", message_id=str(turn), chain="", basis="", **fields), Detector()
+        )
         verdicts += issued
     return mood, verdicts
 

@@ -1,0 +1,155 @@
+"""Workers, traffic and verdicts on a real broker."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+from prometheus_client.parser import text_string_to_metric_families
+
+from doubtline.connectors.kafka.publisher import open_producer
+from doubtline.connectors.kafka.reader import Reader
+from doubtline.ops.broker import free_port
+from doubtline.schemas import codec
+from doubtline.schemas.events import Token, TokenChunk, Transcript, Verdict
+from doubtline.streams.detector import Detector
+from doubtline.streams.embedded import Engine
+from doubtline.streams.store import Store
+from talk import bot, messages, user
+
+COMMAND = Path(sys.executable).with_name("doubtline")
+
+
+def eventually(ask, what, seconds=150):
+    deadline = time.monotonic() + seconds
+    while not (answer := ask()):
+        assert time.monotonic() < deadline, f"never saw {what}"
+        time.sleep(0.1)
+    return answer
+
+
+class Worker(subprocess.Popen):
+    def __init__(self, log, flags, variables):
+        self.log, self.port = log, free_port()
+        environment = os.environ | {f"DOUBTLINE_{name.upper()}": str(value) for name, value in variables.items()}
+        with log.open("w") as output:
+            command = [COMMAND, "worker", "--port", str(self.port), *flags]
+            super().__init__(command, stdout=output, stderr=output, env=environment, cwd=log.parent)
+
+    def get(self, path):
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError:
+            assert self.poll() is None, self.log.read_text()
+            return None, "{}"
+
+    def ready(self):
+        eventually(lambda: json.loads(self.get("/healthz")[1]).get("status") == "ok", "the worker ready")
+        return self
+
+    def metric(self, name, **labels):
+        samples = [s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples]
+        return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+    def stop(self):
+        self.terminate()
+        assert self.wait(60) == 0, self.log.read_text()
+
+
+class Workers:
+    def __init__(self, folder):
+        self._folder, self._all = folder, []
+
+    def start(self, *flags, **variables):
+        self._all.append(Worker(self._folder / f"worker-{len(self._all)}.log", flags, {"fast": 1} | variables))
+        return self._all[-1]
+
+    def close(self):
+        for worker in self._all:
+            worker.kill()
+            worker.wait()
+            print(worker.log.name, worker.log.read_text(), sep="\n")  # pytest shows it on a failure
+
+
+def requests(name, *turns, began=1.8e9):
+    """One transcript for each answer, as a chat client's requests give them: the history has lost its context."""
+    said = [replace(each, origin="live", time=began + each.turn) for each in messages(*turns, id=name)]
+    return [
+        Transcript(name, (*(replace(each, judged=False, context=None) for each in said[: answer.turn]), answer))
+        for answer in said
+        if answer.role == "assistant"
+    ]
+
+
+def traffic(conversations, answers=6):
+    """Interleaved conversations whose verdicts would change if either table lost or repeated anything."""
+    draw, waiting = random.Random(conversations), []
+    for number in range(conversations):
+        turns = [user("Terms?"), bot("Here they are.", context=["The late fee is $40. Delivery takes 3 days."])]
+        for _ in range(answers - 1):
+            claim = draw.choice(["The late fee is $40.", "The late fee is $75.", "Delivery takes 14 days.", "Sure."])
+            turns += [user("Go on."), bot(claim)]
+        waiting.append(requests(f"c{number}", *turns))
+    mixed = []
+    while waiting:
+        mixed.append(draw.choice(waiting[:20]).pop(0))
+        waiting = [each for each in waiting if each]
+    return mixed
+
+
+def doubtful(name, index=0):
+    tokens = (Token("ab", -3.0),) * 16
+    subject = {"conversation_id": name, "message_id": f"{name}:0", "turn": 1, "origin": "live", "time": time.time()}
+    return TokenChunk(**subject, index=index, offset=2 * index, tokens=tokens)
+
+
+def embedded(transcripts, detector=None):
+    with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+        engine, found = Engine(store, detector or Detector()), {}
+        for transcript in transcripts:
+            found |= {verdict.id: verdict for verdict in engine.replay(transcript.messages)}
+            store.commit()
+        return found
+
+
+def send(cluster, records, topic="messages"):
+    """Each is an event, or a raw key and value."""
+    pairs = [
+        each if isinstance(each, tuple) else (each.conversation_id.encode(), codec.encode(each)) for each in records
+    ]
+    with open_producer(cluster) as producer:
+        for receipt in [producer.send(cluster.topic(topic), value, key) for key, value in pairs]:
+            receipt.get(60)
+
+
+def records(cluster, topic):
+    with Reader(cluster, topic) as reader:
+        return list(reader.between(reader.starts(), reader.ends()))
+
+
+def events(cluster, topic, kind):
+    return [codec.decode(each.value, kind) for each in records(cluster, topic) if codec.holds(each.value, kind)]
+
+
+def issued(cluster):
+    """By id. Holds every repeat to be identical."""
+    found = {}
+    for verdict in events(cluster, "verdicts", Verdict):
+        assert found.setdefault(verdict.id, verdict) == verdict
+    return found
+
+
+def assert_same(cluster, expected):
+    eventually(lambda: issued(cluster).keys() >= expected.keys(), "every verdict")
+    assert issued(cluster) == expected

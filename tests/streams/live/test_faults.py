@@ -1,0 +1,158 @@
+"""Two workers on real Kafka must end with the embedded engine's verdicts, whatever befalls them."""
+
+import os
+import random
+import shutil
+import signal
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+from doubtline.connectors.kafka.publisher import Publisher
+from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.ops.broker import broker, free_port
+from doubtline.schemas import codec
+from doubtline.schemas.events import DeadLetter
+from doubtline.streams import limits
+from live import assert_same, embedded, events, eventually, records, send, traffic
+
+KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", 3))
+
+
+@contextmanager
+def flowing(cluster, transcripts, per_second=40):
+    """Publishes all through the block, and the rest at its end."""
+    publisher, hurry = Publisher(cluster), threading.Event()
+
+    def run():
+        for transcript in transcripts:
+            publisher.publish("messages", transcript)
+            hurry.wait(1 / per_second)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+        assert thread.is_alive(), "the traffic ended before the faults did"
+    finally:
+        hurry.set()
+        thread.join()
+        publisher.close(120)
+    assert not publisher.dropped
+
+
+def until_busy(worker):
+    def judged():
+        return worker.metric("doubtline_decisions_total")
+
+    before = judged()
+    eventually(lambda: judged() > before, "this worker issue a verdict")
+
+
+def test_kill_9_at_random_moments(cluster, workers):
+    transcripts, draw = traffic(250 * KILLS), random.Random(KILLS)
+    pair = [workers.start(), workers.start()]
+    with flowing(cluster, transcripts):
+        for _ in range(KILLS):
+            victim = draw.randrange(2)
+            until_busy(pair[victim])
+            time.sleep(draw.uniform(0, 1.5))
+            pair[victim].kill()
+            pair[victim].wait()
+            pair[victim] = workers.start()
+    expected = embedded(transcripts)
+    assert_same(cluster, expected)
+    print(f"{KILLS} kills, {len(expected)} verdicts, {len(records(cluster, 'verdicts')) - len(expected)} repeats")
+
+
+def test_a_worker_joins_and_another_leaves(cluster, workers):
+    transcripts, first = traffic(500), workers.start()
+    with flowing(cluster, transcripts):
+        until_busy(first)
+        second = workers.start()
+        until_busy(second)
+        first.stop()
+        until_busy(second)
+    assert_same(cluster, embedded(transcripts))
+
+
+def test_a_worker_that_froze_past_its_session_overwrites_nothing(cluster, workers):
+    transcripts, frozen, other = traffic(600), workers.start(), workers.start()
+    with flowing(cluster, transcripts):
+        until_busy(frozen), until_busy(other)
+        frozen.send_signal(signal.SIGSTOP)
+        eventually(lambda: "emotion is ready, with partitions [0, 1, 2]" in other.log.read_text()[-300:], "a takeover")
+        time.sleep(2)
+        frozen.send_signal(signal.SIGCONT)
+        time.sleep(2)
+        until_busy(frozen)
+    assert_same(cluster, embedded(transcripts))
+
+
+def test_the_broker_is_killed_and_comes_back(connect, workers, tmp_path):
+    port, transcripts = free_port(), traffic(700)
+    cluster = connect(f"127.0.0.1:{port}")
+    pair = [workers.start(), workers.start()]  # before there is a broker
+    with ExitStack() as running:
+        process = running.enter_context(broker(tmp_path / "kafka", port))
+        wait_for_topics(cluster, 60)
+        with flowing(cluster, transcripts):
+            until_busy(pair[0]), until_busy(pair[1])
+            process.kill()
+            running.close()
+            time.sleep(8)
+            running.enter_context(broker(tmp_path / "kafka", port))
+        assert_same(cluster, embedded(transcripts))
+        assert [each.poll() for each in pair] == [None, None]
+
+
+def test_a_deleted_state_folder_is_rebuilt_from_the_changelogs(cluster, workers):
+    transcripts = traffic(20)
+    pair = [workers.start(), workers.start()]
+    send(cluster, transcripts[:70])
+    assert_same(cluster, embedded(transcripts[:70]))
+    for worker in pair:
+        worker.ready().stop()
+    assert list(cluster.home.glob("tables/*/*/claims/**/CURRENT"))
+    shutil.rmtree(cluster.home / "tables")
+    workers.start(), workers.start()
+    send(cluster, transcripts[70:])
+    expected = embedded(transcripts)
+    assert any(expected[id] != verdict for id, verdict in embedded(transcripts[70:]).items()), "state must matter"
+    assert_same(cluster, expected)
+
+
+def test_each_event_twice(cluster, workers):
+    transcripts = traffic(20)
+    send(cluster, [each for transcript in transcripts[:-1] for each in (transcript, transcript)])
+    send(cluster, [*transcripts[:-1], transcripts[-1]])  # and all again, late
+    workers.start(), workers.start()
+    assert_same(cluster, embedded(transcripts))
+
+
+def test_bad_records_between_good_ones(cluster, workers, doubtline):
+    transcripts = traffic(10)
+    good = codec.encode(transcripts[0])
+    key = transcripts[0].conversation_id.encode()
+    bad = {
+        "marker is missing": (key, random.Random(0).randbytes(200)),
+        "fingerprint 0102030405060708": (key, good[:2] + bytes(range(1, 9)) + good[10:]),
+        "damaged Transcript": (key, good[:-9]),
+        "over the limit of 16 MB": (key, good + bytes(limits.RECORD_BYTES)),
+        "empty": (key, None),
+        "key is not its conversation id": (None, good),
+    }
+    mixed = list(transcripts)
+    for index, record in enumerate(bad.values()):
+        mixed.insert(5 + 9 * index, record)
+    for topic in ("tokens", "assessments"):
+        send(cluster, [(key, good)], topic)
+    send(cluster, mixed)
+    workers.start(), workers.start()
+    assert_same(cluster, embedded(transcripts))
+    eventually(
+        lambda: len({(e.topic, e.partition, e.offset) for e in events(cluster, "dead-letters", DeadLetter)}) == 8, "all"
+    )
+    listed = doubtline("dead-letters").stdout
+    for cause in (*bad, "no TokenChunk", "no Assessment"):
+        assert cause in listed
