@@ -85,7 +85,7 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
         alternatives = _list(entry.get("alternatives"), f"{place}.alternatives")
         fields |= {
             "reasoning": _clean(entry["reasoning"]) if isinstance(entry.get("reasoning"), str) else None,
-            "context": _context(entry.get("context"), f"{place}.context"),
+            "context": read_context(entry.get("context"), f"{place}.context"),
             "alternatives": tuple(
                 _alternative(each, f"{place}.alternatives[{i}]") for i, each in enumerate(alternatives)
             ),
@@ -155,7 +155,7 @@ def _call(call: Any, place: str) -> ToolCall:
     )
 
 
-def _context(value: Any, place: str) -> tuple[Document, ...] | None:
+def read_context(value: Any, place: str) -> tuple[Document, ...] | None:
     if value is None:
         return None
     if not isinstance(value, list | str | dict):

@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kafka import KafkaAdminClient
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,6 +23,7 @@ from doubtline.schemas import codec
 from doubtline.schemas.events import Token, TokenChunk, Transcript, Verdict
 from doubtline.streams.detector import Detector
 from doubtline.streams.embedded import Engine
+from doubtline.streams.live.roles import ROLES
 from doubtline.streams.store import Store
 from talk import bot, messages, user
 
@@ -52,10 +54,10 @@ class Worker(subprocess.Popen):
             return error.code, error.read().decode()
         except OSError:
             assert self.poll() is None, self.log.read_text()
-            return None, "{}"
+            return None, ""
 
     def ready(self):
-        eventually(lambda: json.loads(self.get("/healthz")[1]).get("status") == "ok", "the worker ready")
+        eventually(lambda: json.loads(self.get("/healthz")[1] or "{}").get("status") == "ok", "the worker ready")
         return self
 
     def metric(self, name, **labels):
@@ -123,13 +125,14 @@ def embedded(transcripts, detector=None):
         return found
 
 
-def send(cluster, records, topic="messages"):
+def send(cluster, records, topic="messages", age=0):
     """Each is an event, or a raw key and value."""
     pairs = [
         each if isinstance(each, tuple) else (each.conversation_id.encode(), codec.encode(each)) for each in records
     ]
     with open_producer(cluster) as producer:
-        for receipt in [producer.send(cluster.topic(topic), value, key) for key, value in pairs]:
+        stamp = int(1000 * (time.time() - age))
+        for receipt in [producer.send(cluster.topic(topic), value, key, timestamp_ms=stamp) for key, value in pairs]:
             receipt.get(60)
 
 
@@ -150,6 +153,20 @@ def issued(cluster):
     return found
 
 
+def committed(cluster):
+    with KafkaAdminClient(**cluster.client_options()) as admin:
+        groups = admin.list_group_offsets([cluster.topic(role) for role in ROLES])
+    return {tuple(place): at.offset for offsets in groups.values() for place, at in offsets.items()}
+
+
+def drain(cluster):
+    """Until every role has committed all that is on its topic. In the pipeline's order, so nothing is in flight."""
+    for role in ROLES.values():
+        with Reader(cluster, role.source) as reader:
+            ends = {(reader.topic, partition): end for partition, end in reader.ends().items() if end}
+        eventually(lambda ends=ends: ends.items() <= committed(cluster).items(), f"{role.name} catch up")
+
+
 def assert_same(cluster, expected):
-    eventually(lambda: issued(cluster).keys() >= expected.keys(), "every verdict")
+    drain(cluster)
     assert issued(cluster) == expected

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from doubtline.connectors.answers import Json
+from doubtline.connectors.answers import Json, text_parts
 
 Api = Literal["chat", "completions", "responses"]
 ROUTES: dict[str, Api] = {
@@ -53,6 +53,20 @@ class Request:
         elif with_logprobs:
             added = {"include": [*(self.fields.get("include") or ()), _INCLUDE], "top_logprobs": _TOP}
         return json.dumps(self.fields | added).encode()
+
+    def hide_logprobs(self, event: Json) -> None:
+        """Takes out of a response what `body` added to the request."""
+        if self.api != "responses":
+            for choice in event.get("choices") or ():
+                choice["logprobs"] = None
+            return
+        if event.get("logprobs"):
+            event["logprobs"] = []
+        for part in text_parts(event):
+            if part.get("logprobs"):
+                part["logprobs"] = None
+        if "top_logprobs" in (response := event.get("response") or event):
+            response["top_logprobs"] = self.fields.get("top_logprobs")
 
 
 def read_request(api: Api, body: bytes, headers: Mapping[bytes, bytes]) -> Request | None:

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -11,6 +12,7 @@ from cachetools import LRUCache
 from prometheus_client import Counter
 
 from doubtline.connectors.answers import Json
+from doubtline.connectors.chat import ConversationError, read_context, read_labels, read_name
 from doubtline.connectors.exchange import Exchange, prompts_of
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import Publisher
@@ -62,12 +64,13 @@ class Tap:
 
         received, body = await _read(receive)
         request = None if body is None else read_request(api, body, dict(scope["headers"]))
-        if request is None or not request.can_be_tapped:
+        if request is None:
             if body is None and received[-1]["type"] == "http.request":
                 self._miss("too_large", f"a request is over {limits.RECORD_BYTES // 2**20} MB")
-            elif request:
-                self._miss("unsupported", "echo, beam search and background requests are not checked")
             return await self._app(scope, _again(received, receive), send)
+        if not request.can_be_tapped:
+            self._miss("unsupported", "echo, beam search and background requests are not checked")
+            return await self._app(*_with_body(scope, receive, request.body(False)), send)
         adds = not request.asks_for_logprobs
         if not await self._follow(publisher, request, adds, scope, receive, send):
             self._miss("no_logprobs", "the server refuses logprobs, so answers are checked without them")
@@ -88,27 +91,36 @@ class Tap:
                 watch.see(event)
             except Exception as error:
                 self._miss("unreadable", f"{type(error).__name__}: {error}")
+            if adds:
+                with suppress(AttributeError, TypeError):  # an event of no known shape
+                    request.hide_logprobs(event)
 
-        body, on_chunk = request.body(adds), partial(publisher.publish, "tokens")
-        headers = [each for each in scope["headers"] if each[0] not in (b"content-length", b"accept-encoding")]
-        scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+        on_chunk = partial(publisher.publish, "tokens")
         # A streamed refusal comes with status 200, so until the first success the headers wait for the first event.
         relay = Relay(send, see, may_retry=adds, eager=request.api in self._gives_logprobs)
         try:
-            await self._app(scope, _again([{"type": "http.request", "body": body}], receive), relay)
+            await self._app(*_with_body(scope, receive, request.body(adds)), relay)
         finally:
             if watch and self._publish(publisher, request, watch) and adds:
                 self._gives_logprobs.add(request.api)
         return not relay.was_refused
 
     def _exchange(self, request: Request) -> Exchange:
+        name = self._if_sound(request.conversation_id, partial(read_name, place="conversation_id"))
+        context = self._if_sound(request.extras.get("context"), partial(read_context, place="context"))
+        labels = self._if_sound(request.extras.get("labels"), read_labels)
         after = self._responses.get(str(request.fields.get("previous_response_id")))
-        if after and request.conversation_id not in (None, after.conversation_id):
+        if after and name not in (None, after.conversation_id):
             after = None
-        extras = request.extras
-        return Exchange(
-            prompts_of(request.fields), request.conversation_id, extras.get("context"), extras.get("labels"), after
-        )
+        return Exchange(prompts_of(request.fields), name, context, labels, after)
+
+    def _if_sound(self, attachment: object, read: Callable[[object], object]) -> object:
+        try:
+            read(attachment)
+        except ConversationError as error:
+            self._miss("bad_attachment", f"{error}, so it is left out")
+            return None
+        return attachment
 
     def _publish(self, publisher: Publisher, request: Request, watch: Watch) -> bool:
         try:
@@ -160,6 +172,12 @@ async def _read(receive: Receive) -> tuple[list[Event], bytes | None]:
             break
     is_whole = size <= limits.RECORD_BYTES and received[-1]["type"] == "http.request"
     return received, b"".join(each.get("body", b"") for each in received) if is_whole else None
+
+
+def _with_body(scope: Event, receive: Receive, body: bytes) -> tuple[Event, Receive]:
+    headers = [each for each in scope["headers"] if each[0] not in (b"content-length", b"accept-encoding")]
+    scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+    return scope, _again([{"type": "http.request", "body": body}], receive)
 
 
 def _again(received: list[Event], receive: Receive) -> Receive:

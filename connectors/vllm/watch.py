@@ -31,7 +31,7 @@ class Watch:
         self, request: Request, exchange: Exchange, settings: Tokens, on_chunk: Callable[[TokenChunk], object]
     ) -> None:
         self._request, self._exchange, self._settings, self._on_chunk = request, exchange, settings, on_chunk
-        self._hides = not request.asks_for_logprobs
+        self._marks = request.asks_for_logprobs
         self._is_streamed = bool(request.fields.get("stream"))
         self._answers = Answers()
         self._streams: dict[int, _Stream] = {}
@@ -41,30 +41,18 @@ class Watch:
         for update in self._answers.add(event):
             answer, holder = update.answer, update.holder
             stream = self._streams.get(answer.index) or self._streams.setdefault(answer.index, _Stream())
-            if self._hides and holder.get("logprobs"):
-                holder["logprobs"] = None if "choices" in event else []
-            elif update.tokens:
+            if update.tokens and self._marks:
                 self._mark(holder["logprobs"], update.tokens, stream.logprobs)
             if answer.is_finished:
                 holder["sequence_hallucination_info"] = self._summary(answer)
             if self._is_streamed:
                 self._collect(update, stream)
-        if self._request.api == "responses":
-            self._see_repeats(event)
+        if self._request.api == "responses" and self._marks:  # it repeats the whole list of logprobs as it closes
+            for part in text_parts(event):
+                self._mark(part.get("logprobs") or [], read_logprobs(part.get("logprobs"), "logprobs"), [])
 
     def transcripts(self) -> list[Transcript]:
         return self._exchange.transcripts(self._answers, self._request.choices)
-
-    def _see_repeats(self, event: Json) -> None:
-        """The Responses API repeats the whole list of logprobs as it closes, and echoes the request."""
-        for part in text_parts(event):
-            if not self._hides:
-                self._mark(part.get("logprobs") or [], read_logprobs(part.get("logprobs"), "logprobs"), [])
-            elif part.get("logprobs"):
-                part["logprobs"] = None
-        response = event.get("response") or event
-        if self._hides and "top_logprobs" in response:
-            response["top_logprobs"] = self._request.fields.get("top_logprobs")
 
     def _mark(self, logprobs: Any, tokens: Sequence[Token], earlier: list[float]) -> None:
         infos: list[Json | None] = []

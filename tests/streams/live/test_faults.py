@@ -12,9 +12,8 @@ from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.ops.broker import broker, free_port
 from doubtline.schemas import codec
-from doubtline.schemas.events import DeadLetter
 from doubtline.streams import limits
-from live import assert_same, embedded, events, eventually, records, send, traffic
+from live import assert_same, embedded, eventually, records, send, traffic
 
 KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", 3))
 
@@ -150,9 +149,7 @@ def test_bad_records_between_good_ones(cluster, workers, doubtline):
     send(cluster, mixed)
     workers.start(), workers.start()
     assert_same(cluster, embedded(transcripts))
-    eventually(
-        lambda: len({(e.topic, e.partition, e.offset) for e in events(cluster, "dead-letters", DeadLetter)}) == 8, "all"
-    )
     listed = doubtline("dead-letters").stdout
     for cause in (*bad, "no TokenChunk", "no Assessment"):
         assert cause in listed
+    assert len(listed.splitlines()) == 8

@@ -1,0 +1,63 @@
+"""SASL inside TLS, against a real broker that accepts nothing else."""
+
+import subprocess
+
+import pytest
+
+from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.ops.broker import broker, free_port
+from live import assert_same, embedded, send, traffic
+
+
+def certificate(folder, name):
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    files = folder / f"{name}.key", folder / f"{name}.pem"
+    subprocess.run([*request.split(), "-keyout", files[0], "-out", files[1]], check=True, capture_output=True)
+    return files
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("secured"), free_port()
+    key, public = certificate(folder, "broker")
+    (folder / "store.pem").write_text(key.read_text() + public.read_text())
+    login = (
+        'org.apache.kafka.common.security.plain.PlainLoginModule required username="ann" password="pw" user_ann="pw";'
+    )
+    properties = {
+        "listeners": f"SASL_SSL://127.0.0.1:{port}",
+        "listener.security.protocol.map": "SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+        "inter.broker.listener.name": "SASL_SSL",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": str(folder / "store.pem"),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": str(public),
+    }
+    with broker(folder / "kafka", port, properties):
+        yield {"address": f"127.0.0.1:{port}", "kafka_username": "ann", "kafka_password": "pw", "kafka_ca": public}
+
+
+def test_clients_and_workers_get_through(secured, connect, workers):
+    cluster, transcripts = connect(**secured), traffic(3)
+    wait_for_topics(cluster, 60)
+    workers.start()
+    send(cluster, transcripts)
+    assert_same(cluster, embedded(transcripts))
+
+
+def test_a_wrong_password_stops_a_worker(secured, connect, workers):
+    connect(**secured | {"kafka_password": "not this one"})
+    worker = workers.start()
+    assert worker.wait(40) == 2
+    assert "Authentication" in worker.log.read_text()
+    assert "not this one" not in worker.log.read_text()
+
+
+def test_a_broker_that_is_not_trusted_is_refused(secured, connect, doubtline, tmp_path):
+    connect(**secured | {"kafka_ca": certificate(tmp_path, "other")[1]})
+    result = doubtline("dead-letters")
+    assert result.returncode == 2
+    assert "certificate" in result.stderr.lower()

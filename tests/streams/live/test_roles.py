@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from doubtline.schemas import codec
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.schemas.events import Forget, Transcript, Verdict
+from doubtline.streams import limits
+from doubtline.streams.cipher import PLAIN, Cipher
+from doubtline.streams.detector import Detector
+from doubtline.streams.live.records import RecordError, read_record
+from doubtline.streams.live.roles import CLAIMS, EMOTION
+from doubtline.streams.live.rows import Row, pack, unpack
+from live import embedded, requests, traffic
+from talk import bot, messages, user
+
+KEYED, DETECTOR = Cipher("correct horse"), Detector()
+TRAFFIC = traffic(1, answers=8)
+
+
+class Pipeline:
+    def __init__(self):
+        self.rows = {role: Row(role.state()) for role in (CLAIMS, EMOTION)}
+
+    def feed(self, *events):
+        for role in self.rows:
+            outputs = []
+            for event in events:
+                for row, made in role.advance(self.rows[role], event, DETECTOR, 0.0):
+                    self.rows[role] = unpack(pack(row, b"c", KEYED), b"c", KEYED, role.state)
+                    outputs += made
+            events = outputs
+        return [each for each in events if isinstance(each, Verdict)]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=6))
+def test_repeats_at_any_later_point_change_nothing(repeats):
+    mixed = [[each] for each in TRAFFIC]
+    for first, second in repeats:
+        mixed[max(first, second)].append(TRAFFIC[min(first, second)])
+    assert Pipeline().feed(*(each for some in mixed for each in some)) == list(embedded(TRAFFIC).values())
+
+
+def test_a_transcript_longer_than_the_list_of_recent_answers_is_judged_once():
+    turns = [each for _ in range(limits.RECENT_ANSWERS + 20) for each in (user("Hi"), bot("Hello."))]
+    transcript, pipeline = Transcript("test", tuple(messages(*turns))), Pipeline()
+    assert [len(pipeline.feed(transcript)) for _ in range(2)] == [limits.RECENT_ANSWERS + 20, 0]
+
+
+def test_a_forgotten_conversation_stays_forgotten_but_its_id_can_be_used_again():
+    pipeline = Pipeline()
+    pipeline.feed(*TRAFFIC[:4], Forget("c0", 1.9e9))
+    assert pipeline.feed(*TRAFFIC) == []
+    assert all(row.state == role.state() for role, row in pipeline.rows.items())
+    later = requests("c0", user("Hi"), bot("Hello."), began=2e9)
+    assert pipeline.feed(*later) == list(embedded(later).values())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"turn": -1}, "negative"), ({"time": float("nan")}, "not a number"), ({"message_id": "m" * 300}, "longer")],
+)
+def test_values_that_would_spoil_a_table_are_refused(change, cause):
+    transcript = Transcript("c0", (replace(TRAFFIC[0].messages[-1], **change),))
+    with pytest.raises(RecordError, match=cause):
+        read_record(b"c0", codec.encode(transcript), Transcript)
+
+
+@given(st.binary(min_size=8, max_size=50), st.data())
+def test_a_sealed_value_opens_only_whole_and_in_its_own_row(value, data):
+    sealed = KEYED.seal(value, b"row")
+    assert value not in sealed
+    assert KEYED.open(sealed, b"row") == value
+    damaged = bytearray(sealed)
+    damaged[data.draw(st.integers(1, len(sealed) - 1))] ^= 1
+    for cipher, stored, row in ((KEYED, sealed, b"other"), (KEYED, bytes(damaged), b"row"), (PLAIN, sealed, b"row")):
+        with pytest.raises(DoubtlineError):
+            cipher.open(stored, row)
