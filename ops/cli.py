@@ -199,7 +199,7 @@ def fit(
 
 @app.command()
 def bench(
-    name: Annotated[str, typer.Argument(metavar="nli|memory|turns")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="nli, memory, turns, tokens, latency, tap or worker.")],
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="The log to replay, for nli and memory.")
     ] = None,

@@ -8,9 +8,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from doubtline.connectors.kafka.clients import UnreachableError
 from doubtline.connectors.kafka.reader import Reader
 from doubtline.connectors.kafka.stamp import check_stamp
-from doubtline.connectors.kafka.topics import UnreachableError
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kafka import KafkaAdminClient
+from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -155,7 +156,10 @@ def issued(cluster):
 
 def committed(cluster):
     with KafkaAdminClient(**cluster.client_options()) as admin:
-        groups = admin.list_group_offsets([cluster.topic(role) for role in ROLES])
+        try:
+            groups = admin.list_group_offsets([cluster.topic(role) for role in ROLES])
+        except (CoordinatorNotAvailableError, CoordinatorLoadInProgressError, NotCoordinatorError):  # a new broker
+            return {}
     return {tuple(place): at.offset for offsets in groups.values() for place, at in offsets.items()}
 
 

@@ -11,6 +11,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from prometheus_client import Counter
 
+from doubtline.connectors.kafka.clients import open_client
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.topics import LARGEST_RECORD, create_topics
 from doubtline.schemas import codec
@@ -33,8 +34,9 @@ class _Record(NamedTuple):
 
 
 def open_producer(cluster: Cluster) -> Any:
-    return KafkaProducer(
-        **cluster.client_options(),
+    return open_client(
+        KafkaProducer,
+        cluster,
         max_request_size=LARGEST_RECORD,
         batch_size=2**17,
         allow_auto_create_topics=False,

@@ -8,8 +8,8 @@ from typing import Any
 from kafka import KafkaConsumer, TopicPartition
 from kafka.partitioner import murmur2
 
+from doubtline.connectors.kafka.clients import kafka_errors, open_client
 from doubtline.connectors.kafka.cluster import Cluster
-from doubtline.connectors.kafka.topics import kafka_errors
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget
@@ -27,8 +27,9 @@ class Reader(AbstractContextManager["Reader"]):
     def __init__(self, cluster: Cluster, name: str) -> None:
         self._cluster, self.topic = cluster, cluster.topic(name)
         with kafka_errors(cluster):
-            self._consumer = KafkaConsumer(
-                **cluster.client_options(),
+            self._consumer = open_client(
+                KafkaConsumer,
+                cluster,
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
                 allow_auto_create_topics=False,

@@ -1,9 +1,9 @@
 """The stamp topic, which says how the live tables are stored. It is in Kafka so that it outlives any state folder."""
 
+from doubtline.connectors.kafka.clients import kafka_errors
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import open_producer
 from doubtline.connectors.kafka.reader import Reader
-from doubtline.connectors.kafka.topics import kafka_errors
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.state import Stamp

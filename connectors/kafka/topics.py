@@ -2,13 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import TopicAlreadyExistsError
 
+from doubtline.connectors.kafka.clients import UnreachableError, kafka_errors, open_client
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams import limits
@@ -33,22 +32,9 @@ _TOPICS: dict[str, dict[str, Any]] = {
 _SINGLE = ("dead-letters", "stamp")
 
 
-class UnreachableError(DoubtlineError):
-    pass
-
-
-@contextmanager
-def kafka_errors(cluster: Cluster) -> Iterator[None]:
-    try:
-        yield
-    except KafkaError as error:
-        is_passing = error.retriable or "Timeout" in type(error).__name__
-        raise (UnreachableError if is_passing else DoubtlineError)(f"Kafka at {cluster.kafka}: {error}") from error
-
-
 def create_topics(cluster: Cluster) -> str:
     """One attempt. Gives the cluster's id."""
-    with kafka_errors(cluster), KafkaAdminClient(**cluster.client_options()) as admin:
+    with kafka_errors(cluster), open_client(KafkaAdminClient, cluster) as admin:
         described = admin.describe_cluster()
         sizes = {each["name"]: len(each["partitions"]) for each in admin.describe_topics()}
         missing = {}

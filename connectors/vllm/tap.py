@@ -77,6 +77,10 @@ class Tap:
             await self._follow(publisher, request, False, scope, receive, send)
         return None
 
+    def flush(self, timeout: float = 30) -> bool:
+        """Whether Kafka stored all that was waiting within `timeout` seconds."""
+        return self._publisher is None or self._publisher.flush(timeout)
+
     async def _follow(
         self, publisher: Publisher, request: Request, adds: bool, scope: Event, receive: Receive, send: Send
     ) -> bool:

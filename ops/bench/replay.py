@@ -1,4 +1,4 @@
-"""`doubtline bench`: speed and memory, each as a ratio within one run."""
+"""How a replay's memory and time grow."""
 
 import json
 import os
@@ -24,29 +24,14 @@ from doubtline.streams.embedded import Engine
 from doubtline.streams.store import Store
 
 
-def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
-    if name == "turns":
-        _turns(settings)
-    elif name not in ("nli", "memory"):
-        raise DoubtlineError(f"there is no benchmark {name!r}; choose nli, memory or turns")
-    elif file is None:
-        raise DoubtlineError(f"the {name} benchmark needs a log to replay")
-    elif name == "memory":
-        _memory(_sample(file, rows), rows, settings)
-    else:
-        from doubtline.ops.bench_nli import compare
-
-        compare(_sample(file, rows), settings)
-
-
-def _sample(file: Path, rows: int) -> list[Conversation]:
+def sample_of(file: Path, rows: int) -> list[Conversation]:
     found = [record for record in Logs([file]) if isinstance(record, Conversation)]
     if not found:
         raise DoubtlineError(f"no conversations in {file}")
     return random.Random(0).sample(found, min(rows, len(found)))
 
 
-def _memory(sample: Sequence[Conversation], rows: int, settings: Settings) -> None:
+def memory(sample: Sequence[Conversation], rows: int, settings: Settings) -> None:
     peaks = []
     for count in (rows, 10 * rows):
         with TemporaryDirectory() as folder:
@@ -71,7 +56,7 @@ def _peak_megabytes(log: Path, settings: Settings) -> float:
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def _turns(settings: Settings) -> None:
+def turns(settings: Settings) -> None:
     """Times turns near 1,000 and near 10,000 of one conversation, taking turns so that machine noise hits both."""
     draw = random.Random(0)
     goods = ["lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer"]

@@ -1,0 +1,78 @@
+name: doubtline
+
+services:
+  kafka:
+    image: apache/kafka:4.2.0 # runs as its own appuser
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: [kafka:/var/lib/kafka/data]
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
+      interval: 20s
+      timeout: 15s
+      start_period: 60s
+    restart: unless-stopped
+
+  # Scale with `docker compose up --scale worker=3`. Each takes a folder of its own in the one volume.
+  worker:
+    build: { context: ., target: worker }
+    command: [worker, --host, 0.0.0.0, --port, "9470"]
+    environment:
+      DOUBTLINE_KAFKA: kafka:19092
+      DOUBTLINE_FAST:
+      DOUBTLINE_SHED_AFTER:
+      DOUBTLINE_STATE_KEY:
+    ports: ["127.0.0.1::9470"]
+    volumes: [tables:/home/doubtline/data, models:/home/doubtline/.cache]
+    depends_on: { kafka: { condition: service_healthy } }
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9470/healthz', timeout=5)"]
+      interval: 15s
+      timeout: 10s
+      start_period: 10m # the first start downloads the model
+    init: true
+    stop_grace_period: 20s
+    restart: unless-stopped
+
+  # It does not wait for Kafka, since a chat must work without it.
+  vllm:
+    profiles: [gpu]
+    build: { context: ., target: vllm }
+    command: ["${MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}", --middleware, doubtline.connectors.vllm.Tap]
+    environment:
+      DOUBTLINE_KAFKA: kafka:19092
+      VLLM_ENABLE_HALLUCINATION_DETECTION: 1
+      VLLM_HALLUCINATION_DETECTION_METHOD:
+      VLLM_HALLUCINATION_DETECTION_WINDOW_SIZE:
+      HF_TOKEN:
+    ports: ["127.0.0.1:8000:8000"]
+    volumes: [models:/home/doubtline/.cache]
+    shm_size: 8gb
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health', timeout=5)"]
+      interval: 15s
+      timeout: 10s
+      start_period: 15m
+    restart: unless-stopped
+
+volumes:
+  kafka:
+  models:
+  tables:

@@ -1,0 +1,30 @@
+"""`doubtline bench`: speed and memory, each as a ratio within one run."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from doubtline.ops.settings import Settings
+from doubtline.schemas.errors import DoubtlineError
+
+_NAMES = ("nli", "memory", "turns", "tokens", "latency", "tap", "worker")
+
+
+def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
+    # Imported here, so that the no-op agents in this package load nothing that they do not need.
+    from doubtline.ops.bench import live, replay, tap
+
+    if name not in _NAMES:
+        raise DoubtlineError(f"there is no benchmark {name!r}; choose from {', '.join(_NAMES)}")
+    if name in ("nli", "memory"):
+        if file is None:
+            raise DoubtlineError(f"the {name} benchmark needs a log to replay")
+        if name == "memory":
+            return replay.memory(replay.sample_of(file, rows), rows, settings)
+        from doubtline.ops.bench.nli import compare
+
+        return compare(replay.sample_of(file, rows), settings)
+    if name == "turns":
+        return replay.turns(settings)
+    if name != "tap" and find_spec("faust") is None:
+        raise DoubtlineError(f"the {name} benchmark needs Faust: install Doubtline with its extra, `worker`")
+    return {"tokens": live.tokens, "latency": live.latency, "worker": live.memory, "tap": tap.compare}[name]()

@@ -1,0 +1,132 @@
+"""The worker against no-op Faust agents, on a real broker."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator
+from itertools import islice
+from statistics import median
+
+import numpy as np
+from msgspec.structs import replace
+
+from doubtline.connectors.chat import read_conversation
+from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.kafka.publisher import open_producer
+from doubtline.connectors.kafka.reader import Reader
+from doubtline.ops.bench.rig import Service, load, open_rig
+from doubtline.schemas import codec
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.schemas.events import Token, TokenChunk, Transcript
+
+_ROUNDS = 3  # the contenders take turns, so that machine noise hits both
+_CHUNKS = 100_000
+_IN_FLIGHT, _CHUNKS_AN_ANSWER = 200, 20
+_TIMED_SECONDS = 15
+_WORKER = ("cli", "worker", "--fast")
+_RELAY = ("bench.noop", "messages:assessments", "assessments:verdicts")
+_GOODS = ("lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer")
+
+
+def _chunks() -> Iterator[TokenChunk]:
+    """Answers of 320 tokens, 200 at a time. One in fifty turns doubtful."""
+    draw = random.Random(0)
+    for first in range(0, _CHUNKS // _CHUNKS_AN_ANSWER, _IN_FLIGHT):
+        for index in range(0, 16 * _CHUNKS_AN_ANSWER, 16):
+            for number in range(first, first + _IN_FLIGHT):
+                sureness = 1 if number % 50 == 0 and index > 100 else 8
+                yield TokenChunk(
+                    conversation_id=f"c{number}",
+                    message_id=f"chatcmpl-{number:016x}:0",
+                    turn=1,
+                    origin="live",
+                    time=time.time(),
+                    index=index,
+                    offset=5 * index,
+                    tokens=tuple(Token(" word", -draw.expovariate(sureness)) for _ in range(16)),
+                    final=index == 16 * (_CHUNKS_AN_ANSWER - 1),
+                )
+
+
+def _answers(first: int = 0) -> Iterator[Transcript]:
+    """A conversation each, of two claims with three sentences of context. One in ten has a wrong price."""
+    draw = random.Random(first)
+    for order in range(first, 10**9):
+        item, price, day = draw.choice(_GOODS), draw.randrange(20, 900), draw.randrange(1, 29)
+        context = f"Order {order} holds one {item}. Its price is ${price}. The warehouse will ship it on {day} May."
+        answer = f"Your {item}, order {order}, costs ${price + 40 * (order % 10 == 0)}. It ships on {day} May."
+        turns = [
+            {"role": "user", "content": f"What about order {order}?"},
+            {"role": "assistant", "content": answer, "context": [context]},
+        ]
+        messages = read_conversation({"messages": turns, "time": time.time()}, f"c{order}")
+        yield Transcript(f"c{order}", tuple(replace(each, origin="live") for each in messages))
+
+
+def tokens() -> None:
+    ratios = []
+    with open_rig() as rig:
+        chunks = list(_chunks())
+        for _ in range(_ROUNDS):
+            load(cluster := rig.topics(), "tokens", chunks)
+            with rig.service(cluster, "bench.noop", "tokens") as service:
+                idle = service.rate("tokens", _CHUNKS)
+            with rig.service(cluster, *_WORKER, "--role", "tokens") as service:
+                ours = service.rate("tokens", _CHUNKS)
+            ratios.append(ours / idle)
+            print(f"No-op agent {idle:,.0f} chunks a second, token agent {ours:,.0f}")
+    print(f"The token agent does {median(ratios):.2f} times the events a second of a no-op agent.")
+
+
+def latency() -> None:
+    with open_rig() as rig:
+        load(cluster := rig.topics(), "messages", islice(_answers(), 5000))
+        with rig.service(cluster, *_WORKER) as service:
+            rate = service.rate("emotion", 5000) / 2
+        print(f"A worker manages {2 * rate:,.0f} answers a second, so half load is {rate:,.0f}.")
+        delays: dict[tuple[str, ...], list[float]] = {_RELAY: [], _WORKER: []}
+        for _ in range(_ROUNDS):
+            for command, last_role in ((_RELAY, "assessments"), (_WORKER, "emotion")):
+                with rig.service(cluster := rig.topics(), *command) as service:
+                    delays[command] += _delays(cluster, service, last_role, rate)
+    relay, ours = (1000 * np.percentile(delays[each], [50, 95, 99]) for each in (_RELAY, _WORKER))
+    for name, (p50, p95, p99) in (("No-op relay", relay), ("Worker", ours)):
+        print(f"{name:12}p50 {p50:.1f} ms, p95 {p95:.1f} ms, p99 {p99:.1f} ms")
+    print(f"From message to verdict, the worker's p99 is {ours[2] / relay[2]:.2f} times the relay's.")
+
+
+def _delays(cluster: Cluster, service: Service, last_role: str, rate: float) -> list[float]:
+    """From when each message was due, so that a stall cannot hide by holding back the sender."""
+    load(cluster, "messages", islice(_answers(), 200))
+    list(service.progress(last_role, 200))
+    time.sleep(1)
+    timed = islice(_answers(200), int(rate * _TIMED_SECONDS))
+    waiting = {each.conversation_id.encode(): codec.encode(each) for each in timed}
+    with open_producer(cluster) as producer, Reader(cluster, "verdicts") as reader:
+        producer.partitions_for(cluster.topic("messages"))
+        began = time.monotonic() + 1
+        due = {key: began + number / rate for number, key in enumerate(waiting)}
+
+        def send() -> None:
+            for key, value in waiting.items():
+                time.sleep(max(0.0, due[key] - time.monotonic()))
+                producer.send(cluster.topic("messages"), value, key)
+
+        arrivals = reader.follow(reader.ends(), idle=30)
+        threading.Thread(target=send, daemon=True).start()
+        delays = [time.monotonic() - due[record.key] for record in islice(arrivals, len(due))]
+    if len(delays) < len(due):
+        raise DoubtlineError(f"only {len(delays):,} of {len(due):,} messages came through")
+    return delays
+
+
+def memory() -> None:
+    with open_rig() as rig, rig.service(cluster := rig.topics(), *_WORKER) as service:
+        peak, sent = 0.0, 0
+        for total in (10_000, 100_000):
+            load(cluster, "messages", islice(_answers(sent), total - sent))
+            for _ in service.progress("emotion", sent := total):
+                peak = max(peak, service.metric("process_resident_memory_bytes"))
+            if not peak:
+                raise DoubtlineError("this benchmark reads a process's memory as Linux reports it")
+            print(f"{total:>8,} conversations: {peak / 2**20:,.0f} MB at most")

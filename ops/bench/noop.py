@@ -1,0 +1,37 @@
+"""What the live benchmarks compare with: Faust agents, set up like ours, that decode nothing and keep no table.
+
+Run as `python -m doubtline.ops.bench.noop SOURCE[:SINK]... --port P`.
+"""
+
+import asyncio
+import sys
+from typing import Any
+
+from doubtline.ops import monitor
+from doubtline.ops.settings import Settings
+from doubtline.streams.live import metrics
+from doubtline.streams.live.app import Site, make_app
+
+
+def _app(route: str, settings: Settings) -> Any:
+    source, _, sink = route.partition(":")
+    site = Site(settings.servers, None, settings.prefix, settings.home / "noop", settings.session_timeout)
+    app, count = make_app(site, f"noop-{source}", 2048), metrics.EVENTS.labels(source, "processed")
+
+    async def consume(stream: Any) -> None:
+        async for event in stream.events():
+            if sink:
+                await app.producer.send(settings.topic(sink), event.message.key, event.message.value, None, None, None)
+            count.inc()
+
+    app.agent(app.topic(settings.topic(source), key_type=bytes, value_type=bytes), name=source)(consume)
+    return app
+
+
+async def _run(routes: list[str]) -> None:
+    await asyncio.gather(*(_app(route, Settings.load()).start() for route in routes), asyncio.Event().wait())
+
+
+if __name__ == "__main__":
+    monitor.serve("127.0.0.1", int(sys.argv[-1]), lambda: (True, {}))
+    asyncio.run(_run(sys.argv[1:-2]))

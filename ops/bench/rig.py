@@ -1,0 +1,104 @@
+"""A broker and services of the benchmark's own, so that no benchmark can touch a deployment."""
+
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.kafka.publisher import Publisher
+from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.ops.broker import broker, free_port
+from doubtline.ops.topics import keep_pace
+from doubtline.schemas.errors import DoubtlineError
+from doubtline.schemas.events import TokenChunk, Transcript
+
+_STALLED = 120.0
+
+
+@dataclass(frozen=True)
+class Service:
+    process: subprocess.Popen[bytes]
+    port: int
+    log: Path
+
+    def metric(self, name: str, **labels: str) -> float:
+        if self.process.poll() is not None:
+            raise DoubtlineError(f"the service that was being measured stopped: {self.log.read_text()[-500:]}")
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=10) as response:
+                lines = [line for line in response.read().decode().splitlines() if line.startswith(name)]
+        except OSError:
+            return 0.0
+        samples = (each for family in text_string_to_metric_families("\n".join(lines)) for each in family.samples)
+        return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+    def progress(self, role: str, total: float) -> Iterator[tuple[float, float]]:
+        """The time and the number of records read, a few times a second, until there are `total`."""
+        count, moved = 0.0, time.monotonic()
+        while count < total:
+            time.sleep(0.2)
+            before, count = count, self.metric("doubtline_events_total", role=role)
+            if count > before:
+                moved = time.monotonic()
+                yield moved, count
+            elif time.monotonic() - moved > _STALLED:
+                raise DoubtlineError(f"the service that was being measured stalled: {self.log.read_text()[-500:]}")
+
+    def rate(self, role: str, total: int) -> float:
+        """Records a second, from the first sight of progress, so that start-up does not count."""
+        (began, first), *_, (ended, last) = self.progress(role, total)
+        return (last - first) / (ended - began)
+
+
+@dataclass(frozen=True)
+class Rig:
+    address: str
+    folder: Path
+
+    def topics(self) -> Cluster:
+        cluster = Cluster.model_construct(kafka=self.address, prefix=f"bench-{uuid.uuid4().hex[:8]}")
+        wait_for_topics(cluster, 60)
+        return cluster
+
+    def variables(self, cluster: Cluster) -> dict[str, str]:
+        return {"DOUBTLINE_KAFKA": self.address, "DOUBTLINE_PREFIX": cluster.prefix, "DOUBTLINE_HOME": str(self.folder)}
+
+    @contextmanager
+    def service(self, cluster: Cluster, module: str, *arguments: str) -> Iterator[Service]:
+        port, log = free_port(), self.folder / "service.log"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("DOUBTLINE_")}
+        command = [sys.executable, "-m", f"doubtline.ops.{module}", *arguments, "--port", str(port)]
+        with log.open("w") as output:
+            variables = inherited | self.variables(cluster)
+            process = subprocess.Popen(command, env=variables, cwd=self.folder, stdout=output, stderr=output)
+        try:
+            yield Service(process, port, log)
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def open_rig() -> Iterator[Rig]:
+    port = free_port()
+    with TemporaryDirectory(prefix="doubtline-") as folder, broker(Path(folder, "kafka"), port):
+        yield Rig(f"127.0.0.1:{port}", Path(folder))
+
+
+def load(cluster: Cluster, topic: str, events: Iterable[Transcript | TokenChunk]) -> None:
+    publisher = Publisher(cluster)
+    for event in events:
+        publisher.publish(topic, event)
+        keep_pace(publisher)
+    keep_pace(publisher, 0)
+    publisher.close(0)

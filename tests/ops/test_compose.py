@@ -1,0 +1,58 @@
+"""No engine runs in CI, so this holds the deployment files to the CLI and to Compose's own parser."""
+
+import inspect
+import json
+import re
+import shutil
+import subprocess
+from pkgutil import resolve_name
+
+import pytest
+import typer
+
+from doubtline.connectors.vllm import Tap, tap
+from doubtline.ops import broker, cli
+from doubtline.ops.settings import Settings
+from talk import ROOT
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+
+
+@pytest.fixture(scope="module")
+def services():
+    own = ROOT / ".tools" / "compose" / "bin" / "docker-compose"
+    compose = shutil.which(own) or shutil.which("docker-compose")
+    command = [*([compose] if compose else ["docker", "compose"]), "--profile", "gpu", "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+
+
+def test_commands_exist(services):
+    commands = typer.main.get_command(cli.app).commands
+    for name, *flags in (services["worker"]["command"], json.loads(DOCKERFILE.split("CMD ")[-1])):
+        assert commands[name].make_context(name, flags).params["port"] == services["worker"]["ports"][0]["target"]
+    *_, flag, middleware = services["vllm"]["command"]
+    assert (flag, resolve_name(middleware)) == ("--middleware", Tap)
+
+
+def test_variables_exist(services):
+    names = {*services["worker"]["environment"], *services["vllm"]["environment"], *re.findall(r"(\w+)=/", DOCKERFILE)}
+    ours = {name.removeprefix("DOUBTLINE_").lower() for name in names if name.startswith("DOUBTLINE_")}
+    assert {"kafka", "home"} <= ours <= set(Settings.model_fields)
+    assert {name for name in names if name.startswith("VLLM_")} == set(re.findall(r"VLLM_\w+", inspect.getsource(tap)))
+    for name in ("worker", "vllm"):
+        address = services[name]["environment"]["DOUBTLINE_KAFKA"]
+        assert f"//{address}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+
+
+def test_services_are_pinned_checked_unprivileged_and_on_loopback(services):
+    assert services["kafka"]["image"] == f"apache/kafka:{broker.VERSION}"
+    stages = {stage.split()[2]: stage for stage in DOCKERFILE.split("FROM ")[1:]}
+    for service in services.values():
+        assert service["healthcheck"]["test"]
+        assert {each["type"] for each in service["volumes"]} == {"volume"}
+        assert {each["host_ip"] for each in service["ports"]} == {"127.0.0.1"}
+        if "build" in service:
+            assert re.match(r"\S+:v?\d+\.\d+\.\d+.*\nUSER [1-9]", stages[service["build"]["target"]], re.S)
+    assert "published" not in services["worker"]["ports"][0], "a fixed port would stop it from scaling"
+    assert services["vllm"]["profiles"] == ["gpu"]
+    assert services["vllm"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]

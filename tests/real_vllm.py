@@ -1,0 +1,124 @@
+"""Against a real vLLM server. `make vllm` runs this; `make test` does not collect it."""
+
+import os
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import openai
+import pytest
+
+from doubtline.ops.broker import free_port
+from doubtline.schemas.events import Transcript
+from live import drain, events, eventually, issued
+from talk import ROOT, types, unchecked, user
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = "What is the capital of France?"
+VENV = Path(os.environ["DOUBTLINE_TEST_VLLM"])
+LOCAL = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+LOCAL |= {"VLLM_CPU_KVCACHE_SPACE": "1"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    """Doubtline beside vLLM, which must leave every package that was there as it was."""
+
+    def pip(*arguments):
+        command = [ROOT / os.environ["UV"], "pip", *arguments, "--quiet", "--python", VENV]
+        return subprocess.check_output(command, text=True, cwd=VENV)
+
+    def others():
+        return {each for each in pip("freeze").splitlines() if not each.startswith("doubtline")}
+
+    before = others()
+    pip("install", "--reinstall-package", "doubtline", ROOT)
+    assert len(before) > 50
+    assert before <= others()
+
+
+@pytest.fixture
+def client(cluster, tmp_path):
+    port, log = free_port(), tmp_path / "vllm.log"
+    flags = f"--host 127.0.0.1 --port {port} --max-model-len 1024 --enforce-eager --api-key test-key".split()
+    command = [VENV / "bin" / "vllm", "serve", MODEL, *flags, "--middleware", "doubtline.connectors.vllm.Tap"]
+    variables = os.environ | LOCAL | {"VLLM_ENABLE_HALLUCINATION_DETECTION": "1"}
+
+    def is_up():
+        assert server.poll() is None, log.read_text()[-3000:]
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).status == 200
+        except OSError:
+            return False
+
+    with log.open("w") as output, subprocess.Popen(command, env=variables, stdout=output, stderr=output) as server:
+        try:
+            eventually(is_up, "vLLM start", 900)
+            yield openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="test-key", max_retries=0)
+        finally:
+            server.terminate()
+    assert "Doubtline" not in log.read_text()
+
+
+def test_every_api_answers_through_the_tap_and_verdicts_arrive(cluster, workers, client):
+    workers.start()
+    chat = {"model": MODEL, "messages": [user(QUESTION)], "max_tokens": 24, "temperature": 0}
+    text = {"model": MODEL, "prompt": "The capital of France is", "max_tokens": 8, "temperature": 0}
+    responses = {"model": MODEL, "input": QUESTION, "max_output_tokens": 24, "temperature": 0}
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").chat.completions.create(**chat)
+    with pytest.raises(openai.BadRequestError, match="logprobs"):
+        client.chat.completions.create(**chat, logprobs=True, top_logprobs=21)
+
+    attached = {"doubtline": {"conversation_id": "mine", "context": [], "labels": {"tenant": "acme"}}}
+    plain = client.chat.completions.create(**chat, extra_body=attached)
+    assert plain.choices[0].logprobs is None
+    assert 0 < plain.choices[0].sequence_hallucination_info["confidence_score"] <= 1
+    marked = client.chat.completions.create(**chat, logprobs=True, top_logprobs=2)
+    assert all(len(each.top_logprobs) == 2 and each.hallucination_info for each in marked.choices[0].logprobs.content)
+    completion, response = client.completions.create(**text), client.responses.create(**responses)
+    assert completion.choices[0].logprobs is None
+    assert not response.output[0].content[0].logprobs
+    said = {
+        plain.id: plain.choices[0].message.content,
+        marked.id: marked.choices[0].message.content,
+        completion.id: completion.choices[0].text,
+        response.id: response.output_text,
+    }
+    wild = list(client.chat.completions.create(**chat | {"temperature": 2, "seed": 1, "max_tokens": 48}, stream=True))
+    said[wild[0].id] = "".join(each.choices[0].delta.content or "" for each in wild)
+    chunks = list(client.completions.create(**text, stream=True))
+    said[chunks[0].id] = "".join(each.choices[0].text for each in chunks)
+    assert not any(each.choices[0].logprobs for each in (*wild, *chunks))
+    with client.responses.stream(**responses) as stream:
+        final = stream.get_final_response()
+    said[final.id] = final.output_text
+
+    eventually(lambda: len(events(cluster, "messages", Transcript)) >= len(said), "every answer")
+    drain(cluster)
+    answers = [each.messages[-1] for each in events(cluster, "messages", Transcript)]
+    assert {each.message_id.removesuffix(":0"): each.content for each in answers} == said
+    verdicts = {(each.message_id.removesuffix(":0"), each.stage): each for each in issued(cluster).values()}
+    assert not any("tokens:" in unchecked(verdicts[name, "message"]) for name in said)
+    assert verdicts[wild[0].id, "token"].revision == 0
+    first = verdicts[plain.id, "message"]
+    assert (first.conversation_id, first.labels, first.model) == ("mine", {"tenant": "acme"}, MODEL)
+    assert "empty_retrieval" in types(first)
+
+
+def test_offline_generate(cluster, tmp_path):
+    (tmp_path / "job.py").write_text(f"""
+from vllm import LLM, SamplingParams
+from doubtline.connectors.producer import Producer
+from doubtline.connectors.vllm import publish_outputs
+
+if __name__ == "__main__":
+    llm = LLM({MODEL!r}, max_model_len=256, enforce_eager=True)
+    with Producer() as producer:
+        publish_outputs(producer, llm.generate(["Paris is"], SamplingParams(n=2, max_tokens=8, logprobs=3, seed=1)))
+""")
+    subprocess.run([VENV / "bin" / "python", "job.py"], cwd=tmp_path, env=os.environ | LOCAL, check=True)
+    [transcript] = events(cluster, "messages", Transcript)
+    _, first, second = transcript.messages
+    assert first.alternatives == (second.content,)
+    assert "".join(each.text for each in first.logprobs) == first.content
