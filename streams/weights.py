@@ -83,15 +83,23 @@ def logit(probability: float) -> float:
 
 
 def parse_weights(text: str) -> Weights:
+    """Families that the file lacks, such as those of a later release, keep their shipped heads."""
+    weights = _parse(text)
+    return msgspec.structs.replace(weights, heads=shipped_weights().heads | weights.heads)
+
+
+def _parse(text: str) -> Weights:
     try:
         weights = msgspec.convert(tomllib.loads(text), Weights)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise DoubtlineError(str(error)) from error
     if weights.version != 1:
         raise DoubtlineError(f"version {weights.version} is from a later release")
+    if lacking := [family for family, heads in weights.heads.items() if "words" not in heads]:
+        raise DoubtlineError(f"there is no [heads.{lacking[0]}.words], which scores what the model did not read")
     return weights
 
 
 @cache
 def shipped_weights() -> Weights:
-    return parse_weights((files("doubtline.streams") / "weights.toml").read_text(encoding="utf-8"))
+    return _parse((files("doubtline.streams") / "weights.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,53 @@
+"""What a deployment stored in each released format must open in this release.
+
+A fixture holds every topic's records, one partition each, and a worker's folder of tables, encrypted with `KEY`.
+"""
+
+import base64
+import json
+import tarfile
+
+import pytest
+
+from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.schemas import codec
+from doubtline.schemas.state import Stamp
+from live import drain, issued, requests, send
+from talk import FIXTURES, bot, types, user
+
+KEY = "fixture key"
+ASK = user("How much is the deposit?")
+STORED = ASK, bot("Here are the terms.", context=["The deposit is $500."]), ASK, bot("The deposit is $750.")
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_format_1_opens_whole(kafka, connect, workers, doubtline, tmp_path, has_folder):
+    cluster = connect(kafka, partitions=1, state_key=KEY)
+    cluster_id = wait_for_topics(cluster, 60)
+    with tarfile.open(FIXTURES / "live-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    for topic, stored in json.loads((tmp_path / "topics.json").read_text()).items():
+        send(cluster, [tuple(each and base64.b64decode(each) for each in record) for record in stored], topic)
+    if has_folder:
+        folder = cluster.home / "tables" / f"{cluster.prefix}-{cluster_id}"
+        folder.mkdir(parents=True)
+        (tmp_path / "tables").rename(folder / "0")
+    before = issued(cluster)
+    assert sorted(each.stage for each in before.values()) == ["message"] * 3 + ["token"]
+    assert "The deposit is $750." in doubtline("show", "kept").stdout
+    assert "marker is missing" in doubtline("dead-letters").stdout
+
+    workers.start()  # with no committed offsets, it meets every old record again
+    send(cluster, requests("kept", *STORED, ASK, bot("The deposit is $900."))[-1:])
+    drain(cluster)
+    [verdict] = [each for name, each in issued(cluster).items() if name not in before]
+    assert "turn 1 context 1" in [each.source for finding in verdict.findings for each in finding.evidence]
+    assert ("contradiction" in types(verdict), verdict.emotion.bias < -0.2) == (True, True)
+    assert "no conversation" in doubtline("show", "forgotten").stderr
+
+
+def test_a_later_format_is_refused(cluster, workers):
+    send(cluster, [(None, codec.encode(Stamp(2)))], "stamp")
+    worker = workers.start()
+    assert worker.wait(60) == 2
+    assert "has format 2" in worker.log.read_text()
