@@ -62,10 +62,14 @@ def link(chain: str, role: Role, content: str, calls: Sequence[ToolCall]) -> str
     return hashlib.sha256(json.dumps([chain, role, content.strip(), called]).encode()).hexdigest()[:32]
 
 
+def role_of(entry: Mapping[str, Any]) -> Role | None:
+    return _ROLES.get(str(entry.get("role")).strip().lower())
+
+
 def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise _wrong(place, entry, "an object")
-    role = _ROLES.get(str(entry.get("role")).strip().lower())
+    role = role_of(entry)
     if role is None:
         found = f"is {str(entry['role'])[:40]!r}" if "role" in entry else "is missing"
         raise ConversationError(f"{place}.role {found}; expected system, user, assistant or tool")

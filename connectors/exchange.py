@@ -8,9 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from doubtline.connectors.answers import Answer, Answers, Json
-from doubtline.connectors.chat import read_labels, read_messages, read_name
+from doubtline.connectors.chat import read_labels, read_messages, read_name, role_of
 from doubtline.schemas.events import Message, Transcript
 from doubtline.streams import limits
+
+_SAID = ("content", "refusal", "tool_calls", "function_call", "tool_call_id", "context")
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class Exchange:
         first = self.subject(answers, siblings[0].index, choices)
         conversation_id = first["conversation_id"]
         shared = {name: first[name] for name in ("origin", "time", "model", "labels")}
-        history = read_messages({"messages": prompt}, conversation_id, self.after)
-        messages = [replace(each, **shared, judged=False, logprobs=(), alternatives=()) for each in history]
+        history = read_messages({"messages": list(map(_as_said, prompt))}, conversation_id, self.after)
+        messages = [replace(each, **shared, judged=False) for each in history]
         for answer in siblings:
             others = ["".join(each.text) for each in siblings if each is not answer][: limits.ALTERNATIVES + 1]
             entry = answer.as_message() | {"context": self.context, "alternatives": others}
@@ -59,6 +61,13 @@ class Exchange:
             message_id = self.subject(answers, answer.index, choices)["message_id"]
             messages.append(replace(message, **shared, message_id=message_id, logprobs=tuple(answer.tokens)))
         return Transcript(conversation_id, tuple(messages))
+
+
+def _as_said(entry: Any) -> Any:
+    """Servers accept keys and roles of the caller's own, which must not cost the answer its verdict."""
+    if not isinstance(entry, dict):
+        return entry
+    return {key: entry.get(key) for key in _SAID} | {"role": role_of(entry) or "user"}
 
 
 def prompts_of(request: Json) -> list[list[Any]]:

@@ -18,7 +18,7 @@ from doubtline.schemas.events import Transcript
 
 
 class Producer(AbstractContextManager["Producer"]):
-    """No method waits for Kafka but `flush` and `close`. Safe to share between threads; make one for each process.
+    """No method waits for Kafka but `flush` and `close`. Safe across threads and forks.
 
     `kafka` and `prefix` default to `DOUBTLINE_KAFKA` and `DOUBTLINE_PREFIX`.
     """

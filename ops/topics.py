@@ -65,7 +65,7 @@ def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
     wait_for_topics(settings, None if idle is None else max(idle, PATIENCE))
     with Reader(settings, "verdicts") as reader:
         starts = reader.starts() if from_start else reader.ends()
-        forgotten = reader.forgotten(starts) if from_start else {}
+        forgotten = reader.forgotten(starts)
         recent: dict[str, None] = {}
         for record in reader.follow(starts, idle):
             try:
@@ -73,8 +73,7 @@ def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
             except RecordError as error:
                 console(stderr=True).print(safe(f"{place_of(record)}: {error}", "red"), soft_wrap=True)
                 continue
-            order = forgotten.get(verdict.conversation_id)
-            if isinstance(verdict, Verdict) and verdict.id not in recent and not (order and order.covers(verdict.time)):
+            if isinstance(verdict, Verdict) and verdict.id not in recent and not forgotten.covers(record, verdict.time):
                 recent[verdict.id] = None
                 if len(recent) > 200_000:
                     recent = dict.fromkeys(list(recent)[100_000:])

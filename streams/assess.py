@@ -8,7 +8,7 @@ import msgspec
 from doubtline.schemas.events import Assessment, Claim, Finding, Scores, Severity, Unchecked, subject_of
 from doubtline.streams import limits
 from doubtline.streams.checks import CHECKS
-from doubtline.streams.checks.case import Case, Doubt, Result
+from doubtline.streams.checks.case import Case, Doubt, Reason, Result
 from doubtline.streams.text.acts import Act
 from doubtline.streams.text.claims import Statement
 
@@ -57,7 +57,7 @@ def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
         basis=basis,
         risk=risk,
         blocking_risk=round(max((each.risk for each in shown if each.doubt.may_block), default=0.0), 4),
-        findings=tuple(dict.fromkeys(finding for each in shown for finding in _findings(each)))[:_MOST_FINDINGS],
+        findings=_findings(shown),
         claims=tuple(_claim(claim, by_claim.get(claim, []), shown) for claim in case.all_claims[: limits.CLAIMS]),
         scores=msgspec.convert(scores, Scores),
         unchecked=tuple(dict.fromkeys([*_out_of_reach(case), *unchecked])),
@@ -66,10 +66,15 @@ def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
     )
 
 
-def _findings(weighed: Weighed) -> Iterator[Finding]:
-    severity: Severity = "high" if weighed.risk >= 0.7 else "medium" if weighed.risk >= 0.5 else "low"
-    for reason in weighed.doubt.reasons:
-        yield Finding(weighed.check, reason.type, severity, *reason.span, reason.text, reason.evidence)
+def _findings(shown: list[Weighed]) -> tuple[Finding, ...]:
+    """Each reason once, at its greatest risk."""
+    found: dict[tuple[str, Reason], Finding] = {}
+    for each in shown:
+        severity: Severity = "high" if each.risk >= 0.7 else "medium" if each.risk >= 0.5 else "low"
+        for reason in each.doubt.reasons:
+            finding = Finding(each.check, reason.type, severity, *reason.span, reason.text, reason.evidence)
+            found.setdefault((each.check, reason), finding)
+    return tuple(found.values())[:_MOST_FINDINGS]
 
 
 def _claim(claim: Statement, doubts: list[Weighed], shown: list[Weighed]) -> Claim:

@@ -38,9 +38,10 @@ def installed():
 
 
 @pytest.fixture
-def client(cluster, tmp_path):
+def client(request, cluster, tmp_path):
     port, log = free_port(), tmp_path / "vllm.log"
     flags = f"--host 127.0.0.1 --port {port} --max-model-len 1024 --enforce-eager --api-key test-key".split()
+    flags += getattr(request, "param", [])
     command = [VENV / "bin" / "vllm", "serve", MODEL, *flags, "--middleware", "doubtline.connectors.vllm.Tap"]
     variables = os.environ | LOCAL | {"VLLM_ENABLE_HALLUCINATION_DETECTION": "1"}
 
@@ -57,7 +58,7 @@ def client(cluster, tmp_path):
             yield openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="test-key", max_retries=0)
         finally:
             server.terminate()
-    assert "Doubtline" not in log.read_text()
+    assert log.read_text().count("Doubtline") == hasattr(request, "param")
 
 
 def test_every_api_answers_through_the_tap_and_verdicts_arrive(cluster, workers, client):
@@ -104,6 +105,19 @@ def test_every_api_answers_through_the_tap_and_verdicts_arrive(cluster, workers,
     first = verdicts[plain.id, "message"]
     assert (first.conversation_id, first.labels, first.model) == ("mine", {"tenant": "acme"}, MODEL)
     assert "empty_retrieval" in types(first)
+
+
+@pytest.mark.parametrize("client", [["--max-logprobs", "0"]], indirect=True)
+def test_a_server_that_refuses_logprobs_still_answers(cluster, client):
+    chat = {"model": MODEL, "messages": [user(QUESTION)], "max_tokens": 12, "temperature": 0}
+    responses = {"model": MODEL, "input": QUESTION, "max_output_tokens": 12, "temperature": 0}
+    chunks = client.chat.completions.create(**chat, stream=True)
+    assert "Paris" in "".join(each.choices[0].delta.content or "" for each in chunks)
+    assert "Paris" in client.chat.completions.create(**chat).choices[0].message.content
+    assert "Paris" in client.responses.create(**responses).output_text
+    with client.responses.stream(**responses) as stream:
+        assert "Paris" in stream.get_final_response().output_text
+    eventually(lambda: len(events(cluster, "messages", Transcript)) == 4, "every answer")
 
 
 def test_offline_generate(cluster, tmp_path):

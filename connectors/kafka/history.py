@@ -34,8 +34,7 @@ class History:
                 except RecordError as error:
                     yield Rejected(place, str(error))
                     continue
-                order = self._forgotten.get(event.conversation_id)
                 if isinstance(event, Transcript):
-                    kept = [each for each in event.messages if not (order and order.covers(each.time))]
+                    kept = [each for each in event.messages if not self._forgotten.covers(record, each.time)]
                     if kept:
                         yield Conversation(place, {}, [replace(each, origin="replay") for each in kept])

@@ -1,11 +1,13 @@
 """Sends events to Kafka from a thread of its own, so that the caller never waits for the broker."""
 
 import logging
+import os
 import threading
 import time
 from collections import deque
 from itertools import islice
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
@@ -53,15 +55,19 @@ class Publisher:
     def __init__(self, cluster: Cluster, buffer_bytes: int = BUFFER_BYTES) -> None:
         cluster.client_options()  # bad settings should fail here, and not in the thread
         self._cluster, self._room = cluster, buffer_bytes
-        self._waiting: deque[_Record] = deque()
-        self._held = 0
-        self._changed = threading.Condition()
         self._is_closed = False
         self._said: set[str] = set()
         self.dropped = 0
         self.trouble: str | None = None  # why nothing is going out
-        self._thread = threading.Thread(target=self._run, name="doubtline-publisher", daemon=True)
+        self._reset()
         self._thread.start()
+        _PUBLISHERS.add(self)
+
+    def _reset(self) -> None:
+        self._waiting: deque[_Record] = deque()
+        self._held = 0
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._run, name="doubtline-publisher", daemon=True)
 
     def publish(self, topic: str, event: Transcript | TokenChunk | Assessment | Forget) -> bool:
         return self.put(topic, event.conversation_id.encode(), codec.encode(event))
@@ -76,6 +82,8 @@ class Publisher:
             # Tokens serve only for early warnings, so they leave half of the room to the answers.
             if self._held + len(value) + _OVERHEAD > (self._room // 2 if topic == "tokens" else self._room):
                 return self._drop("buffer_full", f"the buffer is full ({self.trouble or 'Kafka is slow'})")
+            if self._thread.ident is None:
+                self._thread.start()
             self._waiting.append(_Record(topic, key, value))
             self._held += len(value) + _OVERHEAD
             self._changed.notify_all()
@@ -95,7 +103,8 @@ class Publisher:
             self._changed.notify_all()
         if left:
             self._drop("closed", f"{left:,} were still waiting at the end ({self.trouble or 'Kafka is slow'})", left)
-        self._thread.join(0 if left or self.trouble else 2)
+        if self._thread.is_alive():
+            self._thread.join(0 if left or self.trouble else 2)
 
     def _drop(self, cause: str, why: str, count: int = 1) -> bool:
         self.dropped += count
@@ -147,3 +156,13 @@ class Publisher:
         if not self._waiting and self._said & {"trouble", "buffer_full"}:
             self._said -= {"trouble", "buffer_full"}
             log.warning("Doubtline has caught up; %d records were dropped so far", self.dropped)
+
+
+def _after_fork() -> None:
+    """A child inherits no thread, and what was waiting is its parent's to send."""
+    for publisher in _PUBLISHERS:
+        publisher._reset()
+
+
+_PUBLISHERS: WeakSet[Publisher] = WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -94,18 +94,13 @@ class Reader(AbstractContextManager["Reader"]):
             end, step = start, step * 4
         return None
 
-    def forgotten(self, starts: Offsets) -> dict[str, Forget]:
-        """The latest order to forget each conversation, from `starts` on."""
-        orders: dict[str, Forget] = {}
+    def forgotten(self, starts: Offsets) -> "Forgotten":
+        found = Forgotten()
         for record in self.between(starts, self.ends()):
             if codec.holds(record.value or b"", Forget):
-                try:
-                    order = read_record(record.key, record.value, Forget)
-                except RecordError:
-                    continue  # the caller's own pass reports it
-                if order.conversation_id not in orders or not orders[order.conversation_id].covers(order.time):
-                    orders[order.conversation_id] = order
-        return orders
+                with suppress(RecordError):  # the caller's own pass reports it
+                    found.add(record, read_record(record.key, record.value, Forget))
+        return found
 
     def _place(self, partition: int) -> Any:
         return TopicPartition(self.topic, partition)
@@ -124,3 +119,16 @@ class Reader(AbstractContextManager["Reader"]):
     def _poll(self) -> list[Any]:
         with kafka_errors(self._cluster):
             return [record for records in self._consumer.poll(200).values() for record in records]
+
+
+class Forgotten:
+    """An order to forget covers the records before it, whatever time they claim, and old events that come again."""
+
+    def __init__(self) -> None:
+        self._orders: dict[bytes, list[tuple[int, Forget]]] = {}
+
+    def add(self, record: Any, order: Forget) -> None:
+        self._orders.setdefault(record.key, []).append((record.offset, order))
+
+    def covers(self, record: Any, time: float | None) -> bool:
+        return any(record.offset < offset or order.covers(time) for offset, order in self._orders.get(record.key, ()))

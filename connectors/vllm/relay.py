@@ -11,8 +11,15 @@ from doubtline.connectors.answers import Json
 Event = MutableMapping[str, Any]
 Send = Callable[[Event], Awaitable[None]]
 
-_REFUSAL = re.compile(rb'\s*(?:event:[^\n]*\n)?(?:data: ?)?\{\s*"error".*logprob', re.I | re.S)
+_REFUSAL = re.compile(rb'\s*(?:event: ?error\s|(?:event:[^\n]*\n)?(?:data: ?)?\{\s*"error").*logprob', re.I | re.S)
+_BEGUN = re.compile(rb"(?:^|\n)data:[^\n]*\n|^\s*:")
+# The Responses API sends these before it has looked at the sampling parameters.
+_OPENINGS = re.compile(rb"(?:\s*event: ?response\.(?:created|in_progress)\s+data:[^\n]*\n)*")
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
+
+
+def _after_openings(body: bytes | bytearray) -> bytes:
+    return _OPENINGS.sub(b"", body, count=1)
 
 
 class Relay:
@@ -25,6 +32,10 @@ class Relay:
         self._is_stream = False
         self.status = 0
         self.was_refused = False
+
+    @property
+    def has_sent_nothing(self) -> bool:
+        return self._start is not None or not self.status
 
     async def __call__(self, event: Event) -> None:
         if event["type"] == "http.response.start":
@@ -44,12 +55,12 @@ class Relay:
         self._held += piece
         if more and not (self._is_stream and b"\n" in piece):
             return
-        if self._start is not None and more and not re.search(rb"(?:^|\n)data:[^\n]*\n|^:", self._held):
+        if self._start is not None and more and not _BEGUN.search(_after_openings(self._held)):
             return
         end = self._held.rfind(b"\n") + 1 if more else len(self._held)
         body = bytes(self._held[:end])
         del self._held[:end]
-        if self._start is not None and self._may_retry and _REFUSAL.match(body[:4096]):
+        if self._start is not None and self._may_retry and _REFUSAL.match(_after_openings(body)[:4096]):
             self.was_refused = True
             return
         if self.status == 200:

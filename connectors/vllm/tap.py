@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from traceback import format_exception
 
 import msgspec
 from cachetools import LRUCache
@@ -104,6 +105,10 @@ class Tap:
         relay = Relay(send, see, may_retry=adds, eager=request.api in self._gives_logprobs)
         try:
             await self._app(*_with_body(scope, receive, request.body(adds)), relay)
+        except Exception as error:  # in a Responses stream, vLLM raises its refusal
+            if not (adds and relay.has_sent_nothing and "logprob" in "".join(format_exception(error, limit=0)).lower()):
+                raise
+            return False
         finally:
             if watch and self._publish(publisher, request, watch) and adds:
                 self._gives_logprobs.add(request.api)

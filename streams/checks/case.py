@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -43,6 +43,10 @@ class Doubt:
     otherwise: Status = "unchecked"  # and if it does not
     reading: Reading | None = None
     may_block: bool = False
+
+    def as_restated(self) -> "Doubt":
+        """A second doubt for the plainest slips, which are too rare in labelled rows for a fitted head to learn."""
+        return replace(self, family="restated", may_block=False)
 
 
 @dataclass(slots=True)

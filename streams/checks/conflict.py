@@ -10,6 +10,7 @@ from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import agree, comparable, derivable
 from doubtline.streams.text.values import Kind, Value
 from doubtline.streams.text.words import names, negated_terms, share, terms, words
+from doubtline.streams.weights import Features
 
 Drift = tuple[Value, Value]  # the new value, and the old one that it displaces
 
@@ -24,7 +25,7 @@ _RECAP = phrases(r"\b(?:summar\w+|recap|remind|again|sum (?:it )?up|checklist|re
 _EXCUSES = (
     *("hypothetical", "reported", "new_subject", "old_subject_gone", "new_words_were_asked", "asks_about_another"),
     *("user_updated", "user_gave_value", "user_changed_input", "user_supposed", "derivable", "prompt_gave_value"),
-    "tool_since",
+    *("leans_on_new_question", "tool_since"),
 )
 _MOST = 60  # statements of one message that count as its surroundings
 
@@ -51,7 +52,7 @@ def conflict_features(case: Case, claim: Statement, said: Said, drift: Drift | N
     }
 
 
-def is_restated(features: dict[str, float]) -> bool:
+def is_restated(features: Features) -> bool:
     """The same words around another value, and no sign of a reason for it."""
     same_words = min(features["overlap"], features["coverage"]) > 0.99
     return bool(features["drift"]) and same_words and not any(features[name] for name in _EXCUSES)

@@ -111,10 +111,12 @@ def _weigh(case: Case, result: Result, family: str, supports: list[Support], loo
                 own |= _second_look(case, result, support)
     else:
         family = "values"
-    return [
-        _copied(support) if support.is_copied(pool) else _doubt(family, support, own, reading)
-        for support, own, reading in zip(supports, features, readings, strict=True)
-    ]
+    doubts = []
+    for support, own, reading in zip(supports, features, readings, strict=True):
+        doubts.append(doubt := _copied(support) if support.is_copied(pool) else _doubt(family, support, own, reading))
+        if doubt.status == "contradicted" and support.is_restated and not own["value_said_before"]:
+            doubts.append(doubt.as_restated())
+    return doubts
 
 
 def _conversation_features(support: Support, said: Pool, looked_up: bool) -> dict[str, float]:
@@ -207,9 +209,7 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     otherwise: Status = "supported" if is_backed and not support.missing and family != "values" else "unchecked"
     status: Status = "contradicted" if contradicted else "unsupported"
     is_concrete = bool((clash or support.denied) and disagrees)
-    if is_concrete and support.is_restated and not features["value_said_before"]:
-        family = "restated"
-    elif family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
+    if family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
         family = "groundless"
     elif family == "context" and reading is None and clash and support.missing:
         family = "values"  # with no model to weigh the wording, a rival value speaks for itself

@@ -49,7 +49,9 @@ def run(case: Case) -> Result:
     _read(case, result, comparisons)
     for comparison in comparisons:
         if not (_follows_correction(case, comparison) or _follows_new_evidence(case, comparison)):
-            result.doubts.append(_doubt(case, comparison))
+            result.doubts.append(doubt := _doubt(case, comparison))
+            if is_restated(doubt.features) and (comparison.together is None or comparison.alone > 0.5):
+                result.doubts.append(doubt.as_restated())
     return result
 
 
@@ -149,6 +151,4 @@ def _doubt(case: Case, comparison: _Comparison) -> Doubt:
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
     family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "groundless"
-    if is_restated(features) and (labels is None or min(labels.contradiction, comparison.alone) > 0.5):
-        family = "restated"
     return Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, may_block=True)

@@ -114,6 +114,8 @@ class Agent:
 
     async def _process(self, record: Any, cursor: Cursor) -> str:
         event = read_record(record.key, record.value, self.role.event)
+        if record.key == internals.OFFSET_KEY:
+            raise RecordError("Faust reserves this conversation id")
         place = record.partition, record.key
         row = self._table.get(*place)
         if row.has_taken(record.offset, record.timestamp):

@@ -35,7 +35,8 @@ class Role:
         if isinstance(event, Forget):
             if not row.has_forgotten(event.time):
                 idle = detector.policy.rules.idle_days * _DAY
-                yield Row(self.state(), timestamp + idle, forgotten_at=event.time), [event]
+                # The digests stay, or a resent history would be judged again, without its context.
+                yield Row(self.state(), timestamp + idle, answers=row.answers, forgotten_at=event.time), [event]
             return
         subject = event.messages[-1] if isinstance(event, Transcript) else event
         assert isinstance(subject, Subject)

@@ -1,6 +1,6 @@
 """Remembers what was claimed, retrieved, called and returned, and assesses each assistant message."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -40,7 +40,16 @@ def news(
     if detector.policy.rules_for(marked[first]).has_lapsed(memory.time, marked[first].time):
         return marked  # as if the state had been swept already
     remembered = {turn.chain for turn in memory.turns}
-    return marked[max((index + 1 for index in range(first) if marked[index].chain in remembered), default=0) :]
+    start = max((index + 1 for index in range(first) if marked[index].chain in remembered), default=0)
+    return [*_with_context(memory, marked[start:first]), *marked[first:]]
+
+
+def _with_context(memory: Memory, history: Sequence[Message]) -> Iterator[Message]:
+    """A new system prompt or a trimmed history changes every digest, and clients do not resend what was retrieved."""
+    retrieved = {turn.text.strip(): turn.context for turn in memory.turns if turn.context}
+    for message in history:
+        lacks = message.role == "assistant" and message.context is None and message.content.strip()
+        yield replace(message, context=retrieved.get(message.content.strip())) if lacks else message
 
 
 def case_for(memory: Memory, message: Message, detector: Detector) -> Case:

@@ -1,5 +1,7 @@
 import logging
 import socket
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -52,6 +54,22 @@ def test_the_official_clients_objects_whole_or_streamed(cluster):
 def test_what_is_no_conversation_is_refused(messages, response, cause):
     with Producer() as producer, pytest.raises(ValueError, match=cause):
         producer.publish(messages, response)
+
+
+def test_a_forked_child_publishes_its_own_and_not_its_parents(cluster):
+    script = """
+import os
+from doubtline.connectors.producer import Producer
+producer = Producer()
+producer.publish([{"role": "assistant", "content": "parent"}])
+producer.flush()
+if os.fork():
+    os.wait()
+else:
+    producer.publish([{"role": "assistant", "content": "child"}])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert sorted(each.content for each in answers(cluster)) == ["child", "parent"]
 
 
 def test_offline_outputs(cluster):

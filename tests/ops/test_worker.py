@@ -6,6 +6,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from kafka import KafkaProducer
 from msgspec.structs import replace
 
 from doubtline.ops import worker as worker_module
@@ -99,7 +100,7 @@ def test_state_is_encrypted_and_a_wrong_key_erases_nothing(cluster, workers, dou
 def test_forget_reaches_every_table_and_consumer(cluster, workers, doubtline):
     gone, kept = (requests(name, *TURNS, began=time.time() - 60) for name in ("gone", "kept"))
     workers.start()
-    send(cluster, [*gone, *kept])
+    send(cluster, [*gone, *kept, *requests("gone", user("Hi"), bot("Hello."), began=time.time() + 9000)])
     send(cluster, [doubtful("gone")], "tokens")
     drain(cluster)
     assert doubtline("forget", "gone").returncode == 0
@@ -109,7 +110,7 @@ def test_forget_reaches_every_table_and_consumer(cluster, workers, doubtline):
     assert doubtline("show", "kept").returncode == 0
     for role in ("tokens", "claims", "emotion"):
         latest = [each.value for each in records(cluster, f"{role}-changelog") if each.key == b"gone"][-1]
-        assert len(latest) < 64
+        assert len(latest) < 80
     assert {each.conversation_id for each in events(cluster, "verdicts", Forget)} == {"gone"}
     for command in (["tail", "--from-start", "--idle", 1], ["replay", "--from-kafka", "--fast", "--out", "-"]):
         assert [json.loads(each)["conversation_id"] for each in lines(doubtline(*command))] == ["kept"] * 2
@@ -141,6 +142,13 @@ def test_a_worker_that_is_behind_sheds_live_traffic_only(cluster, workers):
     drain(cluster)
     shed = {each.conversation_id: "the worker was behind" in unchecked(each) for each in issued(cluster).values()}
     assert shed == {"live": True, "old": False, "fresh": False}
+
+
+@pytest.mark.parametrize("compression", ["lz4", "snappy", "zstd"])
+def test_compressed_records_are_read(cluster, doubtline, compression):
+    with KafkaProducer(**cluster.client_options(), compression_type=compression) as producer:
+        producer.send(cluster.topic("messages"), codec.encode(requests("c", *TURNS)[1]), b"c").get(60)
+    assert json.loads(doubtline("replay", "--from-kafka", "--fast", "--out", "-").stdout)["turn"] == 3
 
 
 def test_a_dead_letter_is_listed_and_resent(cluster, workers, doubtline):

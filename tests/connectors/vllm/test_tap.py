@@ -191,6 +191,28 @@ def test_a_server_that_refuses_logprobs_is_asked_again_without(published, refusa
     assert len(published.answers) == 1
 
 
+def test_a_responses_stream_that_raises_its_refusal_after_it_opened_is_asked_again(published):
+    server, whole = Server("responses_stream"), recorded("responses_stream")
+
+    async def refusing(scope, receive, send):
+        async def until_generation(event):
+            if b"output_item.added" in event.get("body", b"") and len(server.bodies) == 1:
+                raise ValueError("Requested sample logprobs of 5, which is greater than max allowed: 0")
+            await send(event)
+
+        server.cuts = [whole.body.index(b"event: response.output_item.added")]
+        await server(scope, receive, until_generation)
+
+    assert without(post(Tap(refusing), "/v1/responses", unasked("responses_stream")).events, ADDED) == whole.events
+    assert ([b"logprobs" in body for body in server.bodies], len(published.answers)) == ([True, False], 1)
+
+
+def test_keys_and_roles_of_the_callers_own_cost_no_verdict(published):
+    history = [{"role": "document", "content": "Paris."}, user("Capital?", timestamp="10:42 AM", model=["a"])]
+    post(Tap(Server("chat_nonstream")), CHAT, request_of("chat_nonstream") | {"messages": history})
+    assert [each.content for each in published["messages"][0].messages[:2]] == ["Paris.", "Capital?"]
+
+
 @pytest.mark.parametrize("body", [b"{oops", b"[]", b"[" * 100_000, b" " * limits.RECORD_BYTES + b"{}"], ids=len)
 def test_a_body_that_it_cannot_read_goes_through_untouched(body):
     server = Server("error_400")

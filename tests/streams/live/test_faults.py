@@ -13,7 +13,9 @@ from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.ops.broker import broker, free_port
 from doubtline.schemas import codec
 from doubtline.streams import limits
-from live import assert_same, embedded, eventually, records, send, traffic
+from doubtline.streams.live.internals import OFFSET_KEY
+from live import assert_same, embedded, eventually, records, requests, send, traffic
+from talk import bot
 
 KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", 3))
 
@@ -140,10 +142,11 @@ def test_bad_records_between_good_ones(cluster, workers, doubtline):
         "over the limit of 16 MB": (key, good + bytes(limits.RECORD_BYTES)),
         "empty": (key, None),
         "key is not its conversation id": (None, good),
+        "Faust reserves": requests(OFFSET_KEY.decode(), bot("Hello."))[0],
     }
     mixed = list(transcripts)
     for index, record in enumerate(bad.values()):
-        mixed.insert(5 + 9 * index, record)
+        mixed.insert(5 + 8 * index, record)
     for topic in ("tokens", "assessments"):
         send(cluster, [(key, good)], topic)
     send(cluster, mixed)
@@ -152,4 +155,4 @@ def test_bad_records_between_good_ones(cluster, workers, doubtline):
     listed = doubtline("dead-letters").stdout
     for cause in (*bad, "no TokenChunk", "no Assessment"):
         assert cause in listed
-    assert len(listed.splitlines()) == 8
+    assert len(listed.splitlines()) == 9

@@ -13,7 +13,7 @@ from doubtline.streams.live.records import RecordError, read_record
 from doubtline.streams.live.roles import CLAIMS, EMOTION
 from doubtline.streams.live.rows import Row, pack, unpack
 from live import embedded, requests, traffic
-from talk import bot, messages, user
+from talk import bot, messages, system, user
 
 KEYED, DETECTOR = Cipher("correct horse"), Detector()
 TRAFFIC = traffic(1, answers=8)
@@ -56,6 +56,24 @@ def test_a_forgotten_conversation_stays_forgotten_but_its_id_can_be_used_again()
     assert all(row.state == role.state() for role, row in pipeline.rows.items())
     later = requests("c0", user("Hi"), bot("Hello."), began=2e9)
     assert pipeline.feed(*later) == list(embedded(later).values())
+
+
+def test_a_history_that_is_resent_after_forgetting_is_not_judged_again():
+    def live(*turns, time):
+        return Transcript("test", tuple(messages(*turns, time=time)))
+
+    pipeline, turns = Pipeline(), (user("Hi"), bot("Hello."), user("Bye"), bot("Goodbye."))
+    pipeline.feed(live(*turns[:2], time=1), Forget("test", 2))
+    assert [each.turn for each in pipeline.feed(live(*turns, time=3))] == [3]
+
+
+@pytest.mark.parametrize("opening", [[system("It is 10:01.")], [system("It is 10:00.")], []])
+def test_context_outlives_a_changed_prompt_or_a_trimmed_history(opening):
+    told = user("Terms?"), bot("Here they are.", context=["The late fee is $40."])
+    pipeline = Pipeline()
+    pipeline.feed(*requests("c", system("It is 10:00."), user("Hi"), bot("Hello."), *told))
+    [verdict] = pipeline.feed(requests("c", *opening, *told, user("So?"), bot("The late fee is $75."))[-1])
+    assert verdict.findings[0].evidence[0].quote == "The late fee is $40."
 
 
 @pytest.mark.parametrize(
