@@ -42,7 +42,9 @@ def client(request, cluster, tmp_path):
     port, log = free_port(), tmp_path / "vllm.log"
     flags = f"--host 127.0.0.1 --port {port} --max-model-len 1024 --enforce-eager --api-key test-key".split()
     flags += getattr(request, "param", [])
-    command = [VENV / "bin" / "vllm", "serve", MODEL, *flags, "--middleware", "doubtline.connectors.vllm.Tap"]
+    # What `vllm serve` runs. The CPU build's own `vllm` command fails, since its package has another name.
+    serve = [VENV / "bin" / "python", "-m", "vllm.entrypoints.openai.api_server", "--model", MODEL]
+    command = [*serve, *flags, "--middleware", "doubtline.connectors.vllm.Tap"]
     variables = os.environ | LOCAL | {"VLLM_ENABLE_HALLUCINATION_DETECTION": "1"}
 
     def is_up():

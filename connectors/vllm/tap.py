@@ -37,6 +37,7 @@ _MISSED = Counter("doubtline_tap_missed", "Requests that the tap could not follo
 
 class Tap:
     def __init__(self, app: App) -> None:
+        _make_warnings_heard()
         self._app = app
         self._said: set[str] = set()
         self._gives_logprobs: set[str] = set()  # the APIs on which the server has been seen to
@@ -150,6 +151,14 @@ class Tap:
         if cause not in self._said:
             self._said.add(cause)
             log.warning("Doubtline's tap: %a (said once; doubtline_tap_missed_total counts the rest)", why[:300])
+
+
+def _make_warnings_heard() -> None:
+    """One of vLLM's dependencies raises the root logger, and its handlers, to ERROR."""
+    log.setLevel(log.level or min(logging.WARNING, log.getEffectiveLevel()))
+    if not log.handlers and all(each.level > logging.WARNING for each in logging.root.handlers):
+        log.addHandler(logging.StreamHandler())
+        log.propagate = False
 
 
 def _settings() -> Tokens:

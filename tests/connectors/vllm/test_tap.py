@@ -290,3 +290,9 @@ def test_it_imports_neither_faust_nor_the_models_runtime():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "kafka" in loaded
     assert not loaded & {"faust", "aiokafka", "onnx", "onnxruntime", "rocksdict", "tokenizers"}
+
+
+def test_its_warnings_are_heard_under_a_root_logger_that_takes_only_errors(monkeypatch):
+    monkeypatch.delenv("VLLM_ENABLE_HALLUCINATION_DETECTION")
+    script = "import logging; logging.root.setLevel('ERROR'); from doubtline.connectors.vllm import Tap; Tap(None)"
+    assert "tap is off" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
