@@ -71,7 +71,7 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
         raise _wrong(place, entry, "an object")
     role = role_of(entry)
     if role is None:
-        found = f"is {str(entry['role'])[:40]!r}" if "role" in entry else "is missing"
+        found = f"is {str(entry['role'])[:40]!r}" if entry.get("role") is not None else "is missing"
         raise ConversationError(f"{place}.role {found}; expected system, user, assistant or tool")
     content, attachments = _content(entry.get("content"), f"{place}.content")
     calls = _list(entry.get("tool_calls"), f"{place}.tool_calls") or list(filter(None, [entry.get("function_call")]))

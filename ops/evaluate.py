@@ -66,7 +66,7 @@ def evaluate(files: Sequence[Path], detector: Detector, held_out: bool, misses: 
         sys.stdout.buffer.write(msgspec.json.encode({"policy": detector.digest, "kinds": results, **worst}) + b"\n")
     else:
         out = console()
-        _print_figures(out, results)
+        _print_figures(out, results, held_out)
         _print_worst(out, "Missed", missed, misses)
         _print_worst(out, "Falsely flagged", false, misses)
     return 1 if reading.rejected else 0
@@ -119,7 +119,7 @@ def _cell(figure: Figure | None) -> Text:
     return Text.assemble(f"{figure.value:.3f}\n", (f"{figure.low:.2f}–{figure.high:.2f}", "dim"))
 
 
-def _print_figures(out: Console, results: dict[str, dict[str, Any]]) -> None:
+def _print_figures(out: Console, results: dict[str, dict[str, Any]], held_out: bool) -> None:
     names = [name for name in _TITLES if results[_ALL][name] is not None]
     titles = (_TITLES[name] for name in names)
     table = Table("Kind", "Answers", *titles, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
@@ -131,10 +131,8 @@ def _print_figures(out: Console, results: dict[str, dict[str, Any]]) -> None:
             count.append(f"\n{result['labelled_flag']:,} bad", "dim")
         table.add_row(safe(kind, "bold"), count, *(_cell(result[name]) for name in names))
     print_trimmed(out, table)
-    out.print(
-        "Under each figure is its 95% interval. Rows that the weights were fitted on flatter: see --held-out.",
-        style="dim",
-    )
+    caution = "" if held_out else " Rows that the weights were fitted on flatter: see --held-out."
+    out.print(f"Under each figure is its 95% interval.{caution}", style="dim")
 
 
 def _print_worst(out: Console, title: str, rows: Sequence[Scored], most: int) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import os
 import re
@@ -44,12 +45,21 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
 
     async def run(site: Site) -> None:
         agents.extend([Agent(role, site, detector, cipher, settings.shed_after) for role in roles])
+        _shorten_pauses()
         _leave(await _supervise(agents))
 
     with _slot(settings.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.prefix}-{cluster_id}")) as folder:
         log.info("Starting %s, with tables in %s", ", ".join(role.name for role in roles), folder)
         asyncio.run(run(Site(settings.servers, credentials, settings.prefix, folder, settings.session_timeout)))
     raise AssertionError("a worker ends in _leave")
+
+
+def _shorten_pauses() -> None:
+    # Faust's consumer threads need the GIL several times a fetch, and by default wait 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
+    # A full collection walks every module and every cached text.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 50)
 
 
 def _roles(names: Sequence[str]) -> list[Role]:

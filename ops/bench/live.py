@@ -20,9 +20,9 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Token, TokenChunk, Transcript
 
 _ROUNDS = 3  # the contenders take turns, so that machine noise hits both
-_CHUNKS = 100_000
+_CHUNKS = 60_000
 _IN_FLIGHT, _CHUNKS_AN_ANSWER = 200, 20
-_TIMED_SECONDS = 15
+_BACKLOG, _TIMED_SECONDS = 4000, 15
 _WORKER = ("cli", "worker", "--fast")
 _RELAY = ("bench.noop", "messages:assessments", "assessments:verdicts")
 _GOODS = ("lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer")
@@ -79,20 +79,21 @@ def tokens() -> None:
 
 
 def latency() -> None:
+    ratios = []
     with open_rig() as rig:
-        load(cluster := rig.topics(), "messages", islice(_answers(), 5000))
-        with rig.service(cluster, *_WORKER) as service:
-            rate = service.rate("emotion", 5000) / 2
-        print(f"A worker manages {2 * rate:,.0f} answers a second, so half load is {rate:,.0f}.")
-        delays: dict[tuple[str, ...], list[float]] = {_RELAY: [], _WORKER: []}
         for _ in range(_ROUNDS):
-            for command, last_role in ((_RELAY, "assessments"), (_WORKER, "emotion")):
+            load(cluster := rig.topics(), "messages", islice(_answers(), _BACKLOG))
+            with rig.service(cluster, *_WORKER) as service:
+                rate = service.rate("emotion", _BACKLOG) / 2
+            print(f"A worker clears a backlog at {2 * rate:,.0f} answers a second. At half that:")
+            slowest = []
+            for name, command, last_role in (("worker", _WORKER, "emotion"), ("no-op relay", _RELAY, "assessments")):
                 with rig.service(cluster := rig.topics(), *command) as service:
-                    delays[command] += _delays(cluster, service, last_role, rate)
-    relay, ours = (1000 * np.percentile(delays[each], [50, 95, 99]) for each in (_RELAY, _WORKER))
-    for name, (p50, p95, p99) in (("No-op relay", relay), ("Worker", ours)):
-        print(f"{name:12}p50 {p50:.1f} ms, p95 {p95:.1f} ms, p99 {p99:.1f} ms")
-    print(f"From message to verdict, the worker's p99 is {ours[2] / relay[2]:.2f} times the relay's.")
+                    p50, p95, p99 = 1000 * np.percentile(_delays(cluster, service, last_role, rate), [50, 95, 99])
+                print(f"  {name:13}p50 {p50:.0f} ms, p95 {p95:.0f} ms, p99 {p99:.0f} ms")
+                slowest.append(p99)
+            ratios.append(slowest[0] / slowest[1])
+    print(f"From message to verdict, the worker's p99 is {median(ratios):.2f} times the relay's.")
 
 
 def _delays(cluster: Cluster, service: Service, last_role: str, rate: float) -> list[float]:

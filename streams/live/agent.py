@@ -82,10 +82,10 @@ class Agent:
 
     async def _consume(self, stream: Any) -> None:
         try:
-            async for event in stream.events():
+            async for record in internals.records(stream, self._is_ready.is_set):
                 self._idle_since = None
                 await self._is_ready.wait()
-                await self._meet(event.message)
+                await self._meet(record)
                 self._idle_since = time.monotonic()
         except Exception as error:  # Faust would restart the agent and go on past the record
             self._failure = error

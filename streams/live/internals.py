@@ -4,13 +4,15 @@ Faust acknowledges events that it skipped in a rebalance, commits without waitin
 before its changelog. So Faust keeps the group, the fetching and the recovery, and the agent commits and writes.
 """
 
-from collections.abc import Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
 OFFSET_KEY = b"__faust\x00offset__"  # where Faust notes, among the rows, how much of the changelog a table holds
+_BURST_SECONDS = 0.02
 
 
 def tune(app: Any) -> None:
@@ -18,6 +20,29 @@ def tune(app: Any) -> None:
     app.producer._settings_extra = lambda: {"acks": "all", "enable_idempotence": True}
     # Otherwise a full buffer pauses the partitions and sleeps a whole second. Waiting on the buffer is enough.
     app.consumer.on_buffer_full = lambda partition: None
+
+
+async def records(stream: Any, is_steady: Callable[[], bool]) -> AsyncIterator[Any]:
+    """A stream's records in bursts. Faust alone takes several turns of the event loop for each.
+
+    That costs more than a token chunk's own work, and makes every role wait on the slowest between its turns.
+    """
+    consumer, queue = stream.app.consumer, stream.channel.queue
+    wait_first = consumer.wait_first
+
+    async def deliver(delivery: Any, *interruptions: Any, **options: Any) -> Any:
+        is_delivery = len(interruptions) == 1 and getattr(delivery, "__name__", "") == "on_message"
+        if not (is_delivery and is_steady() and stream.app.flow_control.is_active()) or queue.full():
+            return await wait_first(delivery, *interruptions, **options)
+        interruptions[0].close()  # it cannot block, so there is nothing to interrupt
+        return await delivery
+
+    consumer.wait_first = deliver
+    async for event in stream.events():
+        ends = time.monotonic() + _BURST_SECONDS
+        yield event.message
+        while not queue.empty() and time.monotonic() < ends:
+            yield queue.get_nowait().message
 
 
 def crash_of(app: Any) -> BaseException | None:

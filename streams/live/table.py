@@ -1,6 +1,7 @@
 """A role's RocksDB table. Changes wait in memory, then go to the changelog, and only then to the disk."""
 
 import asyncio
+import time
 from typing import Any
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from doubtline.streams.live import internals, rows
 from doubtline.streams.live.rows import Row
 
 Changes = dict[tuple[int, bytes], Row | None]  # by partition and key; None deletes
+_BUSY_SECONDS = 0.005
 
 
 class Table:
@@ -36,11 +38,13 @@ class Table:
 
     async def store(self) -> None:
         app, topic = self._table.app, self._table.changelog_topic_name
-        sent = []
+        sent, reached, rested = [], {}, time.monotonic()
         for (partition, key), row in list(self._leaving.items()):
             value = row and rows.pack(row, key, self._cipher)
             sent.append((key, value, await app.producer.send(topic, key, value, partition, None, None)))
-            await asyncio.sleep(0)
+            if time.monotonic() - rested > _BUSY_SECONDS:
+                await asyncio.sleep(0)
+                rested = time.monotonic()
         for key, value, receipt in sent:
             place = await receipt
             database = internals.database(self._table, place.partition)
@@ -48,7 +52,9 @@ class Table:
                 database.delete(key)
             else:
                 database.put(key, value)
-            self._table.data.set_persisted_offset(place.topic_partition, place.offset)
+            reached[place.topic_partition] = place.offset
+        for partition, offset in reached.items():
+            self._table.data.set_persisted_offset(partition, offset)
         self._leaving = {}
 
     def discard(self) -> None:
