@@ -22,7 +22,7 @@ from doubtline.schemas.events import Token, TokenChunk, Transcript
 _ROUNDS = 3  # the contenders take turns, so that machine noise hits both
 _CHUNKS = 60_000
 _IN_FLIGHT, _CHUNKS_AN_ANSWER = 200, 20
-_BACKLOG, _TIMED_SECONDS = 4000, 15
+_BACKLOG, _TIMED_SECONDS = 6000, 15
 _WORKER = ("cli", "worker", "--fast")
 _RELAY = ("bench.noop", "messages:assessments", "assessments:verdicts")
 _GOODS = ("lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer")
@@ -84,7 +84,9 @@ def latency() -> None:
         for _ in range(_ROUNDS):
             load(cluster := rig.topics(), "messages", islice(_answers(), _BACKLOG))
             with rig.service(cluster, *_WORKER) as service:
-                rate = service.rate("emotion", _BACKLOG) / 2
+                # Not the last role's own rate: it may start late, and would then seem fast as it caught up.
+                next(service.progress("emotion", 1))
+                rate = service.rate("claims", _BACKLOG) / 2
             print(f"A worker clears a backlog at {2 * rate:,.0f} answers a second. At half that:")
             slowest = []
             for name, command, last_role in (("worker", _WORKER, "emotion"), ("no-op relay", _RELAY, "assessments")):
