@@ -21,7 +21,7 @@ from doubtline.streams.cipher import Cipher
 from doubtline.streams.detector import Detector
 from doubtline.streams.live import internals, metrics
 from doubtline.streams.live.app import Site, make_app, make_table, make_topic
-from doubtline.streams.live.cursor import Arrival, Cursor
+from doubtline.streams.live.cursor import Cursor
 from doubtline.streams.live.records import RecordError, read_record
 from doubtline.streams.live.roles import CLAIMS, TOKENS, Progress, Role, as_shed, may_shed
 from doubtline.streams.live.rows import Row
@@ -30,7 +30,7 @@ from doubtline.streams.live.table import Table
 log = logging.getLogger("doubtline")
 
 _CHECKPOINT_SECONDS = 0.5
-_QUIET_SECONDS = 5.0
+_SWEEP_AFTER = 5.0  # seconds
 _LARGE_RECORD = 2**15  # bytes, from which even the fast checks would hold up the other roles
 
 
@@ -51,7 +51,8 @@ class Agent:
         self._checkpointing = asyncio.Lock()
         self._is_ready, self._is_stopping = asyncio.Event(), False
         self._failure: BaseException | None = None
-        self._idle_since: float | None = time.monotonic()
+        self._is_busy = False
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()  # the stream's, once it has started
         self.progressed = time.monotonic()
         self._recovered: object = None
         self.has_been_ready = False
@@ -60,6 +61,10 @@ class Agent:
     @property
     def is_ready(self) -> bool:
         return self._is_ready.is_set()
+
+    @property
+    def _is_idle(self) -> bool:
+        return not self._is_busy and self._queue.empty()
 
     @property
     def failure(self) -> BaseException | None:
@@ -81,22 +86,22 @@ class Agent:
         await self.app.stop()
 
     async def _consume(self, stream: Any) -> None:
+        self._queue = stream.channel.queue
         try:
             async for record in internals.records(stream, self._is_ready.is_set):
-                self._idle_since = None
+                self._is_busy = True
                 await self._is_ready.wait()
                 await self._meet(record)
-                self._idle_since = time.monotonic()
+                self._is_busy = False
         except Exception as error:  # Faust would restart the agent and go on past the record
             self._failure = error
             await asyncio.Event().wait()
 
     async def _meet(self, record: Any) -> None:
         cursor = self._cursors.get(record.partition)
-        arrival = cursor.meet(record.offset) if cursor else Arrival.IGNORE
-        if cursor and arrival is Arrival.GAP:
-            await internals.rewind(self.app, self._source, record.partition, cursor.next)
-        elif cursor and arrival is Arrival.NEXT:
+        if cursor and cursor.is_gap(record.offset, time.monotonic()):
+            await self._mend(record.partition, cursor, record.offset)
+        if cursor and record.offset == cursor.next and self._owns(record, cursor):
             try:
                 outcome = await self._process(record, cursor)
             except RecordError as error:
@@ -107,6 +112,11 @@ class Agent:
                 self.progressed = time.monotonic()
             if len(self._table.changes) >= self._most_held:
                 await self._checkpoint()
+
+    async def _mend(self, partition: int, cursor: Cursor, seen: int) -> None:
+        cursor.resume_at(await internals.first_held(self.app, self._source, partition, cursor.next), time.monotonic())
+        if cursor.next < seen and self._cursors.get(partition) is cursor:
+            await internals.rewind(self.app, self._source, partition, cursor.next)
 
     def _owns(self, record: Any, cursor: Cursor) -> bool:
         """False once a rebalance has begun. What was under way is then dropped, and done again by the next owner."""
@@ -201,17 +211,15 @@ class Agent:
                 log.info("%s is ready, with partitions %s", self.role.name, sorted(ours))
 
     async def _watch_partitions(self) -> None:
-        is_quiet = self._idle_since is not None and time.monotonic() - self._idle_since > _QUIET_SECONDS
         lag = 0
         for partition, cursor in list(self._cursors.items()):
             fetched, end = internals.extent(self.app, self._source, partition) or (cursor.next, cursor.next)
             lag += max(0, end - cursor.next)
-            if is_quiet and cursor.needs_rewind(fetched):
-                self._idle_since = self._idle_since and time.monotonic()
-                await internals.rewind(self.app, self._source, partition, cursor.next)
+            if self._is_idle and cursor.is_stuck(fetched, time.monotonic()):
+                await self._mend(partition, cursor, fetched)
         self.lag = lag
         metrics.LAG.labels(self.role.name).set(lag)
-        is_resting = self.is_ready and not lag and self._idle_since is not None and internals.is_connected(self.app)
+        is_resting = self.is_ready and not lag and self._is_idle and internals.is_connected(self.app)
         recovered = self.app.tables.recovery.active_offsets.copy()
         if is_resting or recovered != self._recovered:
             self.progressed, self._recovered = time.monotonic(), recovered
@@ -220,7 +228,7 @@ class Agent:
         """Frees idle rows. A partition that is behind goes by its own clock, or it would lose rows that it needs."""
         while True:
             await self._is_ready.wait()
-            await asyncio.sleep(_QUIET_SECONDS)
+            await asyncio.sleep(_SWEEP_AFTER)
             for partition, cursor in list(self._cursors.items()):
                 start: bytes | None = b""
                 while start is not None and self._cursors.get(partition) is cursor:

@@ -1,36 +1,32 @@
 """Keeps one partition's records in order, with none missed, whatever the consumer drops or repeats."""
 
-from enum import Enum, auto
-
-
-class Arrival(Enum):
-    NEXT = auto()
-    IGNORE = auto()
-    GAP = auto()  # rewind to `Cursor.next`
+_PATIENCE = 2.0  # seconds for a rewind to bring the next record
 
 
 class Cursor:
-    """A gap may be real, since retention and transactions leave them. It is believed once a rewind meets it again."""
+    """Only the record at `next` may be processed. Faust drops and repeats records around a rebalance, while retention
+    and transactions leave real gaps, so only the broker's word moves `next` over one.
+    """
 
     def __init__(self, start: int) -> None:
         self.next = self.committed = start  # all before `next` is processed
         self.timestamp = 0.0  # of the latest record
-        self._gap_ends: int | None = None
-        self._silent_gap_ends: int | None = None
+        self._asked: tuple[int, float] | None = None
+        self._waited: tuple[int, float] | None = None
 
-    def meet(self, offset: int) -> Arrival:
-        self._silent_gap_ends = None
-        if offset < self.next or (self._gap_ends is not None and offset > self._gap_ends):
-            return Arrival.IGNORE
-        if offset > self.next and self._gap_ends is None:
-            self._gap_ends = offset
-            return Arrival.GAP
-        self._gap_ends = None
-        return Arrival.NEXT
+    def is_gap(self, offset: int, now: float) -> bool:
+        """Whether to ask the broker. Not for each of the records that were on their way before a rewind."""
+        has_asked = self._asked is not None and self._asked[0] == self.next and now - self._asked[1] < _PATIENCE
+        return offset > self.next and not has_asked
 
-    def needs_rewind(self, fetched: int) -> bool:
-        """Asked when all is quiet, to find a gap that no later record has shown."""
-        if fetched > self.next and fetched == self._silent_gap_ends:
-            self.next = fetched
-        self._silent_gap_ends = fetched
-        return fetched > self.next
+    def is_stuck(self, fetched: int, now: float) -> bool:
+        """Asked while the agent is idle, to find a gap that no later record has shown."""
+        if fetched <= self.next or self._waited is None or self._waited[0] != self.next:
+            self._waited = (self.next, now) if fetched > self.next else None
+            return False
+        return now - self._waited[1] >= _PATIENCE and self.is_gap(fetched, now)
+
+    def resume_at(self, first: int, now: float) -> None:
+        """`first` is the first offset from `next` on that the broker has a record for, or else the end."""
+        self.next = max(self.next, first)
+        self._asked = self.next, now

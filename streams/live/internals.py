@@ -4,12 +4,14 @@ Faust acknowledges events that it skipped in a rebalance, commits without waitin
 before its changelog. So Faust keeps the group, the fetching and the recovery, and the agent commits and writes.
 """
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
+from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth, server_list
 
 OFFSET_KEY = b"__faust\x00offset__"  # where Faust notes, among the rows, how much of the changelog a table holds
 _BURST_SECONDS = 0.02
@@ -64,6 +66,21 @@ async def first_unread(app: Any, topic: str, partition: int) -> int:
     committed = await thread.call_thread(thread._ensure_consumer().committed, place)
     earliest = await app.consumer.earliest_offsets(place)
     return int(max(committed or 0, earliest[place]))
+
+
+async def first_held(app: Any, topic: str, partition: int, start: int) -> int:
+    """The first offset from `start` on that has a record, or else the end. Read past Faust, by a client of its own."""
+    place, servers = TopicPartition(topic, partition), server_list(app.conf.broker, 9092)
+    login = credentials_to_aiokafka_auth(app.conf.broker_credentials, None)
+    options = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 100, "max_partition_fetch_bytes": 1}
+    async with asyncio.timeout(60), AIOKafkaConsumer(bootstrap_servers=servers, **options, **login) as probe:
+        probe.assign([place])
+        end = (await probe.end_offsets([place]))[place]
+        probe.seek(place, start)
+        while await probe.position(place) < end:
+            if found := await probe.getmany(timeout_ms=100, max_records=1):
+                return int(found[place][0].offset)
+    return int(end)
 
 
 async def commit(app: Any, topic: str, offsets: Mapping[int, int]) -> bool:

@@ -1,34 +1,41 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doubtline.streams.live.cursor import Arrival, Cursor
+from doubtline.streams.live.cursor import Cursor
+
+END = 30
+OFFSETS = st.integers(0, END - 1)
 
 
-@given(st.sets(st.integers(0, 40), min_size=1), st.sets(st.integers(0, 40)), st.sets(st.integers(0, 40)))
-def test_every_record_is_met_once_and_in_order_though_the_first_fetch_drops_and_repeats(log, dropped, repeated):
-    cursor, met, end = Cursor(0), [], max(log) + 1
-    buffered = [each for each in sorted(log - dropped) for _ in range(1 + (each in repeated))]
-    # A repeat of the record that showed a gap looks like the rewind's own, so those come only before any gap.
-    first_gap = min(dropped & log, default=end)
-    buffered = [each for index, each in enumerate(buffered) if each < first_gap or each not in buffered[:index]]
+@given(st.sets(OFFSETS), st.lists(st.lists(OFFSETS, max_size=40), max_size=4))
+def test_every_record_is_met_once_and_in_order_whatever_the_first_fetches_bring(log, faulty):
+    cursor, met, buffered = Cursor(0), [], []
 
-    def rewind():
-        buffered.extend(each for each in sorted(log) if each >= cursor.next)
+    def fetch():
+        offsets = faulty.pop() if faulty else range(cursor.next, END)
+        buffered.extend(each for each in offsets if each in log)
 
-    while buffered or cursor.next < end:
-        if not buffered and cursor.needs_rewind(end):
-            rewind()
-        elif buffered:
+    def mend(seen, now):
+        cursor.resume_at(min((each for each in log if each >= cursor.next), default=END), now)
+        if cursor.next < seen:
+            fetch()
+
+    fetch()
+    for now in (tick / 10 for tick in range(2000)):
+        if buffered:
             offset = buffered.pop(0)
-            arrival = cursor.meet(offset)
-            if arrival is Arrival.GAP:
-                rewind()
-            elif arrival is Arrival.NEXT:
+            if cursor.is_gap(offset, now):
+                mend(offset, now)
+            if offset == cursor.next:
                 met.append(offset)
-                cursor.next = offset + 1
-    assert met == sorted(log)
+                cursor.next += 1
+        elif cursor.is_stuck(END, now):
+            mend(END, now)
+    assert (met, cursor.next) == (sorted(log), END)
 
 
-def test_a_gap_at_the_end_is_believed_after_one_rewind():
+def test_the_broker_is_asked_once_for_a_run_of_stale_records():
     cursor = Cursor(5)
-    assert [cursor.needs_rewind(8), cursor.needs_rewind(8), cursor.next] == [True, False, 8]
+    assert cursor.is_gap(8, 0)
+    cursor.resume_at(5, 0)
+    assert [cursor.is_gap(8, now) for now in (0, 1, 3)] == [False, False, True]

@@ -8,6 +8,8 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 
+from kafka import KafkaProducer
+
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.ops.broker import broker, free_port
@@ -26,9 +28,9 @@ def flowing(cluster, transcripts, per_second=40):
     publisher, hurry = Publisher(cluster), threading.Event()
 
     def run():
-        for transcript in transcripts:
+        for sent, transcript in enumerate(transcripts):
             publisher.publish("messages", transcript)
-            hurry.wait(1 / per_second)
+            hurry.wait(max(1 / per_second, 40 / (len(transcripts) - sent)))  # it thins out, to last on a slow machine
 
     thread = threading.Thread(target=run)
     thread.start()
@@ -51,7 +53,7 @@ def until_busy(worker):
 
 
 def test_kill_9_at_random_moments(cluster, workers):
-    transcripts, draw = traffic(250 * KILLS), random.Random(KILLS)
+    transcripts, draw = traffic(200 + 100 * KILLS), random.Random(KILLS)
     pair = [workers.start(), workers.start()]
     with flowing(cluster, transcripts):
         for _ in range(KILLS):
@@ -121,6 +123,18 @@ def test_a_deleted_state_folder_is_rebuilt_from_the_changelogs(cluster, workers)
     expected = embedded(transcripts)
     assert any(expected[id] != verdict for id, verdict in embedded(transcripts[70:]).items()), "state must matter"
     assert_same(cluster, expected)
+
+
+def test_real_gaps_in_the_offsets_are_stepped_over(cluster, workers):
+    transcripts = traffic(2)
+    workers.start().ready()
+    with KafkaProducer(**cluster.client_options(), transactional_id=cluster.prefix) as producer:
+        producer.init_transactions()
+        for each in transcripts:  # each transaction's marker takes an offset
+            producer.begin_transaction()
+            producer.send(cluster.topic("messages"), codec.encode(each), each.conversation_id.encode()).get(60)
+            producer.commit_transaction()
+    assert_same(cluster, embedded(transcripts))
 
 
 def test_each_event_twice(cluster, workers):
