@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +16,8 @@ from safetensors import safe_open
 
 from doubtline.connectors.nli import deberta
 from doubtline.connectors.nli.deberta import Array
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
 class Network(Protocol):
@@ -26,9 +31,25 @@ class Network(Protocol):
     def advance(self, stage: int, state: Array, mask: Array) -> Array: ...
 
 
-def providers() -> list[str]:
-    has_cuda = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-    return ["CUDAExecutionProvider"] * has_cuda + ["CPUExecutionProvider"]
+@cache
+def has_gpu() -> bool:
+    """Whether CUDA starts. ONNX Runtime's GPU build offers it on machines with no card, too."""
+    if _CUDA not in onnxruntime.get_available_providers():
+        return False
+    empty = deberta.Graph()
+    empty.op("Identity", "input", name="output")
+    with redirect_stdout(sys.stderr):  # ONNX Runtime prints its reasons where our results go
+        onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
+        session = onnxruntime.InferenceSession(empty.serialize(["input"], ["output"]), _options(), [_CUDA, _CPU])
+    started = _CUDA in session.get_providers()
+    if not started:
+        print("CUDA did not start, so the model runs on the CPU", file=sys.stderr)
+    return started
+
+
+def providers() -> list[Any]:
+    # TF32, CUDA's default, moves logits a thousand times further from the CPU's.
+    return [(_CUDA, {"use_tf32": 0}), _CPU] if has_gpu() else [_CPU]
 
 
 def _options() -> Any:

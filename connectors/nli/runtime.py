@@ -16,6 +16,8 @@ from doubtline.streams.nli import EARLY_LAYER, LATE_LAYER, Labels, Pair, Reading
 
 _CACHE_BYTES = 48 * 2**20
 _PAIRS_AT_ONCE = 64
+# A pair's padding depends on its own length alone, so its result cannot depend on the rest of its batch.
+_PAD_TO = 4
 
 
 @dataclass(slots=True)
@@ -36,15 +38,14 @@ class Runtime:
         self._order = models.label_order(config)
         self._network = models.open_network(folder, config, stops)
         self.identity = models.identity(self._network.file)
-        on_gpu = len(models.providers()) > 1
-        # A pair's padding depends on its own length alone, so its result cannot depend on the rest of its batch.
-        multiple, self._batch_tokens = (32, 16384) if on_gpu else (4, 512)
+        # CUDA picks its kernels by the size of the batch, so there a pair goes alone, to get the same result each time.
+        self._batch_tokens = 1 if models.has_gpu() else 512
         self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
         self._tokenizer.no_padding()
-        self._window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // multiple * multiple
+        self._window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // _PAD_TO * _PAD_TO
         self._tokenizer.enable_truncation(self._window)
-        self._multiple, self._padding = multiple, config.get("pad_token_id") or 0
+        self._padding = config.get("pad_token_id") or 0
         self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + 8192)
 
     def read(self, pairs: Sequence[Pair]) -> list[Reading]:
@@ -80,7 +81,7 @@ class Runtime:
 
     def _start(self, pair: Pair) -> _Progress:
         encoding = self._tokenizer.encode(*pair)
-        encoding.pad(-(-len(encoding) // self._multiple) * self._multiple, pad_id=self._padding)
+        encoding.pad(-(-len(encoding) // _PAD_TO) * _PAD_TO, pad_id=self._padding)
         mask = np.array(encoding.attention_mask, bool)
         state = self._network.embed(np.array(encoding.ids), np.array(encoding.type_ids))
         hypothesis = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask

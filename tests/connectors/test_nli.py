@@ -60,10 +60,24 @@ def test_the_shipped_probes_belong_to_the_default_model(model):
     assert shipped_weights().probe_model == model.identity
 
 
-def test_cuda_is_preferred_where_present(monkeypatch):
-    offered = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
-    monkeypatch.setattr(models.onnxruntime, "get_available_providers", lambda: offered)
-    assert models.providers() == offered[1:]
+def test_cuda_runs_in_full_precision(monkeypatch):
+    monkeypatch.setattr(models, "has_gpu", lambda: True)
+    assert models.providers() == [("CUDAExecutionProvider", {"use_tf32": 0}), "CPUExecutionProvider"]
+
+
+def test_cuda_that_does_not_start_is_reported_apart_from_the_results(monkeypatch, capsys):
+    real = models.onnxruntime.InferenceSession
+
+    def falling_back(model, options, providers):
+        print("EP Error")
+        return real(model, options, providers[1:])
+
+    monkeypatch.setattr(models.onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(models.onnxruntime, "InferenceSession", falling_back)
+    assert not models.has_gpu.__wrapped__()
+    printed = capsys.readouterr()
+    assert not printed.out
+    assert "runs on the CPU" in printed.err
 
 
 @pytest.fixture
