@@ -24,8 +24,8 @@ class Exchange:
     after: Message | None = None  # the answer that a Responses request continues
 
     def subject(self, answers: Answers, index: int, choices: int) -> Json:
-        """Which message an answer will be. With several prompts, each has `choices` answers in a row."""
-        prompt = min(index // choices, len(self.prompts) - 1)
+        """Which message an answer will be."""
+        prompt = self._prompt_of(index, choices)
         response_id = str(answers.id)[: limits.NAME_CHARACTERS - 16]
         given = read_name(self.conversation_id, "conversation_id") or (self.after and self.after.conversation_id)
         conversation_id = given or response_id
@@ -45,8 +45,12 @@ class Exchange:
         by_prompt: dict[int, list[Answer]] = {}
         for index, answer in sorted(answers.by_index.items()):
             if answer.is_finished or answer.text or answer.calls:  # even half an answer was seen by its user
-                by_prompt.setdefault(min(index // choices, len(self.prompts) - 1), []).append(answer)
+                by_prompt.setdefault(self._prompt_of(index, choices), []).append(answer)
         return [self._transcript(self.prompts[prompt], answers, each, choices) for prompt, each in by_prompt.items()]
+
+    def _prompt_of(self, index: int, choices: int) -> int:
+        """With several prompts, each has `choices` answers in a row."""
+        return min(index // choices, len(self.prompts) - 1)
 
     def _transcript(self, prompt: list[Any], answers: Answers, siblings: list[Answer], choices: int) -> Transcript:
         first = self.subject(answers, siblings[0].index, choices)

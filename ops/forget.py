@@ -18,10 +18,11 @@ def forget(conversation_id: str, settings: Settings) -> None:
     if not 0 < len(conversation_id) <= limits.NAME_CHARACTERS:
         raise DoubtlineError(f"a conversation's id has from 1 to {limits.NAME_CHARACTERS} characters")
     if settings.state:
-        with closing(Store(settings.state, read_only=True, cipher=settings.cipher())) as store:
+        cipher = settings.cipher()
+        with closing(Store(settings.state, read_only=True, cipher=cipher)) as store:
             if store.get("claims", conversation_id, Memory) is None:
                 raise DoubtlineError(f"the state in {settings.state} has no conversation {conversation_id!r}")
-        with closing(Store(settings.state, cipher=settings.cipher())) as store:
+        with closing(Store(settings.state, cipher=cipher)) as store:
             embedded.forget(store, conversation_id)
         done = f"Erased {conversation_id} from {settings.state}."
     else:

@@ -13,7 +13,6 @@ from doubtline.connectors.verdict_file import VerdictFile
 from doubtline.ops.report import Summary, print_flagged
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import Reading, console, plural
-from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.embedded import Engine
 from doubtline.streams.store import Store
@@ -32,7 +31,7 @@ class _Replay:
         self.file = VerdictFile(engine.store, out, self._show)
 
     def conversation(self, messages: Sequence[Message]) -> None:
-        answers = [each for each in messages if each.role == "assistant" and each.judged]
+        answers = [each for each in messages if each.gets_verdict]
         self.texts = {each.message_id: each.content for each in answers}
         earlier = filter(None, map(self.engine.judged_under, answers))
         self.skipped.update(policy == self.engine.detector.digest for policy in earlier)
@@ -96,7 +95,6 @@ def replay(source: Source, out: Path | None, last_only: bool, settings: Settings
             run.file.recover()
             for conversation in reading:
                 run.conversation(conversation.last_only() if last_only else conversation.messages)
-    if not reading.conversations and not reading.rejected:
-        raise DoubtlineError(f"no conversations in {source.name}")
+    reading.refuse_if_empty()
     run.summary.print(run.console, reading.conversations, list(run.notes()))
     return 1 if reading.rejected else 0

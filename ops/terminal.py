@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from doubtline.connectors.logs import Conversation, Rejected, Source
+from doubtline.schemas.errors import DoubtlineError
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LOG_EVERY = 15  # seconds between progress lines when stderr is not a terminal
@@ -88,6 +89,10 @@ class Reading(AbstractContextManager["Reading"]):
     def reject(self, place: str, cause: str) -> None:
         self.rejected += 1
         self._console.print(safe(f"{place}: {cause}", "red"), soft_wrap=True)
+
+    def refuse_if_empty(self) -> None:
+        if not self.conversations and not self.rejected:
+            raise DoubtlineError(f"no conversations in {self._logs.name}")
 
     def count_answer(self, share_of_record: float = 1) -> None:
         self.answers += 1

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cachetools import FIFOCache
+
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.reader import Reader, place_of
 from doubtline.connectors.kafka.topics import wait_for_topics
@@ -23,10 +26,10 @@ _AHEAD = 8 * 2**20  # bytes that may be waiting to go out
 
 
 @contextmanager
-def publishing(settings: Settings) -> Iterator[Publisher]:
+def publishing(cluster: Cluster) -> Iterator[Publisher]:
     """The block ends only once Kafka has stored all that it published."""
-    wait_for_topics(settings, PATIENCE)
-    publisher = Publisher(settings)
+    wait_for_topics(cluster, PATIENCE)
+    publisher = Publisher(cluster)
     try:
         yield publisher
         keep_pace(publisher, 0)
@@ -52,11 +55,10 @@ def publish_log(source: Source, last_only: bool, settings: Settings) -> int:
                 continue
             publisher.put("messages", messages[0].conversation_id.encode(), value)
             keep_pace(publisher)
-            for _ in (each for each in messages if each.role == "assistant" and each.judged):
+            for _ in (each for each in messages if each.gets_verdict):
                 answers += 1
                 reading.count_answer()
-    if not reading.conversations and not reading.rejected:
-        raise DoubtlineError(f"no conversations in {source.name}")
+    reading.refuse_if_empty()
     console().print(f"Published {plural(answers, 'answer')} to {settings.topic('messages')}.")
     return 1 if reading.rejected else 0
 
@@ -66,7 +68,7 @@ def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
     with Reader(settings, "verdicts") as reader:
         starts = reader.starts() if from_start else reader.ends()
         forgotten = reader.forgotten(starts)
-        recent: dict[str, None] = {}
+        recent: FIFOCache[str, None] = FIFOCache(200_000)
         for record in reader.follow(starts, idle):
             try:
                 verdict = read_record(record.key, record.value, Verdict)
@@ -75,7 +77,5 @@ def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
                 continue
             if isinstance(verdict, Verdict) and verdict.id not in recent and not forgotten.covers(record, verdict.time):
                 recent[verdict.id] = None
-                if len(recent) > 200_000:
-                    recent = dict.fromkeys(list(recent)[100_000:])
                 sys.stdout.buffer.write(to_line(verdict))
                 sys.stdout.buffer.flush()

@@ -19,6 +19,7 @@ import faust
 from aiokafka.errors import KafkaError
 from faust.exceptions import ProducerSendError
 
+from doubtline.connectors.kafka.clients import may_pass
 from doubtline.connectors.kafka.stamp import stamp
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.ops import monitor
@@ -127,10 +128,7 @@ def _leave(failure: BaseException | None) -> NoReturn:
         failure = failure.exceptions[0] if isinstance(failure, BaseExceptionGroup) else failure.__cause__
     if failure is None:
         os._exit(0)
-    is_passing = isinstance(failure, TimeoutError | ConnectionError) or (
-        isinstance(failure, KafkaError) and (failure.retriable or "Timeout" in type(failure).__name__)
-    )
-    if is_passing:
+    if isinstance(failure, TimeoutError | ConnectionError) or (isinstance(failure, KafkaError) and may_pass(failure)):
         log.warning("Lost Kafka (%a), so starting again from the last checkpoint", failure)
         os.execv(sys.executable, sys.orig_argv)
     known = isinstance(failure, DoubtlineError | KafkaError | OSError)

@@ -60,6 +60,10 @@ class Message(Subject, frozen=True, kw_only=True):
     attachments: int = 0  # images, audio and files, which no check can read
     judged: bool = True  # False for history that is only remembered
 
+    @property
+    def gets_verdict(self) -> bool:
+        return self.role == "assistant" and self.judged
+
 
 class Transcript(Struct, frozen=True):
     """A request with its answers, or a line of a log. It holds its own history, so it rests on no earlier record."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +14,7 @@ _SENTINEL = -9000.0  # servers send -9999 for minus infinity
 _BANDS: tuple[tuple[float, Level], ...] = ((0.95, "minimal"), (0.85, "mild"), (0.7, "moderate"), (0.5, "high"))
 
 
-def is_usable(logprob: float | None) -> bool:
+def is_usable(logprob: float | None) -> TypeGuard[float]:
     return logprob is not None and _SENTINEL < logprob <= 1e-4  # false for NaN too
 
 

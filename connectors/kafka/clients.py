@@ -23,13 +23,17 @@ class UnreachableError(DoubtlineError):
     """Trouble that may pass."""
 
 
+def may_pass(error: Any) -> bool:
+    """Of a `KafkaError`, from kafka-python or aiokafka."""
+    return bool(error.retriable or "Timeout" in type(error).__name__)
+
+
 @contextmanager
 def kafka_errors(cluster: Cluster) -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
-        is_passing = error.retriable or "Timeout" in type(error).__name__
-        raise (UnreachableError if is_passing else DoubtlineError)(f"Kafka at {cluster.kafka}: {error}") from error
+        raise (UnreachableError if may_pass(error) else DoubtlineError)(f"Kafka at {cluster.kafka}: {error}") from error
 
 
 def open_client(kind: Any, cluster: Cluster, **options: Any) -> Any:

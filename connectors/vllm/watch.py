@@ -1,6 +1,7 @@
 """Follows one response: scores its tokens, marks it up for the client, and makes its events. It does no I/O."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,13 +35,13 @@ class Watch:
         self._marks = request.asks_for_logprobs
         self._is_streamed = bool(request.fields.get("stream"))
         self._answers = Answers()
-        self._streams: dict[int, _Stream] = {}
+        self._streams: dict[int, _Stream] = defaultdict(_Stream)
 
     def see(self, event: Json) -> None:
         """Changes the event in place."""
         for update in self._answers.add(event):
             answer, holder = update.answer, update.holder
-            stream = self._streams.get(answer.index) or self._streams.setdefault(answer.index, _Stream())
+            stream = self._streams[answer.index]
             if update.tokens and self._marks:
                 self._mark(holder["logprobs"], update.tokens, stream.logprobs)
             if answer.is_finished:
@@ -57,7 +58,7 @@ class Watch:
     def _mark(self, logprobs: Any, tokens: Sequence[Token], earlier: list[float]) -> None:
         infos: list[Json | None] = []
         for token in tokens:
-            if token.logprob is not None and confidence.is_usable(token.logprob):
+            if confidence.is_usable(token.logprob):
                 earlier.append(token.logprob)
                 score = confidence.latest(earlier, self._settings.method, self._settings.window)
                 infos.append(_scored(score) | {"token_logprob": token.logprob})
@@ -72,7 +73,7 @@ class Watch:
     def _summary(self, answer: Answer) -> Json:
         settings = self._settings
         tokens = [] if confidence.are_logits(answer.tokens) else answer.tokens
-        usable = [each.logprob for each in tokens if each.logprob is not None and confidence.is_usable(each.logprob)]
+        usable = [each.logprob for each in tokens if confidence.is_usable(each.logprob)]
         score = confidence.lowest(usable, settings.method, settings.window) if usable else None
         return _scored(score) | {"method": settings.method, "window_size": settings.window, "tokens": len(usable)}
 

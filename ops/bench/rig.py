@@ -15,10 +15,9 @@ from tempfile import TemporaryDirectory
 from prometheus_client.parser import text_string_to_metric_families
 
 from doubtline.connectors.kafka.cluster import Cluster
-from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.ops.broker import broker, free_port
-from doubtline.ops.topics import keep_pace
+from doubtline.ops.topics import keep_pace, publishing
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import TokenChunk, Transcript
 
@@ -96,9 +95,7 @@ def open_rig() -> Iterator[Rig]:
 
 
 def load(cluster: Cluster, topic: str, events: Iterable[Transcript | TokenChunk]) -> None:
-    publisher = Publisher(cluster)
-    for event in events:
-        publisher.publish(topic, event)
-        keep_pace(publisher)
-    keep_pace(publisher, 0)
-    publisher.close(0)
+    with publishing(cluster) as publisher:
+        for event in events:
+            publisher.publish(topic, event)
+            keep_pace(publisher)

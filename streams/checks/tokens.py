@@ -37,7 +37,7 @@ def run(case: Case) -> Result:
     placed = [
         Placed(*span, token.logprob, token)
         for token, span in zip(tokens, spans, strict=True)
-        if span and token.logprob is not None and confidence.is_usable(token.logprob)
+        if span and confidence.is_usable(token.logprob)
     ]
     result = Result()
     if sum(span[1] - span[0] for span in spans if span) < 0.8 * len(case.message.content.strip()):

@@ -101,12 +101,12 @@ class Agent:
         cursor = self._cursors.get(record.partition)
         if cursor and cursor.is_gap(record.offset, time.monotonic()):
             await self._mend(record.partition, cursor, record.offset)
-        if cursor and record.offset == cursor.next and self._owns(record, cursor):
+        if cursor and record.offset == cursor.next and self._owns(record.partition, cursor):
             try:
                 outcome = await self._process(record, cursor)
             except RecordError as error:
                 outcome = await self._dead_letter(record, str(error))
-            if self._owns(record, cursor):
+            if self._owns(record.partition, cursor):
                 metrics.EVENTS.labels(self.role.name, outcome).inc()
                 cursor.next, cursor.timestamp = record.offset + 1, record.timestamp
                 self.progressed = time.monotonic()
@@ -115,12 +115,12 @@ class Agent:
 
     async def _mend(self, partition: int, cursor: Cursor, seen: int) -> None:
         cursor.resume_at(await internals.first_held(self.app, self._source, partition, cursor.next), time.monotonic())
-        if cursor.next < seen and self._cursors.get(partition) is cursor:
+        if cursor.next < seen and self._owns(partition, cursor):
             await internals.rewind(self.app, self._source, partition, cursor.next)
 
-    def _owns(self, record: Any, cursor: Cursor) -> bool:
+    def _owns(self, partition: int, cursor: Cursor) -> bool:
         """False once a rebalance has begun. What was under way is then dropped, and done again by the next owner."""
-        return self._cursors.get(record.partition) is cursor
+        return self._cursors.get(partition) is cursor
 
     async def _process(self, record: Any, cursor: Cursor) -> str:
         event = read_record(record.key, record.value, self.role.event)
@@ -136,13 +136,13 @@ class Agent:
         is_slow = self.role is CLAIMS and (detector.nli is not None or len(record.value) > _LARGE_RECORD)
         while made := await asyncio.to_thread(_next_of, progress) if is_slow else _next_of(progress):
             row, outputs = made
-            if self._owns(record, cursor):
+            if self._owns(record.partition, cursor):
                 await self._send(record.key, [as_shed(each) for each in outputs] if sheds else outputs)
-            if not self._owns(record, cursor):
+            if not self._owns(record.partition, cursor):
                 return "abandoned"
             self._table.changes[place] = row
             self.progressed = time.monotonic()
-        if self._owns(record, cursor):
+        if self._owns(record.partition, cursor):
             timestamp = max(row.timestamp, record.timestamp)
             self._table.changes[place] = replace(row, offset=record.offset, timestamp=timestamp)
         return "shed" if sheds else "processed"
@@ -231,7 +231,7 @@ class Agent:
             await asyncio.sleep(_SWEEP_AFTER)
             for partition, cursor in list(self._cursors.items()):
                 start: bytes | None = b""
-                while start is not None and self._cursors.get(partition) is cursor:
+                while start is not None and self._owns(partition, cursor):
                     extent = internals.extent(self.app, self._source, partition)
                     now = time.time() if extent and cursor.next >= extent[1] else cursor.timestamp
                     start = self._table.sweep(partition, now, start)

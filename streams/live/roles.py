@@ -51,7 +51,7 @@ def _tokens(row: Row, chunk: TokenChunk, detector: Detector) -> Progress:
 
 
 def _claims(row: Row, transcript: Transcript, detector: Detector) -> Progress:
-    answers = [each for each in transcript.messages if each.role == "assistant" and each.judged]
+    answers = [each for each in transcript.messages if each.gets_verdict]
     known = [index for index, each in enumerate(answers) if row.has_passed_on(each)]
     if known and row.is_full:  # those before the oldest that it knows have dropped off its list
         known += range(known[0])

@@ -20,7 +20,7 @@ def step(memory: Memory, message: Message, detector: Detector) -> tuple[Memory, 
     case = case_for(memory, message, detector)
     turn = _turn(message, case.earlier)
     assessments = []
-    if message.role == "assistant" and message.judged:
+    if message.gets_verdict:
         assessments.append(assess(case, run_checks(case), detector.basis))
         turn = replace(turn, claims=assessments[0].claims, judged=True)
     return Memory(_evict([*case.earlier, turn]), memory.time if message.time is None else message.time), assessments

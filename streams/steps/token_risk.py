@@ -18,7 +18,7 @@ def step(state: Windows, chunk: TokenChunk, detector: Detector) -> tuple[Windows
     position = chunk.offset
     for index, token in enumerate(chunk.tokens, chunk.index):
         start, position = position, position + len(token.text)
-        if index >= window.seen and token.logprob is not None and confidence.is_usable(token.logprob):
+        if index >= window.seen and confidence.is_usable(token.logprob):
             logprobs.append(token.logprob)
             starts.append(start)
             ends.append(position)
