@@ -7,6 +7,7 @@ from typing import Any
 
 from kafka.errors import (
     AuthorizationError,
+    KafkaConnectionError,
     KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailedError,
@@ -17,6 +18,7 @@ from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.schemas.errors import DoubtlineError
 
 _REFUSALS = AuthorizationError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+_HANG_UPS = 3  # a broker that is going down hangs up once, and then does not answer
 
 
 class UnreachableError(DoubtlineError):
@@ -37,30 +39,45 @@ def kafka_errors(cluster: Cluster) -> Iterator[None]:
 
 
 def open_client(kind: Any, cluster: Cluster, **options: Any) -> Any:
-    with kafka_errors(cluster), _logged_errors() as causes:
+    """Whatever stops a client from connecting, a wrong password too, it raises a timeout and only logs the cause."""
+    with kafka_errors(cluster), _logged("kafka.net.manager") as said, _logged("kafka.net.connection") as lost:
         try:
             return kind(**cluster.client_options(), **options)
         except KafkaTimeoutError as error:
+            causes = [each for record in said for each in record.args or () if isinstance(each, Exception)]
             for cause in causes:
                 if isinstance(cause, _REFUSALS) or "CERTIFICATE_VERIFY_FAILED" in str(cause):
                     raise DoubtlineError(f"Kafka at {cluster.kafka}: {cause}") from error
+            # kafka-python discards a refusal that arrives in the same read as the hang-up after it.
+            if cluster.login() and sum(map(_is_hang_up_after_greeting, lost)) >= _HANG_UPS:
+                raise DoubtlineError(
+                    f"Kafka at {cluster.kafka}: Authentication failed: the broker answers, then hangs up at each "
+                    "login; check DOUBTLINE_KAFKA_USERNAME and DOUBTLINE_KAFKA_PASSWORD"
+                ) from error
             raise UnreachableError(f"Kafka at {cluster.kafka}: {causes[-1] if causes else error}") from error
 
 
+def _is_hang_up_after_greeting(record: logging.LogRecord) -> bool:
+    match record.args:
+        case (connection, KafkaConnectionError()):
+            return getattr(connection, "broker_version", None) is not None
+    return False
+
+
 @contextmanager
-def _logged_errors() -> Iterator[list[Exception]]:
-    """Whatever stops a client from connecting, a wrong password too, it raises a timeout and only logs the cause."""
-    logger, errors = logging.getLogger("kafka.net.manager"), list[Exception]()
+def _logged(name: str) -> Iterator[list[logging.LogRecord]]:
+    """What a logger of kafka-python's says meanwhile, from warnings up at least, however the library is set."""
+    logger, records = logging.getLogger(name), list[logging.LogRecord]()
 
     def note(record: logging.LogRecord) -> bool:
-        errors.extend(each for each in record.args or () if isinstance(each, Exception))
+        records.append(record)
         return True
 
     logger.setLevel(min(logging.WARNING, logging.getLogger("kafka").getEffectiveLevel()))
     logger.filters.insert(0, note)
     logger.addFilter(_as_the_library_is_set)
     try:
-        yield errors
+        yield records
     finally:
         logger.removeFilter(note)
 

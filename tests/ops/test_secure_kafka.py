@@ -1,6 +1,10 @@
 """SASL inside TLS, against a real broker that accepts nothing else."""
 
+import select
+import socket
 import subprocess
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -54,6 +58,42 @@ def test_a_wrong_password_stops_a_worker(secured, connect, workers):
     assert worker.wait(40) == 2
     assert "Authentication" in worker.log.read_text()
     assert "not this one" not in worker.log.read_text()
+
+
+@contextmanager
+def hanging_up_with_the_last_bytes(address):
+    """A proxy that sends the broker's last bytes and TLS's notice of closing in one piece, as a network may."""
+    host, port = address.split(":")
+
+    def relay(client, upstream):
+        held, data = b"", b"open"
+        while data:
+            ready = select.select([client, upstream], [], [], 0.05)[0]
+            if upstream in ready:
+                held += (data := upstream.recv(2**16))
+            elif client in ready:
+                upstream.sendall(data := client.recv(2**16))
+            if not (ready and data):
+                client.sendall(held)
+                held = b""
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                with server.accept()[0] as client, socket.create_connection((host, port)) as upstream:
+                    relay(client, upstream)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"127.0.0.1:{server.getsockname()[1]}"
+        server.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_refusal_that_comes_with_the_hang_up_is_still_a_refusal(secured, connect, doubtline):
+    with hanging_up_with_the_last_bytes(secured["address"]) as address:
+        connect(**secured | {"address": address, "kafka_password": "not this one"})
+        result = doubtline("dead-letters")
+    assert (result.returncode, "hangs up at each login" in result.stderr) == (2, True), result.stderr
 
 
 def test_a_broker_that_is_not_trusted_is_refused(secured, connect, doubtline, tmp_path):
