@@ -83,6 +83,30 @@ def test_show_prints_claims_and_mood(doubtline, log):
     assert "no conversation 'other'" in doubtline("show", "other", "--state", "state").stderr
 
 
+def test_forget_erases_one_conversation_and_the_same_log_does_not_bring_it_back(doubtline, log):
+    replay = "replay", log(WRONG, FINE), "--fast", "--state", "state"
+    doubtline(*replay)
+    assert doubtline("forget", "wrong", "--state", "state").returncode == 0
+    doubtline(*replay)
+    assert "no conversation 'wrong'" in doubtline("show", "wrong", "--state", "state").stderr
+    assert doubtline("show", "fine", "--state", "state").returncode == 0
+
+
+def test_a_state_folder_is_encrypted_and_opens_only_with_its_key(doubtline, log, tmp_path):
+    def keyed(key, *arguments):
+        return doubtline(*arguments, "--state", "sealed", env=os.environ | {"DOUBTLINE_STATE_KEY": key})
+
+    def stored(folder):
+        return b"".join(each.read_bytes() for each in (tmp_path / folder).rglob("*") if each.is_file())
+
+    doubtline("replay", log(WRONG), "--fast", "--state", "plain")
+    keyed("right", "replay", log(WRONG), "--fast")
+    assert (b"Returns" in stored("plain"), b"Returns" in stored("sealed")) == (True, False)
+    refused = keyed("wrong", "replay", log(FINE), "--fast")
+    assert (refused.returncode, "DOUBTLINE_STATE_KEY is not the key" in refused.stderr) == (2, True)
+    assert "Returns take 60 days." in keyed("right", "show", "wrong").stdout
+
+
 def test_flags_beat_variables_which_beat_the_file(doubtline, log, tmp_path):
     (tmp_path / "doubtline.toml").write_text('fast = true\nstate = "from-file"')
     variables = os.environ | {"DOUBTLINE_STATE": "from-variable"}

@@ -69,6 +69,12 @@ def test_a_flipped_meaning_needs_the_model(full, fast):
     assert "grounding: meaning: no NLI model" in unchecked(last(fast, *turns))
 
 
+@pytest.mark.xfail(strict=True, reason="the model reads this pair as entailed")
+def test_what_is_forbidden_contradicts_that_it_can_be_done(full):
+    answer = bot("The tablets can be crushed.", context=["Swallow the tablets whole. Do not crush them."])
+    assert "contradiction" in types(last(full, user("Can I?"), answer))
+
+
 def test_a_false_field(either):
     record = json.dumps({"name": "Pruno", "reservations": True, "outdoor_seating": False})
     verdict = last(either, user("Terrace?"), bot("Pruno has outdoor seating.", context=[record]))
