@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from doubtline.connectors.answers import Answers
-from doubtline.connectors.chat import ConversationError, read_conversation
+from doubtline.connectors.chat import ConversationError, read_conversation, role_of
 from doubtline.connectors.exchange import Exchange, prompts_of
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import BUFFER_BYTES, Publisher
@@ -73,7 +73,7 @@ def _plain(value: Any) -> Any:
 
 
 def _of_messages(entries: list[Any], conversation_id: str | None, context: Any, labels: dict[str, str]) -> Transcript:
-    answers = [i for i, each in enumerate(entries) if isinstance(each, dict) and each.get("role") == "assistant"]
+    answers = [i for i, each in enumerate(entries) if isinstance(each, dict) and role_of(each) == "assistant"]
     if context is not None and answers:
         entries[answers[-1]] = entries[answers[-1]] | {"context": context}
     row = {"id": conversation_id, "messages": entries, "labels": labels, "time": time.time()}

@@ -22,9 +22,11 @@ def answers(cluster):
     return [each for transcript in transcripts for each in transcript.messages if each.role == "assistant"]
 
 
-def test_messages_with_context_and_labels(cluster):
+@pytest.mark.parametrize("role", ["assistant", "Assistant"])
+def test_messages_with_context_and_labels(cluster, role):
+    said = bot("Lyon.") | {"role": role}
     with Producer() as producer:
-        assert producer.publish([ASK, bot("Lyon.")], conversation_id="c", context=["Paris."], labels={"tenant": "a"})
+        assert producer.publish([ASK, said], conversation_id="c", context=["Paris."], labels={"tenant": "a"})
     [answer] = answers(cluster)
     assert (answer.conversation_id, answer.origin, answer.judged) == ("c", "live", True)
     assert (answer.context[0].text, answer.labels) == ("Paris.", {"tenant": "a"})
