@@ -48,8 +48,7 @@ class Engine:
 
 def forget(store: Store, conversation_id: str) -> None:
     """The digests of its judged answers stay, so that replaying the same log cannot bring it back."""
-    for table in ("token_risk", "claims", "emotion"):
-        store.erase(table, conversation_id)
+    store.erase(("token_risk", "claims", "emotion"), conversation_id)
 
 
 def verdicts_of(messages: Sequence[Message], detector: Detector) -> Iterator[Verdict]:

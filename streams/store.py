@@ -1,5 +1,6 @@
 """The embedded engine's tables: one RocksDB folder, changed in atomic commits."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -81,9 +82,10 @@ class Store:
     def put(self, table: str, key: str, value: Struct | str) -> None:
         self._changes[_key(table, key)] = value.encode() if isinstance(value, str) else value
 
-    def erase(self, table: str, key: str) -> None:
+    def erase(self, tables: Iterable[str], key: str) -> None:
         """At once, and from the files too."""
-        self._db.delete(_key(table, key))
+        for table in tables:
+            self._db.delete(_key(table, key))
         self._db.flush()
         self._db.compact_range(None, None)
 
