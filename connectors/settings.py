@@ -29,6 +29,7 @@ def user_folder(variable: str, default: str) -> Path:
 
 class Detection(Cluster):
     fast: bool = False
+    exact: bool = False
     model: Path | None = None
     policy: Path | None = None
     weights: Path | None = None
@@ -77,7 +78,7 @@ class Detection(Cluster):
             return Detector(None, policy, weights, judge, knowledge)
         from doubtline.connectors.nli.loading import load_model  # --fast never loads ONNX Runtime
 
-        return Detector(load_model(self.model), policy, weights, judge, knowledge)
+        return Detector(load_model(self.model, self.exact), policy, weights, judge, knowledge)
 
     def embedder(self) -> "MiniLm | None":
         if self.fast or self.knowledge is None:

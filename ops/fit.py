@@ -16,7 +16,7 @@ from doubtline.ops.logistic import Floats, fit_logistic
 from doubtline.ops.terminal import Reading, console, plural
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detector import Detector
-from doubtline.streams.nli import EARLY_LAYER, LATE_LAYER
+from doubtline.streams.nli import EARLY_LAYER, LATE_LAYER, digest_of
 from doubtline.streams.weights import Probe, Weights, label_features
 
 # name: the layer that it reads, the families that it serves, and its L2 penalty (chosen by cross-validation).
@@ -70,7 +70,7 @@ def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[s
     ready = [name for name, (_, served, _) in PROBES.items() if set(served) <= set(families)]
     if detector.nli and "late_probe" in ready and all(_has_states(each) for each in read):
         probes = {name: _fit_probe(name, read, rows) for name in ready}
-        weights = replace(base, probes=probes, probe_model=detector.nli.identity)
+        weights = replace(base, probes=probes, probe_model=digest_of(detector.nli))
     elif detector.usable_weights.probes:
         for each, row in zip(read, rows, strict=True):
             row |= base.features_of(each.doubt.reading)

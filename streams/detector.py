@@ -11,7 +11,7 @@ import msgspec
 from doubtline.streams.agents.datalog import shipped_text
 from doubtline.streams.judging import Judge
 from doubtline.streams.knowledge import Knowledge, Shelf
-from doubtline.streams.nli import Nli
+from doubtline.streams.nli import Nli, digest_of
 from doubtline.streams.policy import Policy
 from doubtline.streams.weights import Weights, shipped_weights
 
@@ -52,6 +52,6 @@ class Detector:
     @cached_property
     def usable_weights(self) -> Weights:
         """Probes belong to one model. With any other, the heads that need none take over."""
-        if self.nli and self.nli.identity == self.weights.probe_model:
+        if self.nli and digest_of(self.nli) == self.weights.probe_model:
             return self.weights
         return msgspec.structs.replace(self.weights, probes={})

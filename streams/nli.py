@@ -28,10 +28,15 @@ class Reading:
 class Nli(Protocol):
     @property
     def identity(self) -> str:
-        """A digest of the weights."""
+        """A digest of the weights, then a slash and the arithmetic if that is not exact."""
 
     def read(self, pairs: Sequence[Pair]) -> list[Reading]:
         """Runs the whole model. A reading never depends on the other pairs."""
 
     def skim(self, pairs: Sequence[Pair]) -> list[Reading]:
         """Runs no further than `EARLY_LAYER`, for a model that can stop there."""
+
+
+def digest_of(model: Nli) -> str:
+    """What a probe belongs to: the weights, however they are run."""
+    return model.identity.partition("/")[0]

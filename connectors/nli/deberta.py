@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from doubtline.connectors.nli.products import Int8Products, Products
+
 Array = NDArray[Any]
 WINDOW = 512
 _FUSED = "com.microsoft"  # ONNX Runtime's own operators
@@ -28,7 +30,7 @@ class Graph:
     def op(self, kind: str, *inputs: str | Array | list[int], name: str = "", **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         name = name or f"n{len(self.nodes)}"
-        domain = _FUSED if kind in ("BiasGelu", "SkipLayerNormalization") else ""
+        domain = _FUSED if kind in ("BiasGelu", "MatMulIntegerToFloat", "SkipLayerNormalization") else ""
         self.nodes.append(helper.make_node(kind, names, [name], domain=domain, **attributes))
         return name
 
@@ -79,8 +81,11 @@ class Builder:
     (batch, 1, 1, tokens), 0 on text and very negative on padding. `output` is the logits after the final layer.
     """
 
-    def __init__(self, config: Mapping[str, Any], tensor: Callable[[str], Array], first: int, last: int) -> None:
+    def __init__(
+        self, config: Mapping[str, Any], tensor: Callable[[str], Array], first: int, last: int, exact: bool
+    ) -> None:
         self.graph = Graph()
+        self.products = (Products if exact else Int8Products)(self.graph.op)
         self.op = self.graph.op
         self.tensor = tensor
         self.heads: int = config["num_attention_heads"]
@@ -101,6 +106,7 @@ class Builder:
         for layer in range(first, last):
             state = self._layer(state, f"deberta.encoder.layer.{layer}", first_token_only=layer == final)
         if last > final:
+            self.products = Products(self.op)  # for one token, rounding would save nothing
             pooled = self.op("Gelu", self._dense(state, "pooler.dense"))
             state = self.op("Squeeze", self._dense(pooled, "classifier"), [1])
         self.op("Identity", state, name="output")
@@ -116,7 +122,7 @@ class Builder:
 
     def _dense(self, state: str, name: str, scale: float = 1) -> str:
         weight, bias = self._pair(name)
-        return self.op("Add", self.op("MatMul", state, weight.T * np.float32(scale)), bias * np.float32(scale))
+        return self.op("Add", self.products.plain(state, weight.T * np.float32(scale)), bias * np.float32(scale))
 
     def _split_heads(self, state: str) -> str:
         return self.op("Transpose", self.op("Reshape", state, [0, 0, self.heads, self.head_width]), perm=[0, 2, 1, 3])
@@ -156,13 +162,14 @@ class Builder:
         weights = op("Softmax", op("Add", op("Add", op("Add", scores, to_position), from_position), "mask"))
         mixed = op("Reshape", op("Transpose", op("MatMul", weights, values), perm=[0, 2, 1, 3]), [0, 0, -1])
 
-        state = self._residual(mixed, state, f"{name}.attention.output")
+        state = self._residual(self.products.plain, mixed, state, f"{name}.attention.output")
         weight, bias = self._pair(f"{name}.intermediate.dense")
-        return self._residual(op("BiasGelu", op("MatMul", state, weight.T), bias), state, f"{name}.output")
+        wide = self.products.widening(state, weight.T, self.tensor(f"{name}.attention.output.LayerNorm.weight"))
+        return self._residual(self.products.narrowing, op("BiasGelu", wide, bias), state, f"{name}.output")
 
-    def _residual(self, update: str, state: str, name: str) -> str:
+    def _residual(self, product: Callable[[str, Array], str], update: str, state: str, name: str) -> str:
         weight, bias = self._pair(f"{name}.dense")
-        update = self.op("MatMul", update, weight.T)
+        update = product(update, weight.T)
         norm = self._pair(f"{name}.LayerNorm")
         return self.op("SkipLayerNormalization", update, state, *norm, bias, epsilon=self.epsilon)
 

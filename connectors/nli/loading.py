@@ -33,13 +33,13 @@ def download(repository: str, revision: str, names: Sequence[str], size: str, ad
     return Path(str(paths[0])).parent
 
 
-def load_model(folder: Path | None = None) -> Runtime:
+def load_model(folder: Path | None = None, exact: bool = False) -> Runtime:
     folder = folder or default_folder()
     try:
         for name in ("config.json", "tokenizer.json"):
             if not (folder / name).is_file():
                 raise ValueError(f"it has no {name}" if folder.is_dir() else "there is no such folder")
-        runtime = Runtime(folder)
+        runtime = Runtime(folder, exact)
         runtime.read([("It rains.", "It is dry.")])  # a model that cannot run should fail now, not in every check
     except Exception as error:  # ONNX Runtime, tokenizers and safetensors share no base class
         raise DoubtlineError(

@@ -18,12 +18,13 @@ from doubtline.connectors.nli import deberta
 from doubtline.connectors.nli.deberta import Array
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_BEARS_INT8 = "84079cb92feda911"  # the default model, which is the only one whose rounding has been measured
 
 
 class Network(Protocol):
     """A model in stages. Each stage ends at a layer in `stops`, and the last gives the logits."""
 
-    file: Path
+    identity: str
     stops: Sequence[int]
 
     def embed(self, ids: Array, types: Array) -> Array: ...
@@ -65,19 +66,21 @@ def options() -> Any:
 class Deberta:
     """Built from safetensors, in stages."""
 
-    def __init__(self, file: Path, config: dict[str, Any], stops: Sequence[int]) -> None:
-        self.file = file
+    def __init__(self, file: Path, config: dict[str, Any], stops: Sequence[int], exact: bool) -> None:
+        self._file, self.identity = file, identity(file)
+        exact = exact or self.identity != _BEARS_INT8 or has_gpu()
+        self.identity += "" if exact else "/int8"
         layers = config["num_hidden_layers"]
         self.stops: Sequence[int] = [*(stop for stop in stops if stop < layers), layers]
         self._embeddings = self._tensor("deberta.embeddings.word_embeddings.weight")
-        self._sessions = [self._session(config, first, last) for first, last in pairwise([0, *self.stops])]
+        self._sessions = [self._session(config, *span, exact) for span in pairwise([0, *self.stops])]
 
     def _tensor(self, name: str) -> Array:
-        with safe_open(self.file, "np") as tensors:  # type: ignore[no-untyped-call,unused-ignore]
+        with safe_open(self._file, "np") as tensors:  # type: ignore[no-untyped-call,unused-ignore]
             return np.asarray(tensors.get_tensor(name))
 
-    def _session(self, config: dict[str, Any], first: int, last: int) -> Any:
-        graph = deberta.Builder(config, lambda name: self._tensor(name).astype(np.float32), first, last).graph
+    def _session(self, config: dict[str, Any], first: int, last: int, exact: bool) -> Any:
+        graph = deberta.Builder(config, lambda name: self._tensor(name).astype(np.float32), first, last, exact).graph
         settings = options()
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
         settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can go afterwards
@@ -97,7 +100,7 @@ class Exported:
     stops: Sequence[int] = (0,)
 
     def __init__(self, file: Path) -> None:
-        self.file = file
+        self.identity = identity(file)
         self._session = onnxruntime.InferenceSession(str(file), options(), providers())
 
     def embed(self, ids: Array, types: Array) -> Array:
@@ -109,9 +112,9 @@ class Exported:
         return np.asarray(self._session.run(None, wanted)[0])
 
 
-def open_network(folder: Path, config: dict[str, Any], stops: Sequence[int]) -> Network:
+def open_network(folder: Path, config: dict[str, Any], stops: Sequence[int], exact: bool) -> Network:
     if deberta.supports(config) and (folder / "model.safetensors").is_file():
-        return Deberta(folder / "model.safetensors", config, stops)
+        return Deberta(folder / "model.safetensors", config, stops, exact)
     for file in (folder / "model.onnx", folder / "onnx" / "model.onnx"):
         if file.is_file():
             return Exported(file)

@@ -33,11 +33,11 @@ class _Progress:
 
 
 class Runtime:
-    def __init__(self, folder: Path, stops: Sequence[int] = (EARLY_LAYER, LATE_LAYER)) -> None:
+    def __init__(self, folder: Path, exact: bool = False) -> None:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
         self._order = models.label_order(config)
-        self._network = models.open_network(folder, config, stops)
-        self.identity = models.identity(self._network.file)
+        self._network = models.open_network(folder, config, (EARLY_LAYER, LATE_LAYER), exact)
+        self.identity = self._network.identity
         # CUDA picks its kernels by the size of the batch, so there a pair goes alone, to get the same result each time.
         self._batch_tokens = 1 if models.has_gpu() else 512
         self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))

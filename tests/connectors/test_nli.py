@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from doubtline.connectors.nli import models
 from doubtline.connectors.nli.loading import default_folder, load_model
+from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detector import Detector
 from doubtline.streams.nli import EARLY_LAYER
@@ -18,11 +19,23 @@ RECORDED = rows(FIXTURES / "logits.jsonl")
 PAIRS = [tuple(each["pair"]) for each in RECORDED]
 
 
-def test_logits_and_hidden_states_match_transformers(model):
-    np.testing.assert_allclose(model.logits(PAIRS), [each["logits"] for each in RECORDED], atol=2e-4)
+def assert_close_to_transformers(model, logits, states):
+    np.testing.assert_allclose(model.logits(PAIRS), [each["logits"] for each in RECORDED], atol=logits)
     for reading, recorded in zip(model.read(PAIRS), RECORDED, strict=True):
         for layer, expected in recorded["hidden"].items():
-            np.testing.assert_allclose(reading.hidden[int(layer)][:4], expected, atol=2e-4)
+            np.testing.assert_allclose(reading.hidden[int(layer)][:4], expected, atol=states)
+
+
+def test_int8_stays_close_to_transformers(model):
+    assert model.identity.endswith("/int8")
+    assert_close_to_transformers(model, logits=0.2, states=0.05)
+
+
+def test_exact_matches_transformers_and_has_the_same_probes_but_its_own_digest(model):
+    exact = Detection(exact=True).detector()
+    assert_close_to_transformers(exact.nli, logits=2e-4, states=2e-4)
+    assert exact.usable_weights.probes
+    assert exact.digest != Detector(model).digest
 
 
 def test_a_result_depends_on_neither_batch_nor_cache(model):
@@ -57,7 +70,7 @@ def test_a_pair_past_the_window_says_so(model):
 
 
 def test_the_shipped_probes_belong_to_the_default_model(model):
-    assert shipped_weights().probe_model == model.identity
+    assert Detector(model).usable_weights.probes == shipped_weights().probes != {}
 
 
 def test_cuda_runs_in_full_precision(monkeypatch):
