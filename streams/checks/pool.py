@@ -1,8 +1,7 @@
 """Finds the passages that bear on a claim."""
 
 import math
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,10 @@ from doubtline.streams.text.values import Value
 from doubtline.streams.text.words import share
 
 _SHORTLIST = 24
-_QUESTION = re.compile(r"[?？]$|^(?:what|how|why|who|where|which)(?:'?s)?\b", re.I)
+_QUESTION = phrases(
+    r"""[?？]$|^(?:what|how|why|who|where|which)(?:'?s)?\b
+    |^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$"""
+)
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
 _WISH = phrases(
     r"""\b(?:I|we)(?:'d|'m| would| was| am)?(?: \w+ly| just| also)? (?:like|need|want|hop(?:e|ing)|prefer) to\b|
@@ -86,6 +88,22 @@ class Pool:
                 places[value].append(index)
         return places
 
+    @cached_property
+    def prose_terms(self) -> set[str]:
+        return set().union(*(each.passage.terms for each in self.excerpts if not each.passage.key))
+
+    @cached_property
+    def prose_bigrams(self) -> set[int]:
+        return set().union(*(each.passage.bigrams for each in self.excerpts if not each.passage.answer))
+
+    @cached_property
+    def _names_with(self) -> Counter[str]:
+        return Counter(term for key in {each.passage.key for each in self.excerpts} for term in key)
+
+    def telling(self, field: Passage) -> frozenset[str]:
+        """The terms that single a JSON field out, unlike a prefix that the names of others share."""
+        return frozenset(term for term in field.key if self._names_with[term] == 1) or field.key
+
     def backing(self, stated: Value) -> list[int]:
         """Which excerpts hold this value."""
         if stated not in self._backing:
@@ -130,6 +148,8 @@ class Pool:
             excerpt = self.excerpts[index]
             is_request = excerpt.role in ("user", "system", "call")
             is_idle = excerpt.is_question or (excerpt.is_wish and not unbacked)
+            if excerpt.passage.answer and len(self.excerpts) > _SHORTLIST:  # a heap of noes reads as a denial
+                return not wanted.isdisjoint(self.telling(excerpt.passage))
             return not is_idle and not (is_request and missing.isdisjoint(holds.get(index, ())))
 
         scores = {index: closeness(index) for index in filter(may_bear, candidates)}
@@ -145,7 +165,9 @@ class Pool:
             excerpt = self.excerpts[best]
             size = length(excerpt.passage.text)
             is_repeat = any(excerpt.passage.text == each.passage.text for each in chosen)
-            if not chosen or (not is_repeat and used + size <= (words if gains[best] else fill)):
+            is_stray_field = excerpt.passage.key and len(self.excerpts) > _SHORTLIST
+            room = words if gains[best] else 0 if is_stray_field else fill
+            if not chosen or (not is_repeat and used + size <= room):
                 chosen.append(excerpt)
                 used += size
                 missing -= holds.get(best, set())

@@ -5,16 +5,19 @@ import re
 from dataclasses import dataclass
 
 from doubtline.streams.checks.case import Case
+from doubtline.streams.checks.fields import read_fields
 from doubtline.streams.checks.pool import Excerpt, Pool
+from doubtline.streams.checks.schedule import Mismatch, compare_hours
 from doubtline.streams.text.acts import ADVICE, HYPOTHETICAL
 from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import agree, backs, comparable, derivable
-from doubtline.streams.text.passages import Answer, bigrams
+from doubtline.streams.text.passages import bigrams
 from doubtline.streams.text.values import Kind, Value
-from doubtline.streams.text.words import NEGATION, negated_terms, share, terms
+from doubtline.streams.text.words import NEGATION, share, terms
 
 _PREMISE_WORDS = 64
 _FILL_WORDS = 52
+_DAY = 86400
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.I)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.I)
 
@@ -34,6 +37,7 @@ class Support:
     missing: list[Value]  # neither in the evidence nor derivable from it
     clash: Clash | None
     denied: Excerpt | None  # a JSON field that says the opposite
+    hours: Mismatch | None
     features: dict[str, float]
 
     @property
@@ -49,7 +53,8 @@ class Support:
         """A record's fields put into a sentence, with no other value in it that the claim could have mistaken."""
         features = self.features
         is_whole = features.get("against_record") and features["in_premise"] > 0.99 and features["values_backed"]
-        if not is_whole or self.denied or features["field_unknown"] or NEGATION.search(self.claim.text):
+        differs = self.denied or self.hours or features["field_unknown"] or features["field_may_differ"]
+        if not is_whole or differs or NEGATION.search(self.claim.text):
             return False
         named = [each.passage for each in self.closest if each.passage.terms & self.claim.terms]
         if any(NEGATION.search(each.text) or not each.terms - each.key <= self.claim.terms for each in named):
@@ -75,6 +80,11 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
     about = case.about(claim)
     closest = pool.closest(claim, about, _PREMISE_WORDS, _FILL_WORDS)
     unbacked = [value for value in claim.values if not pool.backing(value)]
+    fields, schedule = read_fields(claim, pool), compare_hours(claim, pool)
+    mismatch = schedule.mismatch if schedule else None
+    if schedule:  # its days need not be named, nor their count given
+        closest = [*closest, *(each for each in schedule.excerpts if each not in closest)]
+        unbacked = [value for value in unbacked if value.size != _DAY or value.number > 7]
     operands = _operands(case, claim, closest, pool) if unbacked else []
     derived = [value for value in unbacked if derivable(value, (each for each in operands if each != value))]
     missing = [value for value in unbacked if value.is_specific and value not in derived]
@@ -86,7 +96,6 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
     ]
     small = [value for value in unbacked if not value.is_specific and value not in derived]
     clash = find_clash(claim, missing + small, closest[:3], about)
-    denied, unknown = _field_answers(claim, pool)
     features = {
         "missing_values": min(len(missing), 3) ** 0.5,
         "missing_exact_value": any(value.kind != Kind.AMOUNT or value.dimension for value in missing),
@@ -96,13 +105,15 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
         "value_misplaced": bool(find_clash(claim, elsewhere, closest[:1], about)),
         "values_backed": bool(claim.values) and not unbacked,
         "values_together": len(claim.values) > 1 and not unbacked and not elsewhere,
-        "field_denies": bool(denied),
-        "field_unknown": unknown,
+        "hours_agree": bool(schedule and not mismatch),
+        "hours_differ": bool(mismatch and mismatch.is_certain),
+        "hours_not_given": bool(mismatch and not mismatch.is_certain),
+        **fields.features,
         **(_wording(claim, closest, pool) if case.is_english else {}),
     }
     # The same words around another value are the plainest sign of a slip, though each alone says little.
     features["close_clash"] = bool(clash) * features.get("in_best_passage", 0.0)
-    return Support(claim, pool, closest, missing, clash, denied, features)
+    return Support(claim, pool, closest, missing, clash, fields.denied, mismatch, features)
 
 
 def _operands(case: Case, claim: Statement, closest: list[Excerpt], pool: Pool) -> list[Value]:
@@ -138,32 +149,6 @@ def find_clash(claim: Statement, stated: list[Value], excerpts: list[Excerpt], a
 
 def ratio(first: Value, second: Value) -> float:
     return (abs(first.number * first.size) or 1) / (abs(second.number * second.size) or 1)
-
-
-def _field_answers(claim: Statement, pool: Pool) -> tuple[Excerpt | None, bool]:
-    """The yes-or-no field that the claim gets wrong, and whether it asserts something of a null one."""
-    fields = [each for each in pool.excerpts if each.passage.answer and each.passage.key & claim.terms]
-    if not fields:
-        return None, False
-    negated = negated_terms(claim.text) | (claim.terms if re.search(r": (?:none|no)\b", claim.text, re.I) else set())
-    denied, unknown = None, False
-    for each in fields:
-        key = each.passage.key
-        named = key & claim.terms
-        # A word that other fields share, such as the prefix of their names, does not single this one out.
-        own = named.difference(*(other.passage.key for other in fields[:50] if other.passage.key != key))
-        if not own or (len(key) > 2 and len(named) < 2 and _is_common(own, pool)):
-            continue
-        if each.passage.answer == Answer.UNKNOWN:
-            unknown = True
-        elif (each.passage.answer == Answer.NO) != bool(own & negated):
-            agreeing = any(other.passage.key == key and other.passage.answer != each.passage.answer for other in fields)
-            denied = denied or (None if agreeing else each)
-    return denied, unknown
-
-
-def _is_common(words: frozenset[str], pool: Pool) -> bool:
-    return sum(bool(words & each.passage.terms) for each in pool.excerpts) > 2
 
 
 def _wording(claim: Statement, closest: list[Excerpt], pool: Pool) -> dict[str, float]:

@@ -119,7 +119,11 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
         }
     # Where the model has read the pair, it must agree before a rival value is called a contradiction.
     disagrees = labels.contradiction > 0.5 if labels else True
-    if clash and disagrees:
+    if hours := support.hours:
+        reason = Reason(
+            "contradiction" if hours.is_certain else "unsupported", whole, hours.text, (hours.excerpt.evidence,)
+        )
+    elif clash and disagrees:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
         reason = Reason("contradiction", claim.span_of(clash.stated), text, (clash.excerpt.evidence,))
     elif support.denied and disagrees:
@@ -145,14 +149,14 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
         is_backed = features.get("in_premise", 0) >= 0.6 or bool(features["values_backed"]) or reading is not None
     otherwise: Status = "supported" if is_backed and not support.missing and family != "values" else "unchecked"
     status: Status = "contradicted" if contradicted else "unsupported"
-    is_concrete = bool((clash or support.denied) and disagrees)
+    is_concrete = bool((clash or support.denied) and disagrees) or bool(hours and hours.is_certain)
     if family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
         family = "groundless"
     elif family in _CONTEXT and reading is None and clash and support.missing:
         family = "values"  # with no model to weigh the wording, a rival value speaks for itself
     # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
     may_block = is_concrete or (contradicted and family in _CONTEXT)
-    rivals = [each for each in (clash and clash.excerpt, support.denied) if each]
+    rivals = [each for each in (hours and hours.excerpt, clash and clash.excerpt, support.denied) if each]
     against = chunks_of(rivals or (closest[:3] if labels and labels.contradiction > 0.5 else []))
     chunks = chunks_of([*rivals, *closest[:3]])
     return Doubt(family, claim, features, (reason,), status, otherwise, reading, may_block, chunks, against)

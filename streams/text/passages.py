@@ -46,6 +46,7 @@ class Passage:
     nearby: frozenset[str]  # terms that say what it is about: its heading, or its record and path
     key: frozenset[str] = frozenset()  # the terms of a JSON field's own name
     answer: Answer | None = None
+    name: str = ""  # of a JSON field, as words
 
 
 @dataclass(slots=True)
@@ -71,7 +72,7 @@ def _passage(quote: str, text: str, nearby: str, key: str = "", answer: Answer |
     ordered = terms(text if answer is None else text.rpartition(":")[0])
     joined = terms(" ".join(a + b for a, b in pairwise(key.split())))  # the key "TakeOut" also reads "takeout"
     around, own = frozenset(terms(nearby)), frozenset(terms(key) + joined)
-    return Passage(quote, text, own.union(ordered), bigrams(ordered), read_values(text), around, own, answer)
+    return Passage(quote, text, own.union(ordered), bigrams(ordered), read_values(text), around, own, answer, key)
 
 
 def _prose(text: str) -> Iterator[Passage]:

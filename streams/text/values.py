@@ -76,6 +76,7 @@ _ROUGH = re.compile(
 _ROUGH_TIME = re.compile(r"\b(?:about|around|roughly|nearly|almost|(?:just|shortly|a little) (?:before|after)) $", re.I)
 _RANGE = re.compile(_TO)
 _REFERENCE = re.compile(r"\b(?:passages?|step|option|question) (?:\d+(?:, | and | & |, and ))*$", re.I)
+_SCALE = re.compile(r"out of (?:5|five)(?:\.0)?$", re.I)  # of a rating
 _HAS_VALUE = re.compile(rf"[\d@]|\.[a-z]{{2}}|\b(?:{_SPELLED}|noon|midnight)\b", re.I)
 
 
@@ -182,7 +183,7 @@ def _amounts(text: str) -> list[tuple[int, Value]]:
     for match in _AMOUNT.finditer(text):
         value = _amount(match)
         before = text[max(0, match.start() - 30) : match.start()]
-        if value is None or _REFERENCE.search(before):
+        if value is None or _REFERENCE.search(before) or _SCALE.search(before + value.text):
             continue
         rate = _PER.match(text, match.end())
         period = UNITS.get(rate[1].lower(), ("", 0)) if rate else ("", 0)
