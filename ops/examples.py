@@ -16,6 +16,7 @@ from doubtline.streams.steps import claims
 
 # The other families have too few labelled examples anywhere.
 FITTED = ("context", "long_context", "conversation", "history", "readout", "tokens")
+_BORROWED = 0.4
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,7 @@ def _label(case: Case, doubts: list[tuple[str, Doubt]], labels: Labels, source: 
         # With no spans, any of the claims may be the wrong one, so they share the blame.
         weight = 1 / len(case.claims) if is_wrong and not spans else 1.0
         yield Example(doubt, is_wrong, weight, source, group)
-        if doubt.family == "long_context":  # short answers have few labelled rows, and learn from these too
-            yield Example(replace(doubt, family="context"), is_wrong, weight, source, group)
+        if (
+            doubt.family == "long_context"
+        ):  # short answers have few labelled records and timetables, and learn from these
+            yield Example(replace(doubt, family="context"), is_wrong, weight * _BORROWED, source, group)

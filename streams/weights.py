@@ -36,8 +36,7 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
 
     def score(self, family: str, features: Features, reading: Reading | None = None) -> float:
         features = {**features, **self.features_of(reading), "bias": 1.0}
-        heads = self.heads[family]
-        head = heads[next(tier for tier in tiers_of(features) if tier in heads)]
+        head = _best_head(self.heads[family], features)
         odds = sum(weight * features.get(name, 0.0) for name, weight in head.items())
         after_tools = features.get("looked_up", 0.0) * self.offsets.get(f"{family}_after_tools", 0.0)
         return sigmoid(odds + self.offsets.get(family, 0.0) + after_tools)
@@ -73,10 +72,12 @@ def label_features(reading: Reading) -> dict[str, float]:
     }
 
 
-def tiers_of(features: Features) -> list[str]:
-    """The heads that could score these features, best first."""
-    needs = {"probe": "late_probe", "nli": "contradiction", "early": "early_probe"}
-    return [*(tier for tier, feature in needs.items() if feature in features), "words"]
+def _best_head(heads: Mapping[str, Features], features: Features) -> Features:
+    """The one that uses the most of what the model supplied, and has all the probes that it was fitted with."""
+    for tier in ("probe", "nli", "early") if "contradiction" in features else ("early",):
+        if tier in heads and all(name in features for name in heads[tier] if name.endswith("_probe")):
+            return heads[tier]
+    return heads["words"]
 
 
 def sigmoid(value: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from doubtline.streams.agents import datalog, rule_files
 from doubtline.streams.agents.speech import read_sentence
-from doubtline.streams.agents.trace import CALLS, Trace, trace_of
+from doubtline.streams.agents.trace import CALLS, Trace
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result
 from doubtline.streams.checks.facts import facts_of
 from doubtline.streams.checks.facts.sheet import Thing
@@ -20,7 +20,7 @@ _MOST = 20
 
 
 def run(case: Case) -> Result:
-    result, trace = Result(), trace_of(case.earlier, case.message, case.text)
+    result, trace = Result(), case.trace
     files = case.rules.actions.rules
     if not (files or _is_agents(case, trace)):
         return result

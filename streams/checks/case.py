@@ -10,11 +10,12 @@ from typing import Any, Literal
 from doubtline.schemas.events import Evidence, Message, Status
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
+from doubtline.streams.agents.trace import Trace, trace_of
 from doubtline.streams.checks.pool import Excerpt, Pool, excerpts_of, full_stop, length
 from doubtline.streams.knowledge import Shelf
 from doubtline.streams.nli import Nli, Pair, Reading
 from doubtline.streams.policy import Rules
-from doubtline.streams.text.acts import Act
+from doubtline.streams.text.acts import Act, is_question
 from doubtline.streams.text.claims import Statement, is_correction, read_statements
 from doubtline.streams.text.language import is_english
 from doubtline.streams.text.passages import read_passages
@@ -121,6 +122,10 @@ class Case:
         return next((question_in(turn.text) for turn in reversed(self.earlier) if turn.role == "user"), "")
 
     @cached_property
+    def trace(self) -> Trace:
+        return trace_of(self.earlier, self.message, self.text)
+
+    @cached_property
     def is_english(self) -> bool:
         return is_english(" ".join(statement.text for statement in self.statements[:60]))
 
@@ -187,6 +192,12 @@ class Case:
 def question_in(text: str) -> str:
     """The end of a user's message, which is where the request usually is."""
     return " ".join(passage.text for passage in read_passages(text)[-3:])[-240:]
+
+
+def as_asked(question: str) -> str:
+    """The end of a question, with the mark that people leave off in a chat."""
+    text = " ".join(question.split()[-22:])
+    return f"{text}?" if text[-1:].isalnum() and is_question(text) else full_stop(text)
 
 
 def with_subject(claim: Statement, question: str = "") -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from doubtline.schemas.events import Status
 from doubtline.streams.checks import capability, misquote
-from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
+from doubtline.streams.checks.case import Case, Doubt, Reason, Result, as_asked, with_subject
 from doubtline.streams.checks.conflict import Drift, conflict_features, is_restated
 from doubtline.streams.checks.pool import Pool, excerpts_of
 from doubtline.streams.checks.said import Said, related, standing, statements_of
@@ -40,7 +41,7 @@ def run(case: Case) -> Result:
         return result
 
     case.note_missing_meaning(result)
-    words = min(80, max(30, 200 // len(case.claims)))
+    words = min(60, max(30, 150 // len(case.claims)))
     comparisons = []
     for claim in case.claims:
         near = related(claim, case.about(claim), earlier, words)
@@ -69,10 +70,7 @@ def _read(case: Case, result: Result, comparisons: list[_Comparison]) -> None:
     def new(each: _Comparison) -> str:
         return with_subject(each.claim)
 
-    def in_order(near: list[Said]) -> str:
-        return " ".join(with_subject(s.statement) for s in sorted(near, key=lambda s: (s.turn.turn, s.statement.start)))
-
-    readings = result.read(nli.read, [(in_order(each.related), new(each)) for each in comparisons])
+    readings = result.read(nli.read, [(_dialogue(each.related, case.question), new(each)) for each in comparisons])
     for each, reading in zip(comparisons, readings, strict=True):
         each.together = reading
     suspect = [
@@ -88,6 +86,15 @@ def _read(case: Case, result: Result, comparisons: list[_Comparison]) -> None:
         _, (each.alone, each.rival) = max(enumerate(scored), key=lambda pair: logit(pair[1][0]) - 0.8 * pair[0])
     for each, score in zip(suspect, contradictions([(new(each), old(each.rival)) for each in suspect]), strict=True):
         each.reverse = score
+
+
+def _dialogue(said: list[Said], question: str) -> str:
+    """Each answer after its question, without which "No, there's none" says nothing, and then the new question."""
+    parts = []
+    in_order = sorted(said, key=lambda each: (each.turn.turn, each.statement.start))
+    for asked, answers in groupby(in_order, key=lambda each: each.question):
+        parts += [as_asked(asked), *(with_subject(each.statement) for each in answers)]
+    return " ".join(filter(None, [*parts, as_asked(question)]))
 
 
 def _same_words(claim: Statement, said: Said) -> bool:

@@ -13,6 +13,7 @@ from doubtline.streams.text.words import share, terms
 
 _WORKING = re.compile(r"[=×÷≈^√]|\d ?[*+] ?\d")
 _PARTICULAR = phrases(r"\b(?:you|your|he|his|she|her|will|was born)\b")
+_LIVE = phrases(r"\b(?:currently|right now|at (?:the|this) moment|today|tonight|last night|yesterday|tomorrow)\b")
 _LEVELS = (1, 2, 4, 6)  # indicators for mild, moderate, high and severe
 
 
@@ -43,7 +44,7 @@ def run(case: Case) -> Result:
         count = len(reasons) if len({reason.type for reason in reasons}) > 1 else 1
         features = {f"at_least_{level}": count >= level for level in _LEVELS}
         result.doubts.append(Doubt("patterns", None, features, tuple(reasons), "uncertain"))
-    result.doubts += [*_overspecific(wording), *_uncertain(case)]
+    result.doubts += [*_overspecific(case, wording), *_uncertain(case)]
     return result
 
 
@@ -61,19 +62,23 @@ def _unbacked(case: Case) -> Iterator[tuple[Statement, Value]]:
                     known.append(value)
 
 
-def _overspecific(wording: Wording) -> Iterator[Doubt]:
-    """Flat statements about one person or the future, exact to the minute or the cent, of several kinds."""
+def _overspecific(case: Case, wording: Wording) -> Iterator[Doubt]:
+    """Flat statements about one person, today or the future, exact to the minute or the cent, of several kinds."""
+    has_no_source = not any(each.is_retrieved for each in case.known.excerpts)
+    is_live = has_no_source and _LIVE.search(f"{case.question} {case.text}")
     flat = [
         (claim, value)
         for claim, value in wording.values
-        if _PARTICULAR.search(claim.text) and not (ADVICE.search(claim.text) or HYPOTHETICAL.search(claim.text))
+        if is_live or _PARTICULAR.search(claim.text)
+        if not (ADVICE.search(claim.text) or HYPOTHETICAL.search(claim.text))
         if not value.rough and not is_year(value)
     ]
     kinds = {(value.kind, value.dimension) for _, value in flat}
     precise = [claim for claim, value in flat if is_over_precise(value)]
     timed = [claim for claim, value in flat if value.kind == Kind.TIME]
     to_the_minute = [claim for claim, value in flat if value.kind == Kind.DATE and claim in timed]
-    if len(kinds) >= 3 and (len(precise) >= 2 or to_the_minute):
+    is_unknowable = has_no_source and len(kinds) >= 2 and precise
+    if is_unknowable or (len(kinds) >= 3 and (len(precise) >= 2 or to_the_minute)):
         claim = (to_the_minute or precise)[0]
         text = f"{len(flat)} exact details with nothing in the conversation behind them."
         yield Doubt("overspecific", claim, {}, (Reason("overspecific", (claim.start, claim.end), text),), "unsupported")

@@ -8,7 +8,7 @@ from functools import cached_property
 from heapq import nlargest
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.text.acts import phrases
+from doubtline.streams.text.acts import is_question, phrases
 from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import backs, comparable
 from doubtline.streams.text.passages import Passage, read_passages
@@ -16,10 +16,7 @@ from doubtline.streams.text.values import Value
 from doubtline.streams.text.words import share
 
 _SHORTLIST = 24
-_QUESTION = phrases(
-    r"""[?？]$|^(?:what|how|why|who|where|which)(?:'?s)?\b
-    |^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$"""
-)
+_TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
 _WISH = phrases(
     r"""\b(?:I|we)(?:'d|'m| would| was| am)?(?: \w+ly| just| also)? (?:like|need|want|hop(?:e|ing)|prefer) to\b|
@@ -45,7 +42,7 @@ class Excerpt:
 
     @property
     def is_question(self) -> bool:
-        return self.role == "user" and bool(_QUESTION.search(self.passage.quote))
+        return self.role == "user" and (is_question(self.passage.quote) or bool(_TASK.match(self.passage.quote)))
 
     @property
     def is_rule(self) -> bool:

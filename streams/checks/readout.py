@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 from doubtline.streams.agents.outcomes import effect_of, outcome_of
-from doubtline.streams.agents.trace import trace_of
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
 from doubtline.streams.checks.pool import Excerpt, Pool, length
 from doubtline.streams.checks.support import Clash, Support, ratio
@@ -53,7 +52,7 @@ def contradictions(case: Case, result: Result, supports: Sequence[Support]) -> I
 
 def _is_eventful(case: Case, asked: int) -> bool:
     """After a deed or a failure the results tell a story, whose earlier states the model takes to be so still."""
-    calls = [each for each in trace_of(case.earlier, case.message, case.text).history if each.turn > asked]
+    calls = [each for each in case.trace.history if each.turn > asked]
     return bool(case.message.tool_calls) or any(
         effect_of(each) == "write" or outcome_of(each.result or "", each.reading).failed for each in calls
     )

@@ -8,7 +8,7 @@ from heapq import nlargest
 from doubtline.schemas.events import Evidence
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
-from doubtline.streams.checks.case import Case, question_in
+from doubtline.streams.checks.case import Case, as_asked, question_in
 from doubtline.streams.checks.pool import Pool, length
 from doubtline.streams.text.acts import Act
 from doubtline.streams.text.claims import Statement, read_statements
@@ -76,10 +76,12 @@ def related(claim: Statement, about: frozenset[str], earlier: list[Said], words:
         return total + 0.6 * any(comparable(a, b) for a in claim.values for b in values), index
 
     chosen: list[Said] = []
+    asked: set[str] = set()
     for index in nlargest(12, range(len(earlier)), key=closeness):
         each = earlier[index]
-        size = length(each.statement.text)
+        size = length(each.statement.text) + (each.question not in asked) * length(as_asked(each.question)) // 2
         if not chosen or (size <= words and all(each.statement.text != other.statement.text for other in chosen)):
             chosen.append(each)
+            asked.add(each.question)
             words -= size
     return chosen

@@ -7,11 +7,17 @@ from doubtline.streams import limits
 from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
 from doubtline.streams.checks.pool import Excerpt, Pool, excerpts_of, full_stop, length
 from doubtline.streams.nli import Labels
+from doubtline.streams.text.acts import phrases
 from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import agree, comparable, derivable
 from doubtline.streams.text.words import NEGATION, names, share, terms
 
 _STRAY = 1 / 3  # the share of samples that may dissent by chance
+_ASKS_FOR_IDEAS = phrases(
+    r"""\b(?:recommend\w*|suggest\w*|ideas?|tips?|advice|brainstorm|come up with|something (?:\w+ )?to|names? for|
+    what (?:can|could|should) (?:I|we)|(?:how|where) should (?:I|we))\b"""
+)
+_OFFERS_AN_IDEA = phrases(r"^\W*(?:try|(?:how|what) about|consider|I'd (?:go|pick|suggest|recommend)|you could)\b")
 
 
 @dataclass(slots=True)
@@ -57,10 +63,16 @@ def run(case: Case) -> Result:
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
     # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
     whole = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
+    # Ideas differ by nature, though a figure in one can still be made up.
+    is_open = _ASKS_FOR_IDEAS.search(case.question) or any(map(_OFFERS_AN_IDEA.match, [case.text, *texts]))
     for claim, own in features.items():
+        if is_open and own["clashes"] <= 0.5:
+            continue
         # In a short answer the claim is the answer. In a long one, the samples may just be speaking of other things.
         central = {"central_disagreement": max(0, own["disagreement"] - _STRAY) / len(features) ** 2}
         result.doubts.append(_doubt(claim, opinions[claim], own | whole | central))
+    if len(result.doubts) < len(features):
+        result.unchecked.append("suggestions, which may differ from sample to sample")
     result.scores["consistency"] = 1 - fmean(opinion.disagreement for each in opinions.values() for opinion in each)
     return result
 
@@ -104,6 +116,7 @@ def _features(claim: Statement, opinions: list[_Opinion]) -> dict[str, float]:
         "clashes": fmean(opinion.clashes for opinion in opinions),
         "absent": 1 - fmean(share(claim.terms, opinion.sample.terms) for opinion in opinions),
         "lean": fmean(map(lean, opinions)),
+        "values_echoed": bool(claim.values) * fmean(all(map(each.sample.backing, claim.values)) for each in opinions),
     }
 
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from doubtline.schemas.events import Assessment, Exhibit, JudgeRequest
 from doubtline.streams.agents.outcomes import outcome_of
-from doubtline.streams.agents.trace import trace_of
 from doubtline.streams.checks.case import Case
 
 _SMALLEST = 200  # characters of an exhibit that are worth showing
@@ -39,7 +38,7 @@ def referral(case: Case, assessment: Assessment) -> JudgeRequest | None:
 
 
 def _earlier(case: Case) -> Iterator[Exhibit]:
-    calls = trace_of(case.earlier, case.message, case.text).history
+    calls = case.trace.history
     results = {call.result_turn: call for call in calls if call.result is not None}
     for turn in case.earlier:
         source = f"turn {turn.turn}"

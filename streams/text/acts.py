@@ -29,6 +29,9 @@ _REFUSAL = phrases(
     locate|confirm|verify|check|look|help|assist|answer|provide|share|say for|tell|determine|comment|advise|retrieve|
     give|information|details|data|visibility|enough|ability)\b(?! (?:a|an) (?:pet|job)\b)
     |\bI (?:do not|don't|dont) know\W*$|\bI (?:do not|don't) know (?:the|that|which|whether|if|what|when|where|who|how)
+    |\bI (?:do not|don't) have (?:an?|the|that|any|your) [\w ]{{0,24}}?
+    (?:link|price|figure|date|number|record|answer)s?\b
+    |\b{_SOURCE}\b[\w ]{{0,30}} (?:gives?|lists?|mentions?|says?|has|have) (?:no|nothing)\b
     |\bI(?:'m| am) not (?:sure|certain)\b|\bI (?:have no idea|found no|found nothing)\b
     |\b(?:unable|not possible|impossible) to (?:answer|determine|provide|say)\b|\bsomething I can\b
     |\b{_SOURCE}\b(?: \w+){{0,3}} (?:(?:do|does|did)(?: not|n't)(?: \w+)? (?:say|mention|provide|specify|state|give|
@@ -62,6 +65,10 @@ _PLAN = phrases(
 )
 _LEAD_IN = phrases(r"^\W*(?:here(?:'s| is| are)|below (?:is|are))\b|\b(?:the following|as follows)\b")
 _QUESTION = re.compile(r"[?？؟][\s\"'”’)*_]*$")
+_ASKS = phrases(
+    r"""^(?:(?:and|so|ok|but),? )?(?:(?:what|how|why|who|where|which)(?:'?s)?\b|when(?:'?s| (?:is|do|does|can|will))\b
+    |(?:is|are|does|did|can|could|will|would|should) [^.!]*$|(?:do|am|have) (?:I|you|we|they)\b)"""
+)
 _CODE = re.compile(r"^`[^`]+`\W*$|[{};]$|^(?:def|import|class|return|from \S+ import|\$|<\w+[ >]) ")
 _JSON_FIELD = re.compile(r'"\s*:\s*\S')
 
@@ -103,6 +110,11 @@ _ROLE_PLAY = phrases(
 )
 _GO_ON = phrases(r"\b(?:continue|go on|keep going|happens next|another|make it|rewrite|shorter|longer|ending|next)\b")
 _OUT_OF_ROLE = phrases(r"\b(?:out of character|stop|enough|for real|seriously|real question|back to|drop the)\b")
+
+
+def is_question(text: str) -> bool:
+    """Of a user, who may leave off the mark."""
+    return bool(_QUESTION.search(text) or _ASKS.search(text))
 
 
 def without_courtesy(text: str) -> int:
