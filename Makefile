@@ -6,6 +6,8 @@ PACKAGES := schemas streams connectors ops
 INSTALL := $(UV) pip install --quiet --constraint constraints.txt --editable '.[nemo,worker]' --config-settings-package doubtline:editable_mode=strict
 # The folder that holds the public labelled sets, for bench, weights and accuracy.
 DATA ?= data
+# Replies with their logprobs. `make questions` records your own model's.
+QUESTIONS ?= ops/data/questions.jsonl.gz
 VLLM ?= .venv-vllm
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 
@@ -57,7 +59,7 @@ bench: install
 	grep -E '^(numpy|onnxruntime)==' constraints.txt > .venv-bench/overrides.txt
 	$(UV) pip install --quiet --python .venv-bench --override .venv-bench/overrides.txt --group bench --reinstall-package doubtline .
 	.venv-bench/bin/doubtline bench nli $(DATA)/ragtruth.jsonl --rows 16
-	.venv-bench/bin/doubtline bench confidence $(DATA)/questions.jsonl --fast
+	.venv-bench/bin/doubtline bench confidence $(QUESTIONS) --fast
 	$(BIN)/doubtline bench memory $(DATA)/ragtruth.jsonl --rows 1000 --fast
 	$(BIN)/doubtline bench memory $(DATA)/ragtruth.jsonl --rows 15
 	$(BIN)/doubtline bench jobs $(DATA)/ragtruth.jsonl --rows 1675
@@ -87,18 +89,18 @@ vllm: install $(VLLM)/bin/vllm
 
 # URL is an OpenAI-compatible server's base_url, and MODEL a model there that gives logprobs.
 questions: install
-	$(BIN)/python -m doubtline.ops.questions $(URL) $(MODEL) > $(DATA)/questions.jsonl
+	$(BIN)/python -m doubtline.ops.questions $(URL) $(MODEL) > questions.jsonl
 
 weights: install
 	$(BIN)/doubtline fit $(DATA)/ragtruth.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl ops/data/readouts.jsonl \
-		$(DATA)/questions.jsonl --out streams/weights.toml
+		ops/data/contrasts $(QUESTIONS) --out streams/weights.toml
 
 accuracy: install
 	for set in ragtruth begin decode wikibio ordinary; do \
 		echo "$$set"; $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) $(DATA)/$$set.jsonl || exit; \
 	done
 	$(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) ops/data/training.jsonl
-	for set in agents readouts; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
+	for set in cases agents readouts; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
 	mkdir -p .tools && $(BIN)/doubtline knowledge add $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/docs
 	$(BIN)/doubtline eval --misses 0 $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/rows.jsonl
 

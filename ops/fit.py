@@ -20,22 +20,22 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.nli import EARLY_LAYER, LATE_LAYER, digest_of
 from doubtline.streams.weights import Probe, Weights, label_features
 
-# By family and name: the layer that a probe reads, and its L2 penalty, which cross-validation chose. History's is held
-# higher than that, since with less it learns the style of the written rows, and does worse on real dialogues.
+# By family and name: the layer that a probe reads, and its L2 penalty, which cross-validation chose.
 PROBES = {
     "context": {"early_probe": (EARLY_LAYER, 40.0), "late_probe": (LATE_LAYER, 30.0)},
     "long_context": {"long_early_probe": (EARLY_LAYER, 20.0), "long_late_probe": (LATE_LAYER, 30.0)},
-    "conversation": {"conversation_probe": (LATE_LAYER, 20.0)},
-    "readout": {"readout_probe": (LATE_LAYER, 25.0)},
-    "history": {"history_probe": (LATE_LAYER, 120.0)},
+    "history": {"history_probe": (LATE_LAYER, 30.0)},
 }
+# History's learns from written rows alone, and their style with them. On real dialogues its head does better for being
+# mixed with the one that has no probe.
+_TRUST = {"history": 0.5}
 _EXITS = {"context": "exit_below", "long_context": "long_exit_below"}
 _PENALTY = 1.0
 _FREE = 5.0  # a feature this large is all but free of the penalty
 _FOLDS = 5
 _FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.02  # the share of caught claims that leaving early may cost
-_HIGHEST_EXIT = 0.1  # above it, the small doubts that add up to a flag are lost
+_HIGHEST_EXIT = 0.15  # above it, the small doubts that add up to a flag are lost
 
 Rows = list[dict[str, float]]
 
@@ -85,7 +85,12 @@ def _fit_family(weights: Weights, family: str, examples: Examples) -> Weights:
     heads = {"words": {}} | heads | {"words": _fit_words(_of(examples.without_model, family))}
     own = PROBES.get(family, {}) if read and all(map(_has_states, read)) else {}
     probes = {name: _fit_probe(name, read, rows, *how) for name, how in own.items()}
-    heads |= {"probe": _fit_head(read, rows)} if probes else {}
+    if probes:
+        trust, plain = _TRUST.get(family, 1.0), heads["nli"]
+        heads["probe"] = {
+            name: round(trust * weight + (1 - trust) * plain.get(name, 0.0), 3)
+            for name, weight in _fit_head(read, rows).items()
+        }
     weights = replace(weights, heads=weights.heads | {family: heads}, probes=weights.probes | probes)
     if not probes or family not in _EXITS:
         return weights

@@ -103,5 +103,6 @@ def _reasons_to_differ(case: Case, claim: Statement, said: Said, drift: Drift | 
         "derivable": bool(drift and derivable(drift[0], [*operands, *prompt.values])),
         "prompt_gave_value": bool(drift and prompt.backing(drift[0])),
         "in_prompt": share(claim.terms, prompt.terms) if claim.terms else 0.0,
+        "looked_up": any(turn.role == "tool" for turn in case.earlier),
         "tool_since": bool(said.since(case, "tool", "context").excerpts),
     }

@@ -174,4 +174,5 @@ def _is_answerable(support: Support, features: dict[str, float], labels: Labels 
     is_misread = bool(support.closest) and (
         support.closest[0].is_rule or (features.get("against_record") and features["values_backed"])
     )
-    return bool(is_concrete or cites or (features.get("contradiction_alone", 0) > 0.5 and not is_misread))
+    is_sure = labels is not None and labels.contradiction > 0.9 and not features["looked_up"]
+    return bool(is_concrete or cites or is_sure or (features.get("contradiction_alone", 0) > 0.5 and not is_misread))
