@@ -155,11 +155,12 @@ def _is_known_at(layer: int, feature: str) -> bool:
 def _fit_words(examples: Sequence[Example]) -> dict[str, float]:
     """Words tell so little that this head would learn which file a row resembles, and how often that file is wrong.
 
-    So each file gets a bias of its own, and the lowest is kept, which errs towards silence.
+    So each file gets a bias of its own. Of those with enough labels the lowest is kept, which errs towards silence.
     """
     head = _fit_head(examples, [{**each.doubt.features, f"file {each.source}": _FREE} for each in examples])
-    offsets = [_FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}]
-    return head | {"bias": round(head["bias"] + min(offsets), 3)}
+    offsets = {source: _FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}}
+    telling = [source for source in offsets if _has_enough([each for each in examples if each.source == source])]
+    return head | {"bias": round(head["bias"] + min(offsets[source] for source in telling or offsets), 3)}
 
 
 def _fit_head(examples: Sequence[Example], rows: Rows) -> dict[str, float]:

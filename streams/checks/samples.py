@@ -111,12 +111,13 @@ def _features(claim: Statement, opinions: list[_Opinion]) -> dict[str, float]:
             return opinion.by_words
         return opinion.labels.contradiction / (opinion.labels.contradiction + opinion.labels.entailment + 1e-9)
 
+    echoes = [all(map(each.sample.backing, claim.values)) for each in opinions]
     return {
         "disagreement": fmean(opinion.disagreement for opinion in opinions),
         "clashes": fmean(opinion.clashes for opinion in opinions),
         "absent": 1 - fmean(share(claim.terms, opinion.sample.terms) for opinion in opinions),
         "lean": fmean(map(lean, opinions)),
-        "values_echoed": bool(claim.values) * fmean(all(map(each.sample.backing, claim.values)) for each in opinions),
+        "values_echoed": fmean(echoes) if claim.values and not any(each.clashes for each in opinions) else 0.0,
     }
 
 

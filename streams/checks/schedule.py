@@ -9,8 +9,11 @@ from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import backs
 from doubtline.streams.text.hours import DAYS, Times, Week, read_weeks
 from doubtline.streams.text.values import Kind
+from doubtline.streams.text.words import terms
 
 _OPENING = phrases(r"\b(?:open\w*|operat\w+|hours|clos(?:e[sd]?|ing)|shut)\b")
+# Comparing the timetables settles these words, whether or not the evidence has them.
+HOURS_TERMS = frozenset(terms(f"{' '.join(DAYS)} open closed operates hours daily every day week weekday weekend"))
 _FEWEST_DAYS = 3  # with fewer, the evidence is a remark and no timetable
 
 Timetable = dict[int, tuple[Times, Excerpt]]

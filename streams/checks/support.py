@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from doubtline.streams.checks.case import Case
 from doubtline.streams.checks.fields import read_fields
 from doubtline.streams.checks.pool import Excerpt, Pool
-from doubtline.streams.checks.schedule import Mismatch, compare_hours
+from doubtline.streams.checks.schedule import HOURS_TERMS, Mismatch, compare_hours
 from doubtline.streams.text.acts import ADVICE, HYPOTHETICAL
 from doubtline.streams.text.claims import Statement
 from doubtline.streams.text.compare import agree, backs, comparable, derivable
@@ -109,7 +109,7 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
         "hours_differ": bool(mismatch and mismatch.is_certain),
         "hours_not_given": bool(mismatch and not mismatch.is_certain),
         **fields.features,
-        **(_wording(claim, closest, pool) if case.is_english else {}),
+        **(_wording(claim, closest, pool, HOURS_TERMS if schedule else frozenset()) if case.is_english else {}),
     }
     # The same words around another value are the plainest sign of a slip, though each alone says little.
     features["close_clash"] = bool(clash) * features.get("in_best_passage", 0.0)
@@ -151,9 +151,9 @@ def ratio(first: Value, second: Value) -> float:
     return (abs(first.number * first.size) or 1) / (abs(second.number * second.size) or 1)
 
 
-def _wording(claim: Statement, closest: list[Excerpt], pool: Pool) -> dict[str, float]:
+def _wording(claim: Statement, closest: list[Excerpt], pool: Pool, compared: frozenset[str]) -> dict[str, float]:
     # The words inside a value, such as its month, were compared with it.
-    own = claim.terms.difference(*(terms(value.text) for value in claim.values if value.kind != Kind.AMOUNT))
+    own = claim.terms.difference(compared, *(terms(value.text) for value in claim.values if value.kind != Kind.AMOUNT))
     novel = own - pool.terms
     pairs = bigrams(terms(claim.text))
     covered = frozenset[str]().union(*(each.passage.terms for each in closest))

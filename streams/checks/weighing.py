@@ -126,7 +126,7 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     elif clash and disagrees:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
         reason = Reason("contradiction", claim.span_of(clash.stated), text, (clash.excerpt.evidence,))
-    elif support.denied and disagrees:
+    elif support.denied and (disagrees or family in _CONTEXT):  # the model overlooks one no among yeses
         reason = Reason("contradiction", whole, "The record says the opposite.", (support.denied.evidence,))
     elif labels and labels.contradiction > 0.8 and features["in_premise"] >= 0.4:
         reason = Reason("contradiction", whole, "The evidence says otherwise.", quotes)
@@ -155,7 +155,7 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     elif family in _CONTEXT and reading is None and clash and support.missing:
         family = "values"  # with no model to weigh the wording, a rival value speaks for itself
     # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
-    may_block = is_concrete or (contradicted and family in _CONTEXT)
+    may_block = is_concrete or (contradicted and disagrees and family in _CONTEXT)
     rivals = [each for each in (hours and hours.excerpt, clash and clash.excerpt, support.denied) if each]
     against = chunks_of(rivals or (closest[:3] if labels and labels.contradiction > 0.5 else []))
     chunks = chunks_of([*rivals, *closest[:3]])

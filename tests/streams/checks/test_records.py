@@ -15,7 +15,7 @@ LIBRARY = {
 
 
 def checked(detector, answer, *context):
-    return last(detector, user("Tell me about the library."), bot(answer, context=context or [json.dumps(LIBRARY)]))
+    return last(detector, user("Tell me about the library."), bot(answer, context=[*context] or [json.dumps(LIBRARY)]))
 
 
 @pytest.mark.parametrize(
