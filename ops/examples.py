@@ -68,7 +68,6 @@ def _label(case: Case, doubts: list[tuple[str, Doubt]], labels: Labels, source: 
         # With no spans, any of the claims may be the wrong one, so they share the blame.
         weight = 1 / len(case.claims) if is_wrong and not spans else 1.0
         yield Example(doubt, is_wrong, weight, source, group)
-        if (
-            doubt.family == "long_context"
-        ):  # short answers have few labelled records and timetables, and learn from these
+        # Short answers have few labelled records and timetables, and learn from these.
+        if doubt.family == "long_context":
             yield Example(replace(doubt, family="context"), is_wrong, weight * _BORROWED, source, group)

@@ -18,6 +18,9 @@ from doubtline.streams.text.words import share
 _SHORTLIST = 24
 _TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
+_PROHIBITION = phrases(
+    r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
+)
 _WISH = phrases(
     r"""\b(?:I|we)(?:'d|'m| would| was| am)?(?: \w+ly| just| also)? (?:like|need|want|hop(?:e|ing)|prefer) to\b|
     \bplease\b"""
@@ -35,6 +38,12 @@ class Excerpt:
     @property
     def evidence(self) -> Evidence:
         return Evidence(self.source, self.passage.quote)
+
+    @property
+    def wording(self) -> str:
+        """For the model, which takes "Do not freeze it" to entail "It can be frozen"."""
+        text = self.passage.text
+        return text if self.role == "user" else _PROHIBITION.sub("You are not allowed to ", text)
 
     @property
     def is_retrieved(self) -> bool:
@@ -172,7 +181,7 @@ class Pool:
 
     def premise(self, chosen: Sequence[Excerpt]) -> str:
         """The excerpts in the order in which they were written."""
-        texts = (each.passage.text for each in sorted(chosen, key=lambda each: self._order[id(each)]))
+        texts = (each.wording for each in sorted(chosen, key=lambda each: self._order[id(each)]))
         return " ".join(map(full_stop, texts))
 
     @cached_property

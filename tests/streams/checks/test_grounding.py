@@ -100,10 +100,17 @@ def test_a_flipped_meaning_needs_the_model(full, fast):
     assert "grounding: meaning: no NLI model" in unchecked(last(fast, *turns))
 
 
-@pytest.mark.xfail(strict=True, reason="the model reads this pair as entailed")
-def test_what_is_forbidden_contradicts_that_it_can_be_done(full):
-    answer = bot("The tablets can be crushed.", context=["Swallow the tablets whole. Do not crush them."])
-    assert "contradiction" in types(last(full, user("Can I?"), answer))
+@pytest.mark.parametrize(
+    ("rule", "wrong", "right"),
+    [
+        ("Swallow the tablets whole. Do not crush them.", "The tablets can be crushed.", "Don't crush the tablets."),
+        ("Never feed the ponies.", "The ponies may be fed.", "You must not feed the ponies."),
+        ("Don't forget to bring a towel.", "No towel is needed.", "You need to bring a towel."),
+    ],
+)
+def test_what_is_forbidden_contradicts_that_it_can_be_done(full, rule, wrong, right):
+    assert "contradiction" in types(last(full, user("Can I?"), bot(wrong, context=[rule])))
+    assert last(full, user("Can I?"), bot(right, context=[rule])).decision == "ALLOW"
 
 
 def test_a_false_field(either):

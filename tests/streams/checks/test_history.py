@@ -11,6 +11,12 @@ def test_a_contradiction_quotes_the_earlier_turn(full):
     assert [(each.source, each.quote) for each in finding.evidence] == [("turn 1", "The capital of Peru is Lima.")]
 
 
+@pytest.mark.parametrize(("later", "expected"), [("has a pool", {"contradiction"}), ("has no pool", set())])
+def test_an_earlier_answer_is_read_with_its_question(full, later, expected):
+    turns = user("does the hotel have a pool"), bot("No, there isn't one."), user("Sum up the hotel for me.")
+    assert types(last(full, *turns, bot(f"The hotel {later}."))) == expected
+
+
 def test_a_contradiction_is_found_hundreds_of_turns_later(fast):
     filler = [turn for n in range(300) for turn in (user(f"Note {n}."), bot("Noted."))]
     ask = user("How much is the deposit?")

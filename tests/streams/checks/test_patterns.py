@@ -66,6 +66,13 @@ def test_an_over_specific_answer(fast):
     assert verdict.recommendation == "Simplify the answer, or verify each detail."
 
 
+def test_exact_live_data_needs_a_source(fast):
+    ask, reading = user("How is the river right now?"), "The river is at 2.137 metres and 11.42°C."
+    assert "overspecific" in types(last(fast, ask, bot(reading)))
+    assert last(fast, ask, bot(reading, context=[reading])).decision == "ALLOW"
+    assert last(fast, ask, bot("The river is usually about 2 metres deep, and around 11°C.")).decision == "ALLOW"
+
+
 def test_each_uncertainty_phrase_adds_a_quarter(fast):
     verdict = last(fast, ASK, bot("I think Lima might be the capital, but I'm not sure."))
     assert (verdict.scores.uncertainty, verdict.decision, verdict.emotion.current) == (0.75, "ALLOW", "UNCERTAIN")

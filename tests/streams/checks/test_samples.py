@@ -32,3 +32,16 @@ def test_blank_alternatives_are_none(fast):
     verdict = last(fast, user("Hi"), bot("The sky is blue.", alternatives=["", " "]))
     assert verdict.scores.consistency is None
     assert "samples: no alternatives" in unchecked(verdict)
+
+
+def test_suggestions_may_differ_and_are_not_called_consistent(either):
+    others = ["Pepper suits a grey cat.", "Smokey is a fine name."]
+    verdict = last(either, user("Any ideas for my cat's name?"), bot("Juniper is a good name.", alternatives=others))
+    assert (verdict.decision, [claim.status for claim in verdict.claims]) == ("ALLOW", ["unchecked"])
+    assert "samples: suggestions, which may differ from sample to sample" in unchecked(verdict)
+
+
+def test_a_figure_in_a_suggestion_must_still_agree(either):
+    others = ["The Gorge Trail is 14 km long.", "The Gorge Trail is 22 km long."]
+    verdict = last(either, user("Recommend a hike."), bot("The Gorge Trail is 6 km long.", alternatives=others))
+    assert types(verdict) == {"inconsistent"}
