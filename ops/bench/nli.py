@@ -10,7 +10,7 @@ import numpy as np
 
 from doubtline.connectors.logs import Conversation
 from doubtline.connectors.nli.deberta import WINDOW, Array
-from doubtline.connectors.nli.loading import default_folder
+from doubtline.connectors.nli.loading import default_folder, load_model
 from doubtline.connectors.nli.runtime import Runtime
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
@@ -19,8 +19,8 @@ from doubtline.streams.embedded import verdicts_of
 from doubtline.streams.nli import Pair, Reading
 from doubtline.streams.text.segments import segments
 
-_OURS = "Doubtline"
-# Without the processor's help bf16 is many times slower than fp32, so a few answers have to do.
+_OURS, _FP32, _BF16 = "Doubtline", "transformers fp32, a sentence at a time", "transformers bf16, a sentence at a time"
+# Without the processor's help bf16 is many times slower than fp32, and then a few answers have to do.
 _BF16_ANSWERS = 2
 
 Logits = Callable[[Sequence[Pair]], Array]
@@ -82,28 +82,37 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
     if not (conversations := [each for each in conversations if _plain_pairs(each)]):
         raise DoubtlineError("this benchmark needs conversations that end in an answer with context")
     seconds: dict[str, list[float]] = defaultdict(list)
-    depths, error = Counter[bool](), 0.0
+    depths = Counter[bool]()
+    exact = load_model(settings.model, exact=True)
+    gaps: dict[str, list[float]] = defaultdict(list)
 
     # The contenders take turns on each answer, so that machine noise hits them all.
     for number, conversation in enumerate(conversations):
         runtime.forget()
+        exact.forget()
         recorder, plain = _Recorder(runtime, runtime.identity), _plain_pairs(conversation)
         contenders: dict[str, Callable[[], object]] = {
             _OURS: partial(_replay, conversation, replace(detector, nli=recorder)),
-            "transformers fp32, a sentence at a time": partial(_one_by_one, fp32, plain),
+            "Doubtline in floats": partial(_replay, conversation, replace(detector, nli=exact)),
+            _FP32: partial(_one_by_one, fp32, plain),
             "transformers fp32, an answer in a batch": partial(fp32, plain),
         }
-        if number < _BF16_ANSWERS:
-            contenders["transformers bf16, a sentence at a time"] = partial(_one_by_one, bf16, plain)
+        if number < _BF16_ANSWERS or sum(seconds[_BF16][:_BF16_ANSWERS]) < sum(seconds[_FP32][:_BF16_ANSWERS]):
+            contenders[_BF16] = partial(_one_by_one, bf16, plain)
         for name, run in contenders.items():
             began = time.perf_counter()
             run()
             seconds[name].append(time.perf_counter() - began)
         depths.update(recorder.pairs.values())
-        if some := list(recorder.pairs)[:1]:
-            error = max(error, float(np.abs(runtime.logits(some) - fp32(some)).max()))
+        if pairs := list(recorder.pairs):
+            expected = _probabilities(fp32(pairs))
+            for name, ours in (_OURS, runtime), ("in floats", exact):
+                gaps[name] += np.abs(_probabilities(ours.logits(pairs)) - expected).max(axis=1).tolist()
     print(f"Doubtline read {depths.total()} pairs, {depths[True]} of them with every layer.")
-    print(f"The largest difference from the logits of transformers was {error:.1e}.")
+    for name, each in gaps.items():
+        print(
+            f"{name}: probabilities differ from fp32's by {np.mean(each):.1e} on average, and {max(each):.1e} at most."
+        )
     print(f"{'':42}{'answers':>8}{'a second':>10}{'Doubtline is':>14}")
     for name, taken in seconds.items():
         ratio = sum(taken) / sum(seconds[_OURS][: len(taken)])
@@ -112,3 +121,8 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
 
 def _one_by_one(logits: Logits, pairs: Sequence[Pair]) -> list[Array]:
     return [logits([pair]) for pair in pairs]
+
+
+def _probabilities(logits: Array) -> Array:
+    odds = np.exp(logits.astype(float))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
