@@ -40,10 +40,12 @@ install: $(VENV)/installed
 	command -v chromium || command -v chromium-browser || ($(APT) update && $(APT) install --no-install-recommends chromium) \
 		|| echo 'Install Chromium, or the tests of the page will fail.'
 
-# Unpacked and not installed, since the package would start a server on every interface.
+# Unpacked and not installed, since the package would start a server on every interface. Debian's build has the
+# path of its templates compiled in, so that path is made relative, and the tests link it.
 .tools/alertmanager:
 	command -v prometheus-alertmanager || command -v alertmanager || (mkdir -p .tools && cd .tools && $(APT) update \
-		&& apt-get -qq download prometheus-alertmanager && dpkg -x prometheus-alertmanager_*.deb alertmanager) \
+		&& apt-get -qq download prometheus-alertmanager && dpkg -x prometheus-alertmanager_*.deb alertmanager \
+		&& sed -i 's|/usr/share/prometheus|.usr/share/prometheus|g' alertmanager/usr/bin/prometheus-alertmanager) \
 		|| echo 'Install Alertmanager, or its test will fail.'
 
 $(BIN)/python: | $(UV)

@@ -22,6 +22,7 @@ def alertmanager(tmp_path, receiver):
     names = ROOT / ".tools/alertmanager/usr/bin/prometheus-alertmanager", "prometheus-alertmanager", "alertmanager"
     program = next(filter(None, map(shutil.which, names)), None)
     assert program, "Alertmanager is not on PATH; `make test` fetches it"
+    (tmp_path / ".usr").symlink_to(ROOT / ".tools/alertmanager/usr")
     (tmp_path / "am.yml").write_text(
         "route: {receiver: test, group_by: ['...'], group_wait: 0s, group_interval: 1s}\n"
         f"receivers: [{{name: test, webhook_configs: [{{url: '{receiver.url}/paged'}}]}}]\n"

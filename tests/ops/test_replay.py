@@ -140,7 +140,9 @@ def test_a_replay_stopped_at_random_resumes_to_the_same_file(doubtline, log, tmp
     arguments = ["replay", file, "--fast", "--state", tmp_path / "state", "--out", out]
     for share in (0.05, 0.2, 0.35, 0.4, 0.6):
         with subprocess.Popen(
-            [Path(sys.executable).with_name("doubtline"), *arguments], stdout=subprocess.DEVNULL
+            [Path(sys.executable).with_name("doubtline"), *arguments],
+            stdout=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
         ) as run:
             while run.poll() is None and (not out.exists() or out.stat().st_size < share * len(whole)):
                 time.sleep(draw.uniform(0, 0.01))
