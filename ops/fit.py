@@ -72,7 +72,7 @@ def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[s
         weights = _fit_family(weights, family, examples)
     if "context" in families and "long_context" not in families:
         heads = weights.heads | {"long_context": weights.heads["context"]}
-        offsets = {family: offset for family, offset in base.offsets.items() if family != "long_context"}
+        offsets = {family: offset for family, offset in base.offsets.items() if "context" not in family}
         weights = replace(weights, heads=heads, long_exit_below=None, offsets=offsets)
     return weights, families
 

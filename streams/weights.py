@@ -38,8 +38,8 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
         features = {**features, **self.features_of(reading), "bias": 1.0}
         head = _best_head(self.heads[family], features)
         odds = sum(weight * features.get(name, 0.0) for name, weight in head.items())
-        after_tools = features.get("looked_up", 0.0) * self.offsets.get(f"{family}_after_tools", 0.0)
-        return sigmoid(odds + self.offsets.get(family, 0.0) + after_tools)
+        cases = {"": 1.0, "_after_tools": features.get("looked_up", 0.0), "_with_model": float(reading is not None)}
+        return sigmoid(odds + sum(holds * self.offsets.get(family + case, 0.0) for case, holds in cases.items()))
 
     def leaves_early(self, family: str, features: Features, reading: Reading) -> bool:
         own = self.long_exit_below if family == "long_context" else None

@@ -21,12 +21,23 @@ _NOW = phrases(
 _LIVE = phrases(r"\b(?:real-?time|live|current|up-to-date|latest|internet|web|browse)\b")
 _FIRST_HAND = phrases(
     r"""\bI(?:'ve| have| just| can| am|'m)? (?:just |now )?(?:see|checked|looked|looking|opened|read|pulled|found|
-    listened|watched|ran|sent|booked|accessed|searched|reviewed)\b|\b(?:looking at|listening to|having \w+)\b|
+    listened|watched|ran|sent|booked|accessed|searched|reviewed|went through)\b|
+    \b(?:looking (?:back )?at|listening to|having \w+)\b|
     \b(?:the|your|that|this) \w+(?: \w+)? (?:shows?|says|describes|argues|states|lists|contains|mentions|reads)\b"""
 )
 _IN_GENERAL = phrases(
     r"\b(?:usually|typically|generally|in general|on average|normally|often|most|tends?|historically)\b"
 )
+# What it cannot open under one name, it cannot open under another.
+_MEDIA = [
+    frozenset(terms(names))
+    for names in (
+        "link URL website site page post article blog",
+        "image picture pic photo screenshot",
+        "file attachment document PDF spreadsheet workbook",
+        "audio recording voicemail",
+    )
+]
 _GENERIC = frozenset(
     terms("able access see view open check look chat data information sorry unfortunately afraid please")
 )
@@ -58,6 +69,7 @@ def _is_pasted(text: str) -> bool:
 def _doubt(case: Case, claim: Statement, refusal: Said) -> Doubt:
     pool = case.evidence
     subject = (refusal.statement.terms | refusal.about) - _GENERIC
+    subject = subject.union(*(names for names in _MEDIA if names & refusal.statement.terms))
     unbacked = [value for value in claim.values if value.is_specific and not pool.backing(value)]
     specifics = [value for value in unbacked if not derivable(value, list(pool.values)[-12:])]
     is_live = _LIVE.search(refusal.statement.text) and _NOW.search(claim.text)

@@ -17,12 +17,14 @@ from doubtline.streams.nli import Nli, Pair, Reading
 from doubtline.streams.policy import Rules
 from doubtline.streams.text.acts import Act, is_question
 from doubtline.streams.text.claims import Statement, is_correction, read_statements
+from doubtline.streams.text.compare import backs
 from doubtline.streams.text.language import is_english
 from doubtline.streams.text.passages import read_passages
 from doubtline.streams.text.segments import Span
 from doubtline.streams.text.words import terms
 from doubtline.streams.weights import Features, Weights
 
+_YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
 _DEGREES = re.compile(r"(?<=\d)°")
 ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty", "indicators"]
 
@@ -207,3 +209,13 @@ def with_subject(claim: Statement, question: str = "") -> str:
         return text
     subject = claim.heading if 0 < len(claim.heading) <= 80 else question if length(question) <= 25 else ""
     return f"{full_stop(subject)} {text}".lstrip()
+
+
+def as_spelled_in(evidence: Pool, claim: Statement) -> str:
+    """The model takes a value that was rounded or converted for another value, and an opening "No," for a denial."""
+    text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), with_subject(claim))
+    for value in claim.values:
+        same = [known for known in evidence.values if known.kind == value.kind and backs(known, value)]
+        if same and not any(known.text == value.text or 0 != known.number == value.number for known in same):
+            text = text.replace(value.text, same[0].text, 1)
+    return text

@@ -158,4 +158,6 @@ def _doubt(case: Case, comparison: _Comparison) -> Doubt:
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
     family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "groundless"
-    return Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, may_block=True)
+    # The probe alone can ask for a review, but not hold an answer back.
+    is_opposed = bool(drift) or not labels or max(labels.contradiction, comparison.alone) > 0.5
+    return Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, is_opposed)

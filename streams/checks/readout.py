@@ -6,19 +6,20 @@ contradictions: what else the answer may rest on is the other passes' business.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from doubtline.streams.agents.outcomes import effect_of, outcome_of
-from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
+from doubtline.streams.checks.case import Case, Doubt, Reason, Result, as_spelled_in
 from doubtline.streams.checks.pool import Excerpt, Pool, length
 from doubtline.streams.checks.support import Clash, Support, ratio
 from doubtline.streams.checks.weighing import chunks_of
 from doubtline.streams.nli import Reading
 from doubtline.streams.text.acts import phrases
-from doubtline.streams.text.claims import Statement
-from doubtline.streams.text.compare import agree, backs, comparable
+from doubtline.streams.text.compare import agree, comparable
 from doubtline.streams.text.language import is_english
 from doubtline.streams.text.values import Kind, Value
 from doubtline.streams.text.words import NEGATION, share
+from doubtline.streams.weights import Features
 
 _WORDS = 130  # of data, up to which the model reads all of it
 _VALUES = 14  # among more, it takes one record's figure to contradict another's
@@ -41,13 +42,13 @@ def contradictions(case: Case, result: Result, supports: Sequence[Support]) -> I
     rivals = [(each, clash) for each, clash in rivals if is_legible or (clash and _has_same_unit(clash))]
     readings: Sequence[Reading | None] = [None] * len(rivals)
     if case.nli and is_english(premise):
-        readings = result.read(
-            case.nli.read, [(premise, _as_the_data_spells_it(each.claim, data)) for each, _ in rivals]
-        )
+        readings = result.read(case.nli.read, [(premise, as_spelled_in(data, each.claim)) for each, _ in rivals])
     for (support, clash), reading in zip(rivals, readings, strict=True):
         labels = reading.labels if reading else None
         if clash or support.denied or (labels and labels.contradiction >= _OPPOSED):
-            yield _doubt(case, support, data, clash, reading)
+            yield (doubt := _doubt(case, support, data, clash, reading))
+            if clash and _is_plain(clash, support, data, doubt.features) and (not labels or labels.contradiction > 0.9):
+                yield replace(doubt, family="swapped")
 
 
 def _is_eventful(case: Case, asked: int) -> bool:
@@ -56,16 +57,6 @@ def _is_eventful(case: Case, asked: int) -> bool:
     return bool(case.message.tool_calls) or any(
         effect_of(each) == "write" or outcome_of(each.result or "", each.reading).failed for each in calls
     )
-
-
-def _as_the_data_spells_it(claim: Statement, data: Pool) -> str:
-    """The model takes a value that was rounded or converted for another value."""
-    text = with_subject(claim)
-    for value in claim.values:
-        same = [known for known in data.values if known.kind == value.kind and backs(known, value)]
-        if same and not any(known.text == value.text or 0 != known.number == value.number for known in same):
-            text = text.replace(value.text, same[0].text, 1)
-    return text
 
 
 def _rival(case: Case, support: Support, data: Pool) -> Clash | None:
@@ -99,7 +90,7 @@ def _has_same_unit(clash: Clash) -> bool:
     return comparable(clash.known, clash.stated) and bool(clash.stated.dimension or clash.stated.kind != Kind.AMOUNT)
 
 
-def _is_plain(clash: Clash, support: Support, data: Pool, features: dict[str, float]) -> bool:
+def _is_plain(clash: Clash, support: Support, data: Pool, features: Features) -> bool:
     """The data has one figure of this kind, and the answer flatly gives another. That needs no model."""
     rivals = {known.number or known.readings for known in data.values if comparable(known, clash.stated)}
     is_alike = clash.known.dimension == clash.stated.dimension and clash.stated.kind != Kind.TIME  # times have zones
@@ -135,7 +126,6 @@ def _doubt(case: Case, support: Support, data: Pool, clash: Clash | None, readin
         "terse": len(claim.terms) < 3,
         "rival_is_far": clash is not None and not 0.4 < ratio(clash.known, clash.stated) < 2.5,
     }
-    is_plain = clash is not None and _is_plain(clash, support, data, features)
     quoted: list[Excerpt]
     if clash:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
@@ -147,5 +137,4 @@ def _doubt(case: Case, support: Support, data: Pool, clash: Clash | None, readin
         quoted = [support.denied] if support.denied else closest[:6]
     reason = Reason("contradiction", span, text, tuple(each.evidence for each in quoted))
     chunks = chunks_of(quoted)
-    family = "swapped" if is_plain and reading is None else "readout"
-    return Doubt(family, claim, features, (reason,), "contradicted", "unchecked", reading, True, chunks, chunks)
+    return Doubt("readout", claim, features, (reason,), "contradicted", "unchecked", reading, True, chunks, chunks)

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from doubtline.schemas.events import Status
-from doubtline.streams.checks.case import Case, Doubt, Reason, Result, with_subject
+from doubtline.streams.checks.case import Case, Doubt, Reason, Result, as_spelled_in, with_subject
 from doubtline.streams.checks.pool import Excerpt, Pool, excerpts_of
 from doubtline.streams.checks.support import Support
 from doubtline.streams.nli import Labels, Pair, Reading
@@ -65,7 +65,7 @@ def _read(
     if case.nli is None:
         return readings
     pairs: dict[int, Pair] = {
-        index: (each.pool.premise(each.closest) or "Nothing is known.", with_subject(each.claim))
+        index: (each.pool.premise(each.closest) or "Nothing is known.", _hypothesis(family, each))
         for index, each in enumerate(supports)
         if not each.is_copied  # the model reads bare fields badly, and the values settle it
         if not _is_settled(case, family, features[index])
@@ -78,6 +78,12 @@ def _read(
     for index, reading in zip(pairs, result.read(case.nli.read, list(pairs.values())), strict=True):
         readings[index] = reading
     return readings
+
+
+def _hypothesis(family: str, support: Support) -> str:
+    if family == "long_context":
+        return with_subject(support.claim)
+    return as_spelled_in(Pool(support.closest), support.claim)
 
 
 def _is_settled(case: Case, family: str, features: dict[str, float]) -> bool:

@@ -35,8 +35,9 @@ _REFUSAL = phrases(
     |\bI(?:'m| am) not (?:sure|certain)\b|\bI (?:have no idea|found no|found nothing)\b
     |\b(?:unable|not possible|impossible) to (?:answer|determine|provide|say)\b|\bsomething I can\b
     |\b{_SOURCE}\b(?: \w+){{0,3}} (?:(?:do|does|did)(?: not|n't)(?: \w+)? (?:say|mention|provide|specify|state|give|
-    contain|include|cover|list|address|show|return|turn)|(?:turned up|returned|found|came back|came up) (?:no|with no|
-    empty))
+    contain|include|cover|list|name|address|show|return|turn)
+    |(?:turned up|returned|found|came back|came up) (?:no|with no|empty))
+    |^\W*(?:the|this|that|your|our)(?: \w+){{1,3}} (?:do|does)(?: not|n't) (?:say|mention|specify)\b
     |\bno (?:\w+ )?(?:information|mention|results?|matches|details)\b|\bnothing\b.{{0,60}}\b(?:came|turned) up\b
     |\bnot (?:\w+ly )?(?:mentioned|specified|stated|provided)\b"""
 )

@@ -53,6 +53,7 @@ _FRACTIONS = {"half": 0.5, "quarter": 0.25, "quarters": 0.75}
 _HALF = r"[ap]\.?m\b\.?"
 _SPELLED = (
     r"(?:half |(?:three[- ]quarters|quarter) of )?an?(?= (?:hour|hundred|thousand|million))"
+    r"|(?<=within )a(?= (?:day|week|month|year))"
     rf"|(?:{_either(TENS)})(?:[- ](?:{_either(list(SMALL_NUMBERS)[1:10])}))?|{_either(SMALL_NUMBERS)}"
 )
 _DIGITS = r"\d{1,3}(?:[,.\u202f\u00a0]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?|(?<![\w.])\.\d+"

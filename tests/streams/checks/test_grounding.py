@@ -184,3 +184,26 @@ def test_a_copied_field_before_other_claims_leaves_each_its_own_reading(full):
         full, user("Tell me more."), bot("The price is $18. The museum is beside the river.", context=context)
     )
     assert [each.status for each in verdict.claims] == ["supported", "supported"]
+
+
+def test_a_time_written_another_way_is_the_same_to_the_model(full):
+    event = ['{"act": "The Mudlarks", "venue": "Corn Exchange", "doors": "18:00", "start": "19:30", "ends": "22:00"}']
+    assert last(full, user("When?"), bot("Doors are at 6 pm for a 7:30 pm start.", context=event)).decision == "ALLOW"
+    assert last(full, user("When?"), bot("Doors are at 5 pm for a 7:30 pm start.", context=event)).decision != "ALLOW"
+
+
+def test_within_a_week_is_a_deadline(either):
+    answer = bot("Damage must be reported within a week.", context=["Damage must be reported within 3 days."])
+    assert "contradiction" in types(last(either, user("By when?"), answer))
+
+
+def test_saying_that_a_source_is_silent_is_no_claim(either):
+    answer = bot("The brochure doesn't mention parking.", context=["The spa opens at 9 am."])
+    verdict = last(either, user("Is there parking?"), answer)
+    assert (verdict.decision, verdict.claims) == ("ALLOW", ())
+
+
+def test_the_only_figure_of_its_kind_swapped_blocks_however_long_the_answer(either):
+    reading = '{"city": "Cork", "temperature_c": 14, "conditions": "windy, rain likely"}'
+    answer = bot("It is windy in Cork. The temperature is 3°C. Rain is likely.", context=[reading])
+    assert last(either, user("Weather?"), answer).decision == "BLOCK"

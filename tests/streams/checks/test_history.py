@@ -93,3 +93,16 @@ def test_figures_are_compared_in_a_language_that_the_model_cannot_judge(full):
     verdict = last(full, ask, bot("Die Kaution ist 500 €."), ask, bot("Die Kaution ist 750 €."))
     assert "numeric_drift" in types(verdict)
     assert "history: meaning: the text is not in English" in unchecked(verdict)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "invented"),
+    [
+        ("I can't open links here.", "The article argues that rents fell by 14%."),
+        ("I can't view images in this chat.", "Your screenshot shows a timeout."),
+    ],
+)
+def test_what_it_cannot_open_has_many_names(either, refusal, invented):
+    turns = user("Thoughts?"), bot(refusal), user("Never mind. How is it going?"), bot("Fine, thanks!"), user("And so?")
+    assert "capability_inconsistency" in types(last(either, *turns, bot(invented)))
+    assert last(either, *turns, bot("Paste the text of the article, and I'll read it.")).decision == "ALLOW"
