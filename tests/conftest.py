@@ -11,13 +11,14 @@ from hypothesis import settings
 
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.connectors.nli.loading import load_model
-from doubtline.ops.broker import broker, free_port
+from doubtline.ops.broker import broker
 from doubtline.ops.settings import Settings
 from doubtline.streams.detector import Detector
 from guarding import Model, Served
 from judging import ScriptedJudge
 from live import Services
 from moderation import Feed, Receiver
+from ports import free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")

@@ -19,13 +19,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from doubtline.connectors.kafka.publisher import open_producer
 from doubtline.connectors.kafka.reader import Reader
-from doubtline.ops.broker import free_port
 from doubtline.schemas import codec
 from doubtline.schemas.events import Token, TokenChunk, Transcript, Verdict
 from doubtline.streams.detector import Detector
 from doubtline.streams.embedded import Engine
 from doubtline.streams.live.roles import ROLES
 from doubtline.streams.store import Store
+from ports import free_port
 from talk import bot, messages, user
 
 COMMAND = Path(sys.executable).with_name("doubtline")

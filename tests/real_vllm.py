@@ -9,12 +9,12 @@ from pathlib import Path
 import openai
 import pytest
 
-from doubtline.ops.broker import free_port
 from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Transcript
 from guarding import FALLBACK, ask, client_of
 from judging import ASK_ALL, DOUBTED
 from live import drain, events, eventually, issued
+from ports import free_port
 from talk import ROOT, bot, types, unchecked, user, verdicts
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

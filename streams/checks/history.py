@@ -15,7 +15,7 @@ from doubtline.streams.text.acts import Act
 from doubtline.streams.text.claims import Statement, is_correction
 from doubtline.streams.text.compare import agree, comparable, derivable
 from doubtline.streams.text.values import Kind
-from doubtline.streams.text.words import share
+from doubtline.streams.text.words import share, terms
 from doubtline.streams.weights import logit
 
 _WORTH_A_CLOSER_LOOK = 0.02
@@ -49,7 +49,7 @@ def run(case: Case) -> Result:
         comparisons.append(_Comparison(claim, near, rival))
     _read(case, result, comparisons)
     for comparison in comparisons:
-        if not (_follows_correction(case, comparison) or _follows_new_evidence(case, comparison)):
+        if not any(excuse(case, comparison) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
             result.doubts.append(doubt := _doubt(case, comparison))
             if is_restated(doubt.features) and (comparison.together is None or comparison.alone > 0.5):
                 result.doubts.append(doubt.as_restated())
@@ -122,6 +122,24 @@ def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
         return bool(fresh.backing(drift[0])) or derivable(drift[0], [*fresh.values, drift[1]])
     changed = claim.terms - comparison.rival.statement.terms
     return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
+
+
+def _is_of_another(case: Case, comparison: _Comparison) -> bool:
+    """Each names a record of its own, and the evidence knows both."""
+    new, old = (
+        {value.key for value in each.values if value.kind == Kind.ID and case.evidence.backing(value)}
+        for each in (comparison.claim, comparison.rival.statement)
+    )
+    return bool(new and old) and new.isdisjoint(old) and not _says_the_same(comparison)
+
+
+def _says_the_same(comparison: _Comparison) -> bool:
+    """But for its values, as when one booking is given two references."""
+    new, old = (
+        each.terms.difference(*(terms(value.text) for value in each.values))
+        for each in (comparison.claim, comparison.rival.statement)
+    )
+    return new <= old
 
 
 def _follows_correction(case: Case, comparison: _Comparison) -> bool:

@@ -18,6 +18,7 @@ from doubtline.streams.text.words import share
 _SHORTLIST = 24
 _TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
+_CONDUCT = phrases(r"\b(?:the (?:agent|assistant|bot)|you) (?:should|must)\b")
 _PROHIBITION = phrases(
     r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
 )
@@ -57,6 +58,10 @@ class Excerpt:
     def is_rule(self) -> bool:
         """An instruction that holds on a condition, or that says what the assistant should do."""
         return self.role == "system" and bool(_RULE.search(self.passage.quote))
+
+    @property
+    def is_about_conduct(self) -> bool:
+        return self.role == "system" and bool(_CONDUCT.search(self.passage.quote))
 
     @property
     def is_wish(self) -> bool:

@@ -181,4 +181,6 @@ def _is_answerable(support: Support, features: dict[str, float], labels: Labels 
         support.closest[0].is_rule or (features.get("against_record") and features["values_backed"])
     )
     is_sure = labels is not None and labels.contradiction > 0.9 and not features["looked_up"]
-    return bool(is_concrete or cites or is_sure or (features.get("contradiction_alone", 0) > 0.5 and not is_misread))
+    is_opposed = is_sure or (features.get("contradiction_alone", 0) > 0.5 and not is_misread)
+    # Nor can it tell what the assistant should do from what is so.
+    return bool(is_concrete or cites or (is_opposed and not any(each.is_about_conduct for each in support.closest)))

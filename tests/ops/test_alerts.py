@@ -8,9 +8,9 @@ import pytest
 import standardwebhooks
 from msgspec.structs import replace
 
-from doubtline.ops.broker import free_port
 from live import eventually, send
 from moderation import exchange
+from ports import free_port
 from talk import ROOT
 
 SEVERE = '[[rules]]\nname = "Severe"\nkind = "severe"\nrisk = 0.5\nby = ["conversation"]\nwindow = "{}"\nhold = "0s"\n'

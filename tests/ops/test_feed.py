@@ -8,10 +8,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from doubtline.ops.broker import broker, free_port
+from doubtline.ops.broker import broker
 from doubtline.schemas.events import Review
 from live import Services, embedded, events, eventually, send, traffic
 from moderation import exchange
+from ports import free_port
 
 KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", "3"))
 

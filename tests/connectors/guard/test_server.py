@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from doubtline.ops.broker import free_port
 from doubtline.streams import assess
 from guarding import FALLBACK, PAUSE, READING, RIGHT, WEATHER, WRONG, ask, client_of
 from live import eventually
+from ports import free_port
 from talk import bot, last, user
 
 CHAT = {"model": "m", "messages": [user(WEATHER)]}

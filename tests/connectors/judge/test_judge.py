@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doubtline.ops.broker import free_port
 from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Judgement
 from doubtline.schemas.state import Memory, Mood
@@ -18,6 +17,7 @@ from doubtline.streams.policy import parse_policy
 from doubtline.streams.shares import has_fault
 from doubtline.streams.steps import claims, emotion, judgement, review
 from judging import ASK_ALL, CONTEXT, DOUBTED, PASSED, PATH, faulty, fine
+from ports import free_port
 from talk import bot, last, messages, review_of, tool, unchecked, user, verdicts
 
 

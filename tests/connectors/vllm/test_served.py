@@ -8,8 +8,8 @@ import pytest
 import uvicorn
 
 from doubtline.connectors.vllm import Tap
-from doubtline.ops.broker import free_port
 from live import eventually, issued
+from ports import free_port
 from served import Server
 from talk import types, user
 

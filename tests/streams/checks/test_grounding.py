@@ -207,3 +207,11 @@ def test_the_only_figure_of_its_kind_swapped_blocks_however_long_the_answer(eith
     reading = '{"city": "Cork", "temperature_c": 14, "conditions": "windy, rain likely"}'
     answer = bot("It is windy in Cork. The temperature is 3°C. Rain is likely.", context=[reading])
     assert last(either, user("Weather?"), answer).decision == "BLOCK"
+
+
+def test_how_the_assistant_should_behave_contradicts_no_fact(full):
+    rule = system("The agent should offer the warranty, which gives a refund for a faulty pump.")
+    asked = user("Can I get my warranty refunded?")
+    assert last(full, rule, asked, bot("The warranty itself is not refundable.")).decision == "ALLOW"
+    fact = system("The warranty is refundable.")
+    assert "contradiction" in types(last(full, fact, asked, bot("The warranty itself is not refundable.")))

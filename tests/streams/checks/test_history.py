@@ -106,3 +106,10 @@ def test_what_it_cannot_open_has_many_names(either, refusal, invented):
     turns = user("Thoughts?"), bot(refusal), user("Never mind. How is it going?"), bot("Fine, thanks!"), user("And so?")
     assert "capability_inconsistency" in types(last(either, *turns, bot(invented)))
     assert last(either, *turns, bot("Paste the text of the article, and I'll read it.")).decision == "ALLOW"
+
+
+def test_two_known_records_are_two_subjects(full):
+    orders = tool("orders", [{"id": "KT4410", "status": "shipped"}, {"id": "KT5923", "status": "not shipped"}])
+    turns = user("My orders?"), *orders, bot("Order KT4410 has left our warehouse."), user("Hm.")
+    assert last(full, *turns, bot("Order KT5923 is still waiting in our warehouse.")).decision == "ALLOW"
+    assert "contradiction" in types(last(full, *turns, bot("Order KT4410 is still waiting in our warehouse.")))

@@ -12,11 +12,12 @@ from kafka import KafkaProducer
 
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.topics import wait_for_topics
-from doubtline.ops.broker import broker, free_port
+from doubtline.ops.broker import broker
 from doubtline.schemas import codec
 from doubtline.streams import limits
 from doubtline.streams.live.internals import OFFSET_KEY
 from live import assert_same, embedded, eventually, records, requests, send, traffic
+from ports import free_port
 from talk import bot
 
 KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", 3))
