@@ -160,7 +160,8 @@ def _fit_words(examples: Sequence[Example]) -> dict[str, float]:
     head = _fit_head(examples, [{**each.doubt.features, f"file {each.source}": _FREE} for each in examples])
     offsets = {source: _FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}}
     telling = [source for source in offsets if _has_enough([each for each in examples if each.source == source])]
-    [(most_wrong, _)] = Counter(each.source for each in examples if each.is_wrong).most_common(1) or [(min(offsets), 0)]
+    wrong = Counter(each.source for each in examples if each.is_wrong)
+    most_wrong = max(wrong, key=lambda source: wrong[source], default=min(offsets))
     return head | {"bias": round(head["bias"] + min(offsets[source] for source in telling or [most_wrong]), 3)}
 
 

@@ -15,7 +15,7 @@ from doubtline.streams.text.acts import Act
 from doubtline.streams.text.claims import Statement, is_correction
 from doubtline.streams.text.compare import agree, comparable, derivable
 from doubtline.streams.text.values import Kind
-from doubtline.streams.text.words import share, terms
+from doubtline.streams.text.words import share
 from doubtline.streams.weights import logit
 
 _WORTH_A_CLOSER_LOOK = 0.02
@@ -126,20 +126,14 @@ def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
 
 def _is_of_another(case: Case, comparison: _Comparison) -> bool:
     """Each names a record of its own, and the evidence knows both."""
+    claim, rival = comparison.claim, comparison.rival.statement
     new, old = (
         {value.key for value in each.values if value.kind == Kind.ID and case.evidence.backing(value)}
-        for each in (comparison.claim, comparison.rival.statement)
+        for each in (claim, rival)
     )
-    return bool(new and old) and new.isdisjoint(old) and not _says_the_same(comparison)
-
-
-def _says_the_same(comparison: _Comparison) -> bool:
-    """But for its values, as when one booking is given two references."""
-    new, old = (
-        each.terms.difference(*(terms(value.text) for value in each.values))
-        for each in (comparison.claim, comparison.rival.statement)
-    )
-    return new <= old
+    are_two = bool(new and old) and new.isdisjoint(old)
+    # The same words around another id may give one booking two references.
+    return are_two and not claim.terms_outside_values <= rival.terms_outside_values
 
 
 def _follows_correction(case: Case, comparison: _Comparison) -> bool:

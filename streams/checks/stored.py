@@ -78,7 +78,7 @@ def _holds(case: Case, doubt: Doubt) -> bool:
 
 def _most_direct(claim: Statement, excerpts: list[Excerpt]) -> list[Excerpt]:
     """Where the store gives a figure in the claim's own words, its figures for other things are beside the point."""
-    words = claim.terms.difference(*(terms(value.text) for value in claim.values))
+    words = claim.terms_outside_values
     direct = [
         each
         for each in excerpts

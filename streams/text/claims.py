@@ -46,6 +46,10 @@ class Statement:
         """Whether it makes sense only beside its question, like "It lasts 90 minutes"."""
         return len(self.terms) < 3 or bool(_LEANS_ON_SUBJECT.match(self.text))
 
+    @property
+    def terms_outside_values(self) -> frozenset[str]:
+        return self.terms.difference(*(terms(value.text) for value in self.values))
+
     def span_of(self, value: Value) -> Span:
         found = re.search(rf"(?<![\d.]){re.escape(value.text)}(?!\d)", self.quote)
         return (self.start + found.start(), self.start + found.end()) if found else (self.start, self.end)
