@@ -109,11 +109,15 @@ def _slot(parent: Path) -> Iterator[Path]:
             return
 
 
+def _is_stalled(agent: Agent) -> bool:
+    return time.monotonic() - agent.progressed > STALLED_AFTER
+
+
 def health(agents: Sequence[Agent], judges: Sequence[JudgeRole] = ()) -> tuple[bool, dict[str, Any]]:
     """A worker that is behind is well as long as it moves."""
 
     def status(agent: Agent) -> str:
-        if time.monotonic() - agent.progressed > STALLED_AFTER:
+        if _is_stalled(agent):
             return "stalled"
         return "ok" if agent.is_ready else "rebalancing" if agent.has_been_ready else "starting"
 
@@ -137,6 +141,8 @@ async def _supervise(agents: Sequence[Agent], loops: Sequence[Callable[[], None]
         for agent, task in zip(agents, tasks, strict=True):
             if failure := agent.failure or (task.done() and task.exception()):
                 return failure
+            if not agent.is_ready and _is_stalled(agent):
+                return TimeoutError(f"{agent.role.name} has been rebalancing for {STALLED_AFTER:.0f} s")
         await asyncio.sleep(0.1)
     log.info("Stopping")
     with suppress(TimeoutError):  # with the broker away, what was not committed is simply done again

@@ -29,6 +29,7 @@ from ports import free_port
 from talk import bot, messages, user
 
 COMMAND = Path(sys.executable).with_name("doubtline")
+UNSTEADY = sys.executable, Path(__file__).with_name("unsteady.py")
 
 
 def eventually(ask, what, seconds=150):
@@ -40,12 +41,12 @@ def eventually(ask, what, seconds=150):
 
 
 class Service(subprocess.Popen):
-    def __init__(self, name, log, flags, variables, port):
+    def __init__(self, name, log, flags, variables, port, fault):
         self.log, self.port = log, port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         environment = os.environ | {f"DOUBTLINE_{name.upper()}": str(value) for name, value in variables.items()}
         with log.open("w") as output:
-            command = [COMMAND, name, "--port", str(self.port), *map(str, flags)]
+            command = [*([*UNSTEADY, fault] if fault else [COMMAND]), name, "--port", str(self.port), *map(str, flags)]
             super().__init__(command, stdout=output, stderr=output, env=environment, cwd=log.parent)
 
     def get(self, path):
@@ -75,9 +76,9 @@ class Services:
     def __init__(self, name, folder):
         self._name, self._folder, self._all = name, folder, []
 
-    def start(self, *flags, port=None, **variables):
+    def start(self, *flags, port=None, fault=None, **variables):
         log = self._folder / f"{self._name}-{len(self._all)}.log"
-        self._all.append(Service(self._name, log, flags, {"fast": 1} | variables, port))
+        self._all.append(Service(self._name, log, flags, {"fast": 1} | variables, port, fault))
         return self._all[-1]
 
     def close(self):

@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,7 @@ from doubtline.schemas.events import DeadLetter
 from doubtline.streams import limits
 from doubtline.streams.cipher import Cipher
 from doubtline.streams.detector import Detector
-from doubtline.streams.live import internals, metrics
+from doubtline.streams.live import internals, metrics, probe
 from doubtline.streams.live.app import Site, make_app, make_table, make_topic
 from doubtline.streams.live.cursor import Cursor
 from doubtline.streams.live.records import RecordError, read_record
@@ -46,7 +47,9 @@ class Agent:
         self._table = Table(table, role.state, cipher)
         self.app.agent(make_topic(self.app, self._source), name=role.name)(self._consume)
         self.app.on_partitions_revoked.connect(self._on_revoked, weak=False)
-        self._cursors: dict[int, Cursor] = {}  # empty from the start of a rebalance to the end of its recovery
+        self.app.on_partitions_assigned.connect(self._on_assigned, weak=False)
+        self._assigned_in: int | None = None  # the count of rebalances at the latest assignment
+        self._cursors: dict[int, Cursor] = {}  # empty from the start of a rebalance until the table is restored
         self._receipts: list[asyncio.Future[Any]] = []
         self._checkpointing = asyncio.Lock()
         self._is_ready, self._is_stopping = asyncio.Event(), False
@@ -54,7 +57,6 @@ class Agent:
         self._is_busy = False
         self._queue: asyncio.Queue[Any] = asyncio.Queue()  # the stream's, once it has started
         self.progressed = time.monotonic()
-        self._recovered: object = None
         self.has_been_ready = False
         self.lag = 0
 
@@ -114,7 +116,7 @@ class Agent:
                 await self._checkpoint()
 
     async def _mend(self, partition: int, cursor: Cursor, seen: int) -> None:
-        cursor.resume_at(await internals.first_held(self.app, self._source, partition, cursor.next), time.monotonic())
+        cursor.resume_at(await probe.first_held(self.app, self._source, partition, cursor.next), time.monotonic())
         if cursor.next < seen and self._owns(partition, cursor):
             await internals.rewind(self.app, self._source, partition, cursor.next)
 
@@ -197,18 +199,35 @@ class Agent:
         await self._checkpoint(cursors)
         self._table.discard()
 
+    async def _on_assigned(self, *_: object, **__: object) -> None:
+        self._assigned_in = self.app.rebalancing_count
+
     async def _take_up_partitions(self) -> None:
-        app, rebalances = self.app, self.app.rebalancing_count
-        if self.is_ready or self._is_stopping or app.rebalancing or not app.tables.actives_ready:
+        app, rebalance = self.app, self._assigned_in
+
+        def is_overtaken() -> bool:
+            return app.rebalancing_count != rebalance or self._is_stopping
+
+        if self.is_ready or is_overtaken():
             return
-        async with self._checkpointing:
-            ours = [each.partition for each in app.consumer.assignment() if each.topic == self._source]
-            cursors = {each: Cursor(await internals.first_unread(app, self._source, each)) for each in ours}
-            if app.rebalancing_count == rebalances and not self._is_stopping:
-                self._cursors, self.progressed = cursors, time.monotonic()
-                self._is_ready.set()
-                self.has_been_ready = True
-                log.info("%s is ready, with partitions %s", self.role.name, sorted(ours))
+        ours = sorted(each.partition for each in app.consumer.assignment() if each.topic == self._source)
+        missing = {each: self._table.first_missing(each) for each in ours}
+        # Offsets before rows, the reverse of a checkpoint, so that the rows hold all that the offsets have passed.
+        cursors = {each: Cursor(at) for each, at in (await internals.first_unread(app, self._source, ours)).items()}
+        async with aclosing(probe.changelog(app, self._table.changelog, missing)) as batches:
+            async for batch in batches:
+                if is_overtaken():
+                    return
+                for record in batch:
+                    self._table.write(record.partition, record.offset, record.key, record.value)
+                    self.progressed = time.monotonic()
+        for partition, cursor in cursors.items():
+            await internals.rewind(app, self._source, partition, cursor.next)
+        if not is_overtaken():
+            self._cursors, self.progressed, self.has_been_ready = cursors, time.monotonic(), True
+            self._is_ready.set()
+            log.info("%s is ready, with partitions %s", self.role.name, ours)
+            await internals.resume(app, self._source, ours)
 
     async def _watch_partitions(self) -> None:
         lag = 0
@@ -219,10 +238,8 @@ class Agent:
                 await self._mend(partition, cursor, fetched)
         self.lag = lag
         metrics.LAG.labels(self.role.name).set(lag)
-        is_resting = self.is_ready and not lag and self._is_idle and internals.is_connected(self.app)
-        recovered = self.app.tables.recovery.active_offsets.copy()
-        if is_resting or recovered != self._recovered:
-            self.progressed, self._recovered = time.monotonic(), recovered
+        if self.is_ready and not lag and self._is_idle and internals.is_connected(self.app):
+            self.progressed = time.monotonic()
 
     async def _sweep(self) -> None:
         """Frees idle rows. A partition that is behind goes by its own clock, or it would lose rows that it needs."""

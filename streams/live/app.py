@@ -44,7 +44,6 @@ def make_app(site: Site, name: str, buffered: int) -> Any:
         key_serializer="raw",
         value_serializer="raw",
         stream_buffer_maxsize=buffered,
-        stream_recovery_delay=0.0,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,
@@ -66,7 +65,6 @@ def make_table(app: Any, name: str, changelog: str) -> Any:
         key_type=bytes,
         value_type=bytes,
         changelog_topic=make_topic(app, changelog),
-        recovery_buffer_size=100,
         # For each partition. Faust's default cache alone is 2 GiB.
         options={"block_cache_size": _MEGABYTE, "write_buffer_size": 2 * _MEGABYTE, "max_open_files": 64},
     )

@@ -1,17 +1,19 @@
 """All that reaches past Faust's public surface, which is why its version is pinned exactly.
 
 Faust acknowledges events that it skipped in a rebalance, commits without waiting for changelogs, and writes a table
-before its changelog. So Faust keeps the group, the fetching and the recovery, and the agent commits and writes.
+before its changelog. Its recovery skips the rows of a fetch that it drops, and may report its end during the next
+rebalance. So Faust keeps the group and the fetching, and the agent restores, commits and writes.
 """
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth, server_list
+from faust.types import TP
 
 OFFSET_KEY = b"__faust\x00offset__"  # where Faust notes, among the rows, how much of the changelog a table holds
 _BURST_SECONDS = 0.02
@@ -22,6 +24,18 @@ def tune(app: Any) -> None:
     app.producer._settings_extra = lambda: {"acks": "all", "enable_idempotence": True}
     # Otherwise a full buffer pauses the partitions and sleeps a whole second. Waiting on the buffer is enough.
     app.consumer.on_buffer_full = lambda partition: None
+    # Every partition then stays paused after a rebalance, until `resume`.
+    app.tables.recovery.on_rebalance = lambda *_: asyncio.sleep(0)
+
+
+async def resume(app: Any, topic: str, partitions: Iterable[int]) -> None:
+    """Ends a rebalance as Faust's recovery would, but with no pause in which the next could begin."""
+    app.consumer.resume_partitions({TP(topic, partition) for partition in partitions})
+    app.flow_control.resume()
+    app.consumer.resume_flow()
+    app.tables.recovery.completed.set()
+    app.on_rebalance_end()
+    await app._fetcher.maybe_start()
 
 
 async def records(stream: Any, is_steady: Callable[[], bool]) -> AsyncIterator[Any]:
@@ -61,26 +75,16 @@ def database(table: Any, partition: int) -> Any:
     return table.data._db_for_partition(partition)
 
 
-async def first_unread(app: Any, topic: str, partition: int) -> int:
-    thread, place = app.consumer._thread, TopicPartition(topic, partition)
-    committed = await thread.call_thread(thread._ensure_consumer().committed, place)
-    earliest = await app.consumer.earliest_offsets(place)
-    return int(max(committed or 0, earliest[place]))
+async def first_unread(app: Any, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+    thread, places = app.consumer._thread, [TopicPartition(topic, partition) for partition in partitions]
+    committed = {place: await thread.call_thread(thread._ensure_consumer().committed, place) for place in places}
+    earliest = await app.consumer.earliest_offsets(*places)  # in one request, since each waits behind a fetch
+    return {place.partition: max(committed[place] or 0, earliest[place]) for place in places}
 
 
-async def first_held(app: Any, topic: str, partition: int, start: int) -> int:
-    """The first offset from `start` on that has a record, or else the end. Read past Faust, by a client of its own."""
-    place, servers = TopicPartition(topic, partition), server_list(app.conf.broker, 9092)
+def plain_consumer(app: Any, **options: Any) -> Any:
     login = credentials_to_aiokafka_auth(app.conf.broker_credentials, None)
-    options = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 100, "max_partition_fetch_bytes": 1}
-    async with asyncio.timeout(60), AIOKafkaConsumer(bootstrap_servers=servers, **options, **login) as probe:
-        probe.assign([place])
-        end = (await probe.end_offsets([place]))[place]
-        probe.seek(place, start)
-        while await probe.position(place) < end:
-            if found := await probe.getmany(timeout_ms=100, max_records=1):
-                return int(found[place][0].offset)
-    return int(end)
+    return AIOKafkaConsumer(bootstrap_servers=server_list(app.conf.broker, 9092), **options, **login)
 
 
 async def commit(app: Any, topic: str, offsets: Mapping[int, int]) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+from aiokafka import TopicPartition
 from msgspec import Struct
 
 from doubtline.schemas.codec import CodecError
@@ -19,6 +20,7 @@ _BUSY_SECONDS = 0.005
 class Table:
     def __init__(self, table: Any, kind: type[Struct], cipher: Cipher) -> None:
         self._table, self._kind, self._cipher = table, kind, cipher
+        self.changelog: str = table.changelog_topic_name
         self.changes: Changes = {}
         self._leaving: Changes = {}
 
@@ -37,25 +39,31 @@ class Table:
         self._leaving, self.changes = self._leaving | self.changes, {}
 
     async def store(self) -> None:
-        app, topic = self._table.app, self._table.changelog_topic_name
-        sent, reached, rested = [], {}, time.monotonic()
+        producer, sent, rested = self._table.app.producer, [], time.monotonic()
         for (partition, key), row in list(self._leaving.items()):
-            value = row and rows.pack(row, key, self._cipher)
-            sent.append((key, value, await app.producer.send(topic, key, value, partition, None, None)))
+            value = rows.pack(row, key, self._cipher) if row else None
+            sent.append((key, value, await producer.send(self.changelog, key, value, partition, None, None)))
             if time.monotonic() - rested > _BUSY_SECONDS:
                 await asyncio.sleep(0)
                 rested = time.monotonic()
         for key, value, receipt in sent:
             place = await receipt
-            database = internals.database(self._table, place.partition)
-            if value is None:
-                database.delete(key)
-            else:
-                database.put(key, value)
-            reached[place.topic_partition] = place.offset
-        for partition, offset in reached.items():
-            self._table.data.set_persisted_offset(partition, offset)
+            self.write(place.partition, place.offset, key, value)
         self._leaving = {}
+
+    def write(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
+        """Puts a record of the changelog on the disk."""
+        database = internals.database(self._table, partition)
+        if value is None:
+            database.delete(key)
+        else:
+            database.put(key, value)
+        self._table.data.set_persisted_offset(TopicPartition(self.changelog, partition), offset)
+
+    def first_missing(self, partition: int) -> int:
+        """The offset of the changelog from which the disk is behind."""
+        reached = self._table.data.persisted_offset(TopicPartition(self.changelog, partition))
+        return 0 if reached is None else int(reached) + 1
 
     def discard(self) -> None:
         self.changes, self._leaving = {}, {}

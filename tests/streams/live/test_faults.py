@@ -2,13 +2,16 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 from kafka import KafkaProducer
+from rocksdict import Options, Rdict
 
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.topics import wait_for_topics
@@ -16,7 +19,8 @@ from doubtline.ops.broker import broker
 from doubtline.schemas import codec
 from doubtline.streams import limits
 from doubtline.streams.live.internals import OFFSET_KEY
-from live import assert_same, embedded, eventually, records, requests, send, traffic
+from doubtline.streams.live.roles import ROLES
+from live import assert_same, drain, embedded, eventually, records, requests, send, traffic
 from ports import free_port
 from talk import bot
 
@@ -80,6 +84,25 @@ def test_a_worker_joins_and_another_leaves(cluster, workers):
     assert_same(cluster, embedded(transcripts))
 
 
+def test_a_rebalance_that_overtakes_another_leaves_no_role_with_old_partitions(cluster, workers):
+    transcripts, worker = traffic(200), workers.start(fault="overtaken", debug=1)
+    with flowing(cluster, transcripts):
+        eventually(lambda: "claims is left in peace" in worker.log.read_text(), "every rebalance")
+    assert_same(cluster, embedded(transcripts))
+    worker.ready()
+    for role in ROLES:
+        steps = re.findall(rf"(Revoking|Setting) .* group \S+\.{role}$|{role} is (ready)", worker.log.read_text(), re.M)
+        assert "Revokingready" not in "".join(chain.from_iterable(steps))
+        assert ("", "ready") in steps
+
+
+def test_a_rebalance_that_never_ends_starts_the_worker_again(cluster, workers):
+    transcripts, worker = traffic(2), workers.start(fault="stuck")
+    send(cluster, transcripts)
+    assert_same(cluster, embedded(transcripts))
+    assert "has been rebalancing for 3 s" in worker.log.read_text()
+
+
 def test_a_worker_that_froze_past_its_session_overwrites_nothing(cluster, workers):
     transcripts, frozen, other = traffic(600), workers.start(), workers.start()
     with flowing(cluster, transcripts):
@@ -124,6 +147,35 @@ def test_a_deleted_state_folder_is_rebuilt_from_the_changelogs(cluster, workers)
     expected = embedded(transcripts)
     assert any(expected[id] != verdict for id, verdict in embedded(transcripts[70:]).items()), "state must matter"
     assert_same(cluster, expected)
+
+
+def test_a_fetch_that_faust_drops_loses_no_record_and_no_row(cluster, workers):
+    transcripts, first = traffic(20), workers.start()
+    send(cluster, transcripts[:70])
+    assert_same(cluster, embedded(transcripts[:70]))
+    first.ready().stop()
+    shutil.rmtree(cluster.home / "tables")
+    workers.start(fault="lossy")
+    send(cluster, transcripts[70:])
+    assert_same(cluster, embedded(transcripts))
+
+
+def test_a_table_that_is_ahead_of_its_changelog_is_refused(cluster, workers):
+    first = workers.start()
+    send(cluster, traffic(2))
+    drain(cluster)
+    first.ready().stop()
+    (folder,) = cluster.home.glob("tables/*/0/claims")
+    for current in folder.glob("**/CURRENT"):
+        with Rdict(str(current.parent), Options(raw_mode=True)) as database:
+            database[OFFSET_KEY] = b"9999"
+    second = workers.start()
+    assert second.wait(120) == 2
+    assert (
+        f"the table on disk has reached 10000. If the topic was made again, delete {folder}" in second.log.read_text()
+    )
+    shutil.rmtree(folder)
+    workers.start().ready()
 
 
 def test_real_gaps_in_the_offsets_are_stepped_over(cluster, workers):
