@@ -218,8 +218,8 @@ class Agent:
             async for batch in batches:
                 if is_overtaken():
                     return
-                for record in batch:
-                    self._table.write(record.partition, record.offset, record.key, record.value)
+                if batch:
+                    self._table.write((record, record.key, record.value) for record in batch)
                     self.progressed = time.monotonic()
         for partition, cursor in cursors.items():
             await internals.rewind(app, self._source, partition, cursor.next)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -46,19 +47,21 @@ class Table:
             if time.monotonic() - rested > _BUSY_SECONDS:
                 await asyncio.sleep(0)
                 rested = time.monotonic()
-        for key, value, receipt in sent:
-            place = await receipt
-            self.write(place.partition, place.offset, key, value)
+        self.write([(await receipt, key, value) for key, value, receipt in sent])
         self._leaving = {}
 
-    def write(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
-        """Puts a record of the changelog on the disk."""
-        database = internals.database(self._table, partition)
-        if value is None:
-            database.delete(key)
-        else:
-            database.put(key, value)
-        self._table.data.set_persisted_offset(TopicPartition(self.changelog, partition), offset)
+    def write(self, records: Iterable[tuple[Any, bytes, bytes | None]]) -> None:
+        """Puts records on the disk. Each is a place in the changelog, a key and a value."""
+        reached = {}
+        for place, key, value in records:
+            database = internals.database(self._table, place.partition)
+            if value is None:
+                database.delete(key)
+            else:
+                database.put(key, value)
+            reached[place.partition] = place.offset
+        for partition, offset in reached.items():
+            self._table.data.set_persisted_offset(TopicPartition(self.changelog, partition), offset)
 
     def first_missing(self, partition: int) -> int:
         """The offset of the changelog from which the disk is behind."""

@@ -161,8 +161,8 @@ def test_a_fetch_that_faust_drops_loses_no_record_and_no_row(cluster, workers):
 
 
 def test_a_table_that_is_ahead_of_its_changelog_is_refused(cluster, workers):
-    first = workers.start()
-    send(cluster, traffic(2))
+    transcripts, first = traffic(2), workers.start()
+    send(cluster, transcripts[:7])
     drain(cluster)
     first.ready().stop()
     (folder,) = cluster.home.glob("tables/*/0/claims")
@@ -176,6 +176,8 @@ def test_a_table_that_is_ahead_of_its_changelog_is_refused(cluster, workers):
     )
     shutil.rmtree(folder)
     workers.start().ready()
+    send(cluster, transcripts[7:])
+    assert_same(cluster, embedded(transcripts))
 
 
 def test_real_gaps_in_the_offsets_are_stepped_over(cluster, workers):
