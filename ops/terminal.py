@@ -54,7 +54,7 @@ def percent(share: float) -> str:
     return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
-class Reading(AbstractContextManager["Reading"]):
+class LogReader(AbstractContextManager["LogReader"]):
     """Goes through logs, and reports bad records and progress on stderr."""
 
     def __init__(self, logs: Source) -> None:

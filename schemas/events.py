@@ -174,7 +174,7 @@ class Assessment(Subject, frozen=True, kw_only=True):
     parent: str | None = None  # the node of the last judged answer in its history
 
 
-class Exhibit(Struct, frozen=True):
+class JudgeInput(Struct, frozen=True):
     source: str
     kind: str  # a role; or context, call, result or error; or the response's own reasoning, action or answer
     text: str
@@ -183,7 +183,7 @@ class Exhibit(Struct, frozen=True):
 class JudgeRequest(Struct, frozen=True):
     conversation_id: str
     assessment: Assessment
-    exhibits: tuple[Exhibit, ...]  # the last is the answer
+    exhibits: tuple[JudgeInput, ...]  # the last is the answer
     is_whole: bool
     asks: bool  # for an opinion
     draws: int  # alternatives

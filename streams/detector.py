@@ -13,8 +13,8 @@ from doubtline.streams.detect.checks.tool_use.datalog import shipped_text
 from doubtline.streams.detect.judge import Judge
 from doubtline.streams.detect.risk import Weights, shipped_weights
 from doubtline.streams.policy import Policy
-from doubtline.streams.ports.knowledge import Knowledge, Shelf
-from doubtline.streams.ports.nli import Nli, digest_of
+from doubtline.streams.ports.knowledge import Knowledge, KnowledgeSnapshot
+from doubtline.streams.ports.verifier import Verifier, digest_of
 
 
 def digest_parts(*parts: object) -> str:
@@ -23,29 +23,29 @@ def digest_parts(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Detector:
-    nli: Nli | None = None
+    verifier: Verifier | None = None
     policy: Policy = field(default_factory=Policy)
     weights: Weights = field(default_factory=shipped_weights)
     judge: Judge | None = None
     knowledge: Knowledge | None = None
     interrupt: Callable[[], None] = lambda: None  # called between claims and between checks; it stops them by raising
 
-    def shelf(self) -> AbstractContextManager[Shelf | None]:
-        return self.knowledge.shelf() if self.knowledge else nullcontext()
+    def snapshot(self) -> AbstractContextManager[KnowledgeSnapshot | None]:
+        return self.knowledge.snapshot() if self.knowledge else nullcontext()
 
-    def basis_with(self, shelf: Shelf | None) -> str:
-        return digest_parts(self.basis, shelf.identity) if shelf else self.basis
+    def basis_with(self, snapshot: KnowledgeSnapshot | None) -> str:
+        return digest_parts(self.basis, snapshot.identity) if snapshot else self.basis
 
     @cached_property
     def basis(self) -> str:
         """A digest of what an assessment depends on, but for the knowledge store, which can change meanwhile."""
-        models = [each and each.identity for each in (self.nli, self.judge)]
+        models = [each and each.identity for each in (self.verifier, self.judge)]
         return digest_parts(version("doubtline"), models, self.policy, self.weights, shipped_text())
 
     @property
     def digest(self) -> str:
-        with self.shelf() as shelf:
-            return self.basis_with(shelf)
+        with self.snapshot() as snapshot:
+            return self.basis_with(snapshot)
 
     def digest_over(self, basis: str) -> str:
         """The `policy` of a verdict whose assessment carries no rules, and so is decided under ours."""
@@ -54,6 +54,6 @@ class Detector:
     @cached_property
     def usable_weights(self) -> Weights:
         """Probes belong to one model. With any other, the heads that need none take over."""
-        if self.nli and digest_of(self.nli) == self.weights.probe_model:
+        if self.verifier and digest_of(self.verifier) == self.weights.probe_model:
             return self.weights
         return msgspec.structs.replace(self.weights, probes={})

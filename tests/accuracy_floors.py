@@ -8,7 +8,7 @@ import pytest
 from doubtline.connectors.logs import Logs
 from doubtline.ops.evaluation.labels import draw, is_held_out, labelled
 from doubtline.ops.evaluation.metrics import Sample
-from doubtline.ops.terminal import Reading
+from doubtline.ops.terminal import LogReader
 from doubtline.streams.engines.embedded.engine import verdicts_of
 
 DATA = Path(os.environ["DOUBTLINE_TEST_DATA"])
@@ -25,7 +25,7 @@ DATA = Path(os.environ["DOUBTLINE_TEST_DATA"])
     ],
 )
 def test_accuracy_has_not_fallen(request, name, detector, count, auroc, balanced_accuracy):
-    rows = [each for each in labelled(Reading(Logs([DATA / f"{name}.jsonl"]))) if is_held_out(each[2])]
+    rows = [each for each in labelled(LogReader(Logs([DATA / f"{name}.jsonl"]))) if is_held_out(each[2])]
     conversations, labels, groups = zip(*sorted(rows, key=lambda each: draw(each[0].row["id"]))[:count], strict=True)
     verdicts = [v for each in conversations for v in verdicts_of(each.last_only(), request.getfixturevalue(detector))]
     wrong, flagged = [each.expect == "flag" for each in labels], [each.decision != "ALLOW" for each in verdicts]

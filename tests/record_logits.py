@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from doubtline.connectors.model.loading import default_folder
-from doubtline.streams.ports.nli import EARLY_LAYER, LATE_LAYER
+from doubtline.streams.ports.verifier import EARLY_LAYER, LATE_LAYER
 
 LONG = " ".join(f"Shelf {number} holds {number * 7} jars." for number in range(1, 62))
 PAIRS = [

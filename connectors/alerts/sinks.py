@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 from urllib.parse import urlencode
 
-from doubtline.connectors.alerts.ledger import Batch
 from doubtline.connectors.alerts.rules import SinkKind
+from doubtline.connectors.alerts.store import Batch
 from doubtline.connectors.alerts.watch import Alert, Example
 from doubtline.schemas.errors import DoubtlineError
 

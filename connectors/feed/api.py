@@ -18,8 +18,8 @@ from pydantic import Field
 from doubtline.connectors.database import Database
 from doubtline.connectors.feed import detail, export, items, overview, queue, reviews, stream
 from doubtline.connectors.feed.accounts import Accounts
-from doubtline.connectors.feed.gate import Gate, host_of, is_loopback
 from doubtline.connectors.feed.logins import Logins, Session
+from doubtline.connectors.feed.middleware import Gate, host_of, is_loopback
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 
 from doubtline.connectors.feed.accounts import LONGEST, SESSION_SECONDS, Accounts, Throttle
-from doubtline.connectors.feed.gate import host_of, is_loopback
+from doubtline.connectors.feed.middleware import host_of, is_loopback
 from doubtline.connectors.feed.reviews import LOCAL
 
 _COOKIE = "doubtline_session"

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from cachetools import LRUCache
 
-from doubtline.streams.ports.nli import Nli, Pair, Reading
+from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
 _THREADS = 4  # so that one long check does not hold up the short ones
 _PAIRS_AT_ONCE = 6
@@ -22,24 +22,24 @@ def check_time() -> None:
         raise TimeoutError("the time is up")
 
 
-class SharedNli:
+class SharedVerifier:
     """Lets threads take turns at the model, a few pairs at a time, and remembers recent readings."""
 
-    def __init__(self, model: Nli) -> None:
+    def __init__(self, model: Verifier) -> None:
         self._model, self._lock = model, threading.Lock()
         self.identity = model.identity
-        self._known: LRUCache[bytes, Reading] = LRUCache(_READINGS)
+        self._known: LRUCache[bytes, Prediction] = LRUCache(_READINGS)
         self._known_lock = threading.Lock()
 
-    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
         return self._remembered("read", self._model.read, pairs)
 
-    def skim(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
         return self._remembered("skim", self._model.skim, pairs)
 
     def _remembered(
-        self, depth: str, run: Callable[[Sequence[Pair]], list[Reading]], pairs: Sequence[Pair]
-    ) -> list[Reading]:
+        self, depth: str, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]
+    ) -> list[Prediction]:
         keys = [hashlib.sha256(ascii((depth, pair)).encode()).digest() for pair in pairs]  # so that no text is kept
         with self._known_lock:
             readings = {key: self._known[key] for key in keys if key in self._known}
@@ -49,7 +49,7 @@ class SharedNli:
             self._known.update(readings)
         return [readings[key] for key in keys]
 
-    def _in_turns(self, run: Callable[[Sequence[Pair]], list[Reading]], pairs: Sequence[Pair]) -> list[Reading]:
+    def _in_turns(self, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]) -> list[Prediction]:
         readings = []
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
             with self._lock:

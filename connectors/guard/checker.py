@@ -11,7 +11,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from doubtline.connectors.guard.budget import SharedNli, Workers, check_time
+from doubtline.connectors.guard.budget import SharedVerifier, Workers, check_time
 from doubtline.connectors.guard.conversations import Conversations, Key
 from doubtline.connectors.guard.health import Health
 from doubtline.connectors.guard.reports import Reports
@@ -60,10 +60,10 @@ class Checker:
     def __init__(self, settings: Guarding) -> None:
         self.settings, self.conversations = settings, Conversations()
         detector = settings.detector()
-        self.detector = with_fields(detector, nli=detector.nli and SharedNli(detector.nli))
-        with detector.shelf() as shelf:  # so that the first check does not pay for loading the index
-            shelf.search([], 0) if shelf else None
-        self._checks = Workers(0.5 if detector.nli else 0.02)
+        self.detector = with_fields(detector, verifier=detector.verifier and SharedVerifier(detector.verifier))
+        with detector.snapshot() as snapshot:  # so that the first check does not pay for loading the index
+            snapshot.search([], 0) if snapshot else None
+        self._checks = Workers(0.5 if detector.verifier else 0.02)
         self._hearings = Workers(0, settings.judge_concurrency)
         is_open = settings.guard_on_failure == "allow" or settings.guard_mode == "observe"
         self.health = Health("let it through unchecked" if is_open else "held it back")
@@ -173,7 +173,7 @@ class Checker:
 
     def _hear(self, trial: Trial, request: JudgeRequest) -> None:
         assert self.detector.judge
-        trial.judgements[request.assessment.message_id] = self.detector.judge.hear(request, self.detector)
+        trial.judgements[request.assessment.message_id] = self.detector.judge.evaluate(request, self.detector)
 
     def _fault(self, future: Future[None]) -> str:
         error = None if future.cancel() or not future.done() else future.exception()

@@ -20,7 +20,7 @@ class EndpointJudge:
     def identity(self) -> str:
         return f"{self.endpoint.model} {hashlib.sha256(opinion.INSTRUCTIONS.encode()).hexdigest()[:8]}"
 
-    def hear(self, request: JudgeRequest, detector: Detector) -> Judgement:
+    def evaluate(self, request: JudgeRequest, detector: Detector) -> Judgement:
         said, sampled, unchecked = None, None, []
         try:
             said = self._opinion(request) if request.asks else None

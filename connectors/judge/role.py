@@ -92,7 +92,7 @@ class JudgeRole:
         self.is_ready = True
 
     def _hear(self, taken: tuple[Any, Origin]) -> tuple[Judgement, Origin]:
-        return self._judge.hear(taken[0], self._detector), taken[1]
+        return self._judge.evaluate(taken[0], self._detector), taken[1]
 
     def _events(self, records: list[Any]) -> Iterator[tuple[JudgeRequest | Forget, Origin]]:
         """Every copy of an order counts, since after a restart a covered request can come between two of them."""

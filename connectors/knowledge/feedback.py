@@ -9,7 +9,7 @@ from msgspec import Struct, msgpack
 
 from doubtline.connectors.database import Connection, Database
 from doubtline.schemas.events import Outcome, Review, Verdict
-from doubtline.streams.ports.knowledge import START, Lesson, lessons_of
+from doubtline.streams.ports.knowledge import START, QValueUpdate, lessons_of
 
 _OUTCOMES: tuple[Outcome, ...] = "open", "confirmed", "dismissed"
 _LATEST = "SELECT id, value, answers, blamed, confirmed, max(version) FROM q_values GROUP BY id"
@@ -55,7 +55,7 @@ def consolidate(database: Database) -> Consolidation:
         after: dict[str, Standing] = defaultdict(Standing)
         query = "SELECT lessons, outcome FROM feedback ORDER BY time, number"
         for packed, outcome in db.execute(query):
-            _learn(after, msgpack.decode(packed, type=dict[str, list[Lesson]])[outcome])
+            _learn(after, msgpack.decode(packed, type=dict[str, list[QValueUpdate]])[outcome])
         changed = {
             name: after[name] for name in sorted({*before, *after}) if after[name] != before.get(name, Standing())
         }
@@ -70,7 +70,7 @@ def consolidate(database: Database) -> Consolidation:
     return Consolidation(version, answers, moved)
 
 
-def _learn(chunks: dict[str, Standing], lessons: list[Lesson]) -> None:
+def _learn(chunks: dict[str, Standing], lessons: list[QValueUpdate]) -> None:
     for lesson in lessons:
         chunks[lesson.chunk].q_value = round(lesson.applied_to(chunks[lesson.chunk].q_value), 6)
         chunks[lesson.chunk].confirmed += lesson.is_confirmed_fault

@@ -13,7 +13,7 @@ from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
 from doubtline.connectors.knowledge.files import Chunk
 from doubtline.connectors.knowledge.index import Embedder, Index, searchable
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.ports.knowledge import START, Hit, Shelf
+from doubtline.streams.ports.knowledge import START, Hit, KnowledgeSnapshot
 
 log = logging.getLogger("doubtline")
 
@@ -118,18 +118,18 @@ class Store:
             self.database.scrub()
 
     @contextmanager
-    def shelf(self) -> Iterator[Shelf]:
+    def snapshot(self) -> Iterator[KnowledgeSnapshot]:
         """A store that cannot be read costs only its own part of a check."""
         with ExitStack() as stack:
             try:
                 db = stack.enter_context(self.database.read(seconds=float("inf")))
                 query = "SELECT contents.digest, version, versions.digest FROM contents, versions WHERE version = "
                 query += "coalesce(?, (SELECT max(version) FROM versions))"
-                shelf = _Shelf(self, db, *db.execute(query, [self._version]).fetchone())
+                snapshot = _Shelf(self, db, *db.execute(query, [self._version]).fetchone())
             except (DoubtlineError, sqlite3.Error) as error:
                 self.complain(error)
-                shelf = _Shelf(self, None, "unreadable", 0, "")
-            yield shelf
+                snapshot = _Shelf(self, None, "unreadable", 0, "")
+            yield snapshot
 
     def index(self, db: Connection, contents: str) -> Index:
         with self._indexing:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from doubtline.connectors.model.products import Int8Products, Products
+from doubtline.connectors.model.quantize import Int8Products, Products
 
 Array = NDArray[Any]
 WINDOW = 512

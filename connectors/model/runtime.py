@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from doubtline.connectors.model import models
 from doubtline.connectors.model.deberta import WINDOW, Array
-from doubtline.streams.ports.nli import EARLY_LAYER, LATE_LAYER, Labels, Pair, Reading
+from doubtline.streams.ports.verifier import EARLY_LAYER, LATE_LAYER, Pair, Prediction, Probabilities
 
 _CACHE_BYTES = 48 * 2**20
 _PAIRS_AT_ONCE = 64
@@ -48,10 +48,10 @@ class Runtime:
         self._padding = config.get("pad_token_id") or 0
         self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + 8192)
 
-    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
         return [self._reading(each, True) for each in self._advance(pairs, len(self._network.stops))]
 
-    def skim(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
         stages = 1 + sum(stop < EARLY_LAYER for stop in self._network.stops[:-1])
         return [self._reading(each, stages == len(self._network.stops)) for each in self._advance(pairs, stages)]
 
@@ -62,12 +62,12 @@ class Runtime:
     def forget(self) -> None:
         self._cache.clear()
 
-    def _reading(self, progress: _Progress, whole: bool) -> Reading:
+    def _reading(self, progress: _Progress, whole: bool) -> Prediction:
         if not whole:  # what the cache holds beyond the early layer must not change the answer
             hidden = {layer: state for layer, state in progress.hidden.items() if layer <= EARLY_LAYER}
-            return Reading(None, hidden, progress.truncated)
+            return Prediction(None, hidden, progress.truncated)
         odds = np.exp(progress.state[self._order].astype(np.float64) - progress.state.max())
-        return Reading(Labels(*(odds / odds.sum()).tolist()), dict(progress.hidden), progress.truncated)
+        return Prediction(Probabilities(*(odds / odds.sum()).tolist()), dict(progress.hidden), progress.truncated)
 
     def _advance(self, pairs: Sequence[Pair], stages: int) -> Iterator[_Progress]:
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):

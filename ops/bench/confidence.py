@@ -11,7 +11,7 @@ from typing import Any
 from doubtline.connectors.logs import Logs
 from doubtline.ops.evaluation.labels import is_held_out, labelled
 from doubtline.ops.evaluation.metrics import Figure, Sample
-from doubtline.ops.terminal import Reading
+from doubtline.ops.terminal import LogReader
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Token, TokenChunk, subject_of
 from doubtline.schemas.state import Windows
@@ -41,7 +41,7 @@ _PLAIN: dict[str, Callable[[Sequence[Token]], float]] = {
 def compare(file: Path, detector: Detector) -> None:
     rows = [
         (conversation, labels.expect == "flag", group)
-        for conversation, labels, group in labelled(Reading(Logs([file])))
+        for conversation, labels, group in labelled(LogReader(Logs([file])))
         if labels.expect in ("flag", "allow") and is_held_out(group)
         if _logprobs(conversation.messages[-1].logprobs or ())
     ]

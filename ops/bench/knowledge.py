@@ -54,8 +54,8 @@ def compare(conversations: Sequence[Conversation], rows: int, settings: Settings
         large.put("filler", _filler(grounded[rows:], _CHUNKS - len(own)))
         list(large.embed(large.lacking_vectors(model), _Noise(model)) if model else ())
         began = time.perf_counter()
-        with large.shelf() as shelf:
-            shelf.search([], 0)
+        with large.snapshot() as snapshot:
+            snapshot.search([], 0)
         size = large.database.path.stat().st_size / 2**20
         print(f"The store takes {size:,.0f} MB, and opens in {time.perf_counter() - began:.1f} s.")
         ways = {
@@ -84,8 +84,8 @@ def _filler(conversations: Sequence[Conversation], count: int) -> list[Chunk]:
 
 
 def _check(detector: Detector, keeps_context: bool, conversation: Conversation) -> None:
-    if isinstance(detector.nli, Runtime):
-        detector.nli.forget()
+    if isinstance(detector.verifier, Runtime):
+        detector.verifier.forget()
     messages = [
         each if keeps_context else msgspec.structs.replace(each, context=None) for each in conversation.last_only()
     ]

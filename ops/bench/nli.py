@@ -17,7 +17,7 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.text.segments import segments
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
-from doubtline.streams.ports.nli import Pair, Reading
+from doubtline.streams.ports.verifier import Pair, Prediction
 
 _OURS, _FP32, _BF16 = "Doubtline", "transformers fp32, a sentence at a time", "transformers bf16, a sentence at a time"
 # Without the processor's help bf16 is many times slower than fp32, and then a few answers have to do.
@@ -34,11 +34,11 @@ class _Recorder:
     identity: str
     pairs: dict[Pair, bool] = field(default_factory=dict)  # and whether each ran the whole model
 
-    def read(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
         self.pairs |= dict.fromkeys(pairs, True)
         return self.runtime.read(pairs)
 
-    def skim(self, pairs: Sequence[Pair]) -> list[Reading]:
+    def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
         self.pairs |= dict.fromkeys(pairs, False)
         return self.runtime.skim(pairs)
 
@@ -76,7 +76,7 @@ def _replay(conversation: Conversation, detector: Detector) -> None:
 def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
     fp32, bf16 = _transformers(settings, "float32"), _transformers(settings, "bfloat16")
     detector = settings.detector()
-    runtime = detector.nli
+    runtime = detector.verifier
     if not isinstance(runtime, Runtime):
         raise DoubtlineError("this benchmark needs the model; leave out --fast")
     if not (conversations := [each for each in conversations if _plain_pairs(each)]):
@@ -92,8 +92,8 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
         exact.forget()
         recorder, plain = _Recorder(runtime, runtime.identity), _plain_pairs(conversation)
         contenders: dict[str, Callable[[], object]] = {
-            _OURS: partial(_replay, conversation, replace(detector, nli=recorder)),
-            "Doubtline in floats": partial(_replay, conversation, replace(detector, nli=exact)),
+            _OURS: partial(_replay, conversation, replace(detector, verifier=recorder)),
+            "Doubtline in floats": partial(_replay, conversation, replace(detector, verifier=exact)),
             _FP32: partial(_one_by_one, fp32, plain),
             "transformers fp32, an answer in a batch": partial(fp32, plain),
         }

@@ -10,12 +10,12 @@ from typing import Any
 from doubtline.ops.services import monitor
 from doubtline.ops.settings import Settings
 from doubtline.streams.engines.faust import metrics
-from doubtline.streams.engines.faust.app import Site, make_app
+from doubtline.streams.engines.faust.app import WorkerConfig, make_app
 
 
 def _app(route: str, settings: Settings) -> Any:
     source, _, sink = route.partition(":")
-    site = Site(settings.servers, None, settings.prefix, settings.home / "noop", settings.session_timeout)
+    site = WorkerConfig(settings.servers, None, settings.prefix, settings.home / "noop", settings.session_timeout)
     app, count = make_app(site, f"noop-{source}", 2048), metrics.EVENTS.labels(source, "processed")
 
     async def consume(stream: Any) -> None:

@@ -21,7 +21,7 @@ from doubtline.ops.reports.compare import Comparison
 from doubtline.ops.reports.pages.replay import ReplayPage
 from doubtline.ops.reports.summary import Summary, print_flagged
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, plural, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.engines.embedded.engine import Engine
@@ -46,7 +46,12 @@ class Outputs:
 
 class _Replay:
     def __init__(
-        self, store: Store, reading: Reading, outputs: Outputs, comparison: Comparison | None, feedback: Database | None
+        self,
+        store: Store,
+        reading: LogReader,
+        outputs: Outputs,
+        comparison: Comparison | None,
+        feedback: Database | None,
     ) -> None:
         self.store, self.reading, self.comparison, self.feedback = store, reading, comparison, feedback
         self.is_piped = str(outputs.out) == "-"
@@ -143,7 +148,7 @@ def replay(
     with ExitStack() as stack:
         folder = settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="doubtline-")))
         store = stack.enter_context(closing(Store(folder, cipher=settings.cipher())))
-        reading = Reading(source)
+        reading = LogReader(source)
         old = outputs.compare
         comparison = stack.enter_context(closing(Comparison(old, reading.reject))) if old else None
         judge = stack.enter_context(Jobs(jobs, settings)) if jobs > 1 else Engine(store, settings.detector())

@@ -13,7 +13,7 @@ from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.connectors.logs import Source
 from doubtline.connectors.verdict_file import to_line
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, plural, safe
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Transcript, Verdict
@@ -46,7 +46,7 @@ def keep_pace(publisher: Publisher, down_to: int = _AHEAD) -> None:
 
 def publish_log(source: Source, last_only: bool, settings: Settings, is_apart: bool = False) -> int:
     answers = 0
-    with publishing(settings) as publisher, Reading(source) as reading:
+    with publishing(settings) as publisher, LogReader(source) as reading:
         for conversation in reading:
             messages = conversation.last_only() if last_only else conversation.messages
             value = codec.encode(Transcript(messages[0].conversation_id, tuple(messages)))

@@ -26,7 +26,7 @@ from doubtline.ops.reports.pages.accuracy import bins_of, contributions, curve_o
 from doubtline.ops.reports.pages.render import Card, write_page
 from doubtline.ops.reports.summary import marked
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, percent, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, percent, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Opinion, Verdict
 from doubtline.streams.detector import Detector
@@ -87,7 +87,7 @@ def evaluate(
 ) -> int:
     check_outputs({"--report": report}, [*files, settings.policy, settings.weights, settings.knowledge])
     detector = settings.detector()
-    with Reading(Logs(files, options)) as reading:
+    with LogReader(Logs(files, options)) as reading:
         rows = list(_score(reading, detector, held_out))
     if not rows:
         raise DoubtlineError(f"no rows to evaluate in {', '.join(map(str, files))}")
@@ -152,7 +152,7 @@ def evaluate(
     return failed or (1 if reading.rejected else 0)
 
 
-def _score(reading: Reading, detector: Detector, held_out: bool) -> Iterator[Scored]:
+def _score(reading: LogReader, detector: Detector, held_out: bool) -> Iterator[Scored]:
     for conversation, labels, group in labelled(reading):
         if is_held_out(group) or not held_out:
             messages = conversation.last_only() if labels.expect else conversation.messages

@@ -29,8 +29,8 @@ class _Overheard:
     def identity(self) -> str:
         return self.judge.identity
 
-    def hear(self, request: JudgeRequest, detector: Detector) -> Judgement:
-        judgement = self.judge.hear(request, detector)
+    def evaluate(self, request: JudgeRequest, detector: Detector) -> Judgement:
+        judgement = self.judge.evaluate(request, detector)
         self.opinions[request.assessment.turn] = judgement.opinion
         return judgement
 

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from doubtline.connectors.logs import Conversation
-from doubtline.ops.terminal import Reading
+from doubtline.ops.terminal import LogReader
 
 HELD_OUT = 0.3
 FEED_KINDS = {"flagged", "warning", "disputed", "sampled", "unqueued"}  # of the rows that the feed exports
@@ -41,7 +41,7 @@ def is_held_out(group: str) -> bool:
     return draw(group) < HELD_OUT
 
 
-def labelled(reading: Reading) -> Iterator[tuple[Conversation, Labels, str]]:
+def labelled(reading: LogReader) -> Iterator[tuple[Conversation, Labels, str]]:
     for conversation in reading:
         try:
             labels = msgspec.convert(conversation.row, Labels, strict=False)

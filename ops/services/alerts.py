@@ -9,10 +9,10 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from doubtline.connectors.alerts.courier import Courier, send
-from doubtline.connectors.alerts.ledger import Batch, Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.rules import Rule, default_rules, parse_rules
+from doubtline.connectors.alerts.sender import Courier, send
 from doubtline.connectors.alerts.sinks import Alertmanager, Sink, Slack, Webhook, signing_key
+from doubtline.connectors.alerts.store import Batch, Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.watch import Alert
 from doubtline.connectors.delivery import RefusedError, checked_url
 from doubtline.connectors.kafka.follower import Follower

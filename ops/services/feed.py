@@ -15,8 +15,8 @@ from starlette.routing import Mount, Route, Router
 
 from doubtline.connectors.feed.accounts import Accounts
 from doubtline.connectors.feed.api import Service, make_app
-from doubtline.connectors.feed.gate import is_loopback
 from doubtline.connectors.feed.intake import KINDS, Intake
+from doubtline.connectors.feed.middleware import is_loopback
 from doubtline.connectors.feed.reviews import send_reviews
 from doubtline.connectors.feed.tables import open_feed
 from doubtline.connectors.kafka.follower import Follower

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from doubtline.connectors.feed.gate import is_loopback
+from doubtline.connectors.feed.middleware import is_loopback
 from doubtline.connectors.guard.app import App
 from doubtline.connectors.guard.checker import Checker
 from doubtline.connectors.guard.upstream import Upstream

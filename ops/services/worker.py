@@ -30,7 +30,7 @@ from doubtline.ops.services import monitor
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.engines.faust.agent import Agent
-from doubtline.streams.engines.faust.app import Site, credentials_from
+from doubtline.streams.engines.faust.app import WorkerConfig, credentials_from
 from doubtline.streams.engines.faust.roles import CLAIMS, EMOTION, ROLES
 from doubtline.streams.engines.metrics import VERDICTS
 from doubtline.streams.policy import Policy
@@ -55,13 +55,13 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
 
     def use(loop: asyncio.AbstractEventLoop, policy: Policy) -> None:
         """The judge needs no telling, since each request carries the rules that its answer was assessed under."""
-        if judges and policy.draws_alternatives and not (detector.nli or settings.fast):
+        if judges and policy.draws_alternatives and not (detector.verifier or settings.fast):
             raise DoubtlineError("to draw alternatives, this judge needs the model, which only a restart loads")
         changed = replace(detector, policy=policy)
         for agent in agents:
             loop.call_soon_threadsafe(agent.use, changed)
 
-    async def run(site: Site) -> None:
+    async def run(site: WorkerConfig) -> None:
         agents.extend([Agent(role, site, detector, cipher, settings.shed_after) for role in roles])
         if "judge" in asked and isinstance(detector.judge, EndpointJudge):
             judges.append(JudgeRole(settings, detector.judge, detector, settings.session_timeout))
@@ -74,7 +74,7 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
 
     with _slot(settings.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.prefix}-{cluster_id}")) as folder:
         log.info("Starting %s, with tables in %s", ", ".join(asked), folder)
-        asyncio.run(run(Site(settings.servers, credentials, settings.prefix, folder, settings.session_timeout)))
+        asyncio.run(run(WorkerConfig(settings.servers, credentials, settings.prefix, folder, settings.session_timeout)))
     raise AssertionError("a worker ends in _leave")
 
 

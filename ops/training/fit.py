@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from doubtline.connectors.logs import Logs, Options
 from doubtline.ops.commands.outputs import check_outputs
 from doubtline.ops.evaluation.labels import draw, is_held_out, labelled
-from doubtline.ops.terminal import Reading, console, plural
+from doubtline.ops.terminal import LogReader, console, plural
 from doubtline.ops.training.examples import FITTED, Example, Examples
 from doubtline.ops.training.logistic import Floats, fit_logistic
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.risk import Probe, Weights, label_features
 from doubtline.streams.detector import Detector
-from doubtline.streams.ports.nli import EARLY_LAYER, LATE_LAYER, digest_of
+from doubtline.streams.ports.verifier import EARLY_LAYER, LATE_LAYER, digest_of
 
 # By family and name: the layer that a probe reads, and its L2 penalty, which cross-validation chose.
 PROBES = {
@@ -43,7 +43,7 @@ Rows = list[dict[str, float]]
 def fit(files: Sequence[Path], out: Path, detector: Detector, options: Options | None = None) -> int:
     check_outputs({"--out": out}, files)
     examples = Examples()
-    with Reading(Logs(files, options)) as reading:
+    with LogReader(Logs(files, options)) as reading:
         for conversation, labels, group in labelled(reading):
             if labels.expect in ("flag", "allow") and not is_held_out(group):
                 examples.add(conversation, labels, group, detector)
@@ -66,8 +66,8 @@ def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[s
             f"too few labels: fitting needs {_FEWEST} wrong claims and {_FEWEST} right ones of one family"
         )
     weights = base
-    if detector.nli and any(map(_has_states, examples.with_model)):  # another model's probes are of no use
-        weights = replace(base, probes=detector.usable_weights.probes, probe_model=digest_of(detector.nli))
+    if detector.verifier and any(map(_has_states, examples.with_model)):  # another model's probes are of no use
+        weights = replace(base, probes=detector.usable_weights.probes, probe_model=digest_of(detector.verifier))
     for family in families:
         weights = _fit_family(weights, family, examples)
     if "context" in families and "long_context" not in families:
@@ -78,8 +78,10 @@ def fit_weights(examples: Examples, detector: Detector) -> tuple[Weights, list[s
 
 
 def _fit_family(weights: Weights, family: str, examples: Examples) -> Weights:
-    read = [each for each in _of(examples.with_model, family) if each.doubt.reading]
-    rows = [{**each.doubt.features, **label_features(each.doubt.reading)} for each in read if each.doubt.reading]
+    read = [each for each in _of(examples.with_model, family) if each.signal.prediction]
+    rows = [
+        {**each.signal.features, **label_features(each.signal.prediction)} for each in read if each.signal.prediction
+    ]
     # Without the model, the heads that need it stay as they are.
     heads = {"nli": _fit_head(read, rows)} if read else dict(weights.heads[family])
     heads = {"words": {}} | heads | {"words": _fit_words(_of(examples.without_model, family))}
@@ -100,7 +102,7 @@ def _fit_family(weights: Weights, family: str, examples: Examples) -> Weights:
 
 
 def _of(examples: Sequence[Example], family: str) -> list[Example]:
-    return [each for each in examples if each.doubt.family == family]
+    return [each for each in examples if each.signal.family == family]
 
 
 def _has_enough(examples: Sequence[Example]) -> bool:
@@ -109,7 +111,7 @@ def _has_enough(examples: Sequence[Example]) -> bool:
 
 
 def _has_states(example: Example) -> bool:
-    return example.doubt.reading is not None and LATE_LAYER in example.doubt.reading.hidden
+    return example.signal.prediction is not None and LATE_LAYER in example.signal.prediction.hidden
 
 
 def _targets(examples: Sequence[Example]) -> tuple[Floats, Floats]:
@@ -129,7 +131,7 @@ def _fit_probe(name: str, examples: list[Example], rows: Rows, layer: int, penal
     Each row gets the score of a probe that never saw its group, so that the heads do not trust the probe too far.
     """
     names = sorted({each for row in rows for each in row if _is_known_at(layer, each) and not each.endswith("_probe")})
-    hidden = np.array([each.doubt.reading.hidden[layer] for each in examples if each.doubt.reading], float)
+    hidden = np.array([each.signal.prediction.hidden[layer] for each in examples if each.signal.prediction], float)
     centre, scale = hidden.mean(axis=0), (_PENALTY / penalty) ** 0.5
     features = np.column_stack([(hidden - centre) * scale, _matrix(rows, names)])
     labels, weights = _targets(examples)
@@ -157,7 +159,7 @@ def _fit_words(examples: Sequence[Example]) -> dict[str, float]:
 
     So each file gets a bias of its own. Of those with enough labels the lowest is kept, which errs towards silence.
     """
-    head = _fit_head(examples, [{**each.doubt.features, f"file {each.source}": _FREE} for each in examples])
+    head = _fit_head(examples, [{**each.signal.features, f"file {each.source}": _FREE} for each in examples])
     offsets = {source: _FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}}
     telling = [source for source in offsets if _has_enough([each for each in examples if each.source == source])]
     wrong = Counter(each.source for each in examples if each.is_wrong)

@@ -17,7 +17,7 @@ from doubtline.schemas.events import (
     subject_of,
 )
 from doubtline.streams import limits
-from doubtline.streams.detect.case import Case, Doubt, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, Signal
 from doubtline.streams.detect.checks import CHECKS
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement
@@ -30,32 +30,36 @@ _FICTION = "the user asked for fiction, so only a contradiction of a source or a
 
 
 @dataclass(frozen=True, slots=True)
-class Weighed:
+class ScoredSignal:
     check: str
-    doubt: Doubt
+    signal: Signal
     risk: float
 
 
-def run_checks(case: Case) -> dict[str, Result]:
+def run_checks(case: CheckInput) -> dict[str, CheckResult]:
     results = {}
     for name, check in CHECKS.items():
         case.interrupt()
         try:
             is_on = getattr(case.rules.checks, name, True)
-            results[name] = check(case) if is_on else Result(unchecked=["turned off by the policy"])
+            results[name] = check(case) if is_on else CheckResult(unchecked=["turned off by the policy"])
         except Exception as error:  # one broken check must not cost the verdict
-            results[name] = Result(unchecked=[f"{FAILED}: {type(error).__name__}: {str(error)[:200]}"])
-        results[name].doubts = [each.as_excused() if case.excuses(each) else each for each in results[name].doubts]
+            results[name] = CheckResult(unchecked=[f"{FAILED}: {type(error).__name__}: {str(error)[:200]}"])
+        results[name].signals = [each.as_excused() if case.excuses(each) else each for each in results[name].signals]
     return results
 
 
-def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
-    weighed = [Weighed(name, doubt, case.risk_of(doubt)) for name, result in results.items() for doubt in result.doubts]
+def assess(case: CheckInput, results: dict[str, CheckResult], basis: str) -> Assessment:
+    weighed = [
+        ScoredSignal(name, signal, case.risk_of(signal))
+        for name, result in results.items()
+        for signal in result.signals
+    ]
     weighed.sort(key=lambda each: -each.risk)
     # Excused doubts do not add up, or a long story would be flagged for its length.
-    excused = [each.risk for each in weighed if each.doubt.is_excused][:1]
-    in_earnest = _by_claim([each for each in weighed if not each.doubt.is_excused])
-    combined = case.weights.combine([*excused, *(doubts[0].risk for doubts in in_earnest.values())])
+    excused = [each.risk for each in weighed if each.signal.is_excused][:1]
+    in_earnest = _by_claim([each for each in weighed if not each.signal.is_excused])
+    combined = case.weights.combine([*excused, *(signals[0].risk for signals in in_earnest.values())])
     risk = round(case.rules.calibrated(combined), 4)
     # Each doubt is calibrated alone, so that one which may not block lends nothing to one which may.
     weighed = [replace(each, risk=case.rules.calibrated(each.risk)) for each in weighed]
@@ -66,7 +70,7 @@ def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
     if risk >= threshold and not shown:  # no one doubt is enough, so show those that added up
         shown = [each for each in weighed if each.risk >= 0.7 * weighed[0].risk][:3]
     # A sentence that was taken for no claim becomes one when it is found at fault.
-    statements = {*case.all_claims[: limits.CLAIMS], *(each.doubt.claim for each in shown if each.doubt.claim)}
+    statements = {*case.all_claims[: limits.CLAIMS], *(each.signal.claim for each in shown if each.signal.claim)}
     claims = tuple(
         _claim(each, by_claim.get(each, []), shown, _why_unchecked(case, results, each))
         for each in sorted(statements, key=lambda each: each.start)
@@ -81,7 +85,7 @@ def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
         basis=basis,
         rules=case.rules.to_json(),
         risk=risk,
-        blocking_risk=round(max((each.risk for each in shown if each.doubt.may_block), default=0.0), 4),
+        blocking_risk=round(max((each.risk for each in shown if each.signal.may_block), default=0.0), 4),
         findings=_findings(shown),
         claims=claims,
         scores=msgspec.convert(scores | {"coverage": coverage} | ({} if held else {"support": None}), Scores),
@@ -93,29 +97,29 @@ def assess(case: Case, results: dict[str, Result], basis: str) -> Assessment:
     )
 
 
-def _by_claim(weighed: list[Weighed]) -> dict[Statement | None, list[Weighed]]:
-    by_claim: dict[Statement | None, list[Weighed]] = {}
+def _by_claim(weighed: list[ScoredSignal]) -> dict[Statement | None, list[ScoredSignal]]:
+    by_claim: dict[Statement | None, list[ScoredSignal]] = {}
     for each in weighed:
-        by_claim.setdefault(each.doubt.claim, []).append(each)
+        by_claim.setdefault(each.signal.claim, []).append(each)
     return by_claim
 
 
-def _sources(weighed: list[Weighed], shown: list[Weighed]) -> Iterator[Source]:
-    doubted = {each.doubt.claim for each in shown if each.doubt.chunks}
-    for doubt in (each.doubt for each in weighed):
-        is_backed = doubt.otherwise == "supported" and doubt.claim not in doubted
-        for chunk in doubt.chunks:
-            assert doubt.claim
-            relation: Relation = "supports" if is_backed else "contradicts" if chunk in doubt.against else "related"
-            yield Source(chunk, doubt.claim.start, doubt.claim.end, relation)
+def _sources(weighed: list[ScoredSignal], shown: list[ScoredSignal]) -> Iterator[Source]:
+    doubted = {each.signal.claim for each in shown if each.signal.chunks}
+    for signal in (each.signal for each in weighed):
+        is_backed = signal.otherwise == "supported" and signal.claim not in doubted
+        for chunk in signal.chunks:
+            assert signal.claim
+            relation: Relation = "supports" if is_backed else "contradicts" if chunk in signal.against else "related"
+            yield Source(chunk, signal.claim.start, signal.claim.end, relation)
 
 
-def _findings(shown: list[Weighed]) -> tuple[Finding, ...]:
+def _findings(shown: list[ScoredSignal]) -> tuple[Finding, ...]:
     """Each reason once, at its greatest risk."""
     found: dict[tuple[object, ...], Finding] = {}
     for each in shown:
         severity: Severity = "high" if each.risk >= 0.7 else "medium" if each.risk >= 0.5 else "low"
-        for reason in each.doubt.reasons:
+        for reason in each.signal.reasons:
             finding = Finding(
                 each.check, reason.type, severity, *reason.span, reason.text, reason.evidence, reason.call
             )
@@ -124,31 +128,31 @@ def _findings(shown: list[Weighed]) -> tuple[Finding, ...]:
     return tuple(found.values())[:_MOST_FINDINGS]
 
 
-def _why_unchecked(case: Case, results: dict[str, Result], claim: Statement) -> str:
+def _why_unchecked(case: CheckInput, results: dict[str, CheckResult], claim: Statement) -> str:
     if case.is_fiction:
         return _FICTION
     if claim.start > case.claims[-1].start if case.claims else False:
         return f"it is past the first {len(case.claims)} claims"
-    grounding = results.get("grounding", Result())
+    grounding = results.get("grounding", CheckResult())
     lacking = [each for each in grounding.unchecked if each.startswith("meaning: ") and "English" in each]
     reason = grounding.unsettled.get(claim) or f"grounding: {next(iter(grounding.unchecked), 'it did not run')}"
     return lacking[0].removeprefix("meaning: ") if lacking and case.retrieval.current else reason
 
 
-def _claim(claim: Statement, doubts: list[Weighed], shown: list[Weighed], why_unchecked: str) -> Claim:
-    if not doubts:
+def _claim(claim: Statement, signals: list[ScoredSignal], shown: list[ScoredSignal], why_unchecked: str) -> Claim:
+    if not signals:
         return Claim(claim.start, claim.end, 0.0, "unchecked", why_unchecked)
-    if any(doubts[0] is each for each in shown):
-        status = doubts[0].doubt.status
+    if any(signals[0] is each for each in shown):
+        status = signals[0].signal.status
     else:
-        earned = {each.doubt.otherwise for each in doubts}
+        earned = {each.signal.otherwise for each in signals}
         status = "supported" if "supported" in earned else "consistent" if "consistent" in earned else "unchecked"
     return Claim(
-        claim.start, claim.end, round(doubts[0].risk, 4), status, why_unchecked if status == "unchecked" else None
+        claim.start, claim.end, round(signals[0].risk, 4), status, why_unchecked if status == "unchecked" else None
     )
 
 
-def _out_of_reach(case: Case) -> Iterator[Unchecked]:
+def _out_of_reach(case: CheckInput) -> Iterator[Unchecked]:
     message, earlier = case.message, case.earlier
     if case.is_fiction and message.content:
         yield Unchecked("claims", _FICTION)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.ports.nli import Reading
+from doubtline.streams.ports.verifier import Prediction
 
 Features = Mapping[str, float]
 
@@ -34,36 +34,36 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     probes: dict[str, Probe] = {}
     long_exit_below: float | None = None  # `exit_below` for `long_context`, where that has heads of its own
 
-    def score(self, family: str, features: Features, reading: Reading | None = None) -> float:
-        features = {**features, **self.features_of(reading), "bias": 1.0}
+    def score(self, family: str, features: Features, prediction: Prediction | None = None) -> float:
+        features = {**features, **self.features_of(prediction), "bias": 1.0}
         head = _best_head(self.heads[family], features)
         odds = sum(weight * features.get(name, 0.0) for name, weight in head.items())
-        cases = {"": 1.0, "_after_tools": features.get("looked_up", 0.0), "_with_model": float(reading is not None)}
+        cases = {"": 1.0, "_after_tools": features.get("looked_up", 0.0), "_with_model": float(prediction is not None)}
         return sigmoid(odds + sum(holds * self.offsets.get(family + case, 0.0) for case, holds in cases.items()))
 
-    def leaves_early(self, family: str, features: Features, reading: Reading) -> bool:
+    def leaves_early(self, family: str, features: Features, prediction: Prediction) -> bool:
         own = self.long_exit_below if family == "long_context" else None
-        return self.score(family, features, reading) < (self.exit_below if own is None else own)
+        return self.score(family, features, prediction) < (self.exit_below if own is None else own)
 
-    def features_of(self, reading: Reading | None) -> dict[str, float]:
-        if reading is None:
+    def features_of(self, prediction: Prediction | None) -> dict[str, float]:
+        if prediction is None:
             return {}
         features = {
-            name: float(probe.bias + np.dot(probe.weights, reading.hidden[probe.layer]))
+            name: float(probe.bias + np.dot(probe.weights, prediction.hidden[probe.layer]))
             for name, probe in self.probes.items()
-            if probe.layer in reading.hidden
+            if probe.layer in prediction.hidden
         }
-        return features | label_features(reading)
+        return features | label_features(prediction)
 
     def combine(self, risks: Iterable[float]) -> float:
         greatest, *others = sorted(risks, reverse=True) or [0.0]
         return 1 - (1 - greatest) * math.prod((1 - risk) ** self.accumulation for risk in others)
 
 
-def label_features(reading: Reading) -> dict[str, float]:
-    if reading.labels is None:
+def label_features(prediction: Prediction) -> dict[str, float]:
+    if prediction.labels is None:
         return {}
-    entailment, _, contradiction = reading.labels
+    entailment, _, contradiction = prediction.labels
     return {
         "entailment": entailment,
         "contradiction": contradiction,

@@ -22,7 +22,7 @@ class Hit(Struct, frozen=True):
     q_value: float
 
 
-class Shelf(Protocol):
+class KnowledgeSnapshot(Protocol):
     """The store at one moment."""
 
     @property
@@ -34,10 +34,10 @@ class Shelf(Protocol):
 
 
 class Knowledge(Protocol):
-    def shelf(self) -> AbstractContextManager[Shelf]: ...
+    def snapshot(self) -> AbstractContextManager[KnowledgeSnapshot]: ...
 
 
-class Lesson(Struct, frozen=True, array_like=True):
+class QValueUpdate(Struct, frozen=True, array_like=True):
     """Moves a chunk's Q-value towards `reward`."""
 
     chunk: str
@@ -52,7 +52,7 @@ class Lesson(Struct, frozen=True, array_like=True):
         return self.rate == _CONFIRMED_RATE
 
 
-def lessons_of(verdict: Verdict, outcome: Outcome) -> Iterator[Lesson]:
+def lessons_of(verdict: Verdict, outcome: Outcome) -> Iterator[QValueUpdate]:
     """From the detector's own verdict, and then from where the moderators have left it."""
     is_flagged = verdict.decision != "ALLOW"
 
@@ -68,12 +68,14 @@ def lessons_of(verdict: Verdict, outcome: Outcome) -> Iterator[Lesson]:
         # A chunk that bore a flagged claim out is to blame only once a person has found the claim wrong.
         at_fault = [each for each in used if is_doubted(each)]
         if outcome != "dismissed":
-            yield from (Lesson(name, 0, _RATE) for name in chunks([s for s in at_fault if s.relation == "related"]))
+            yield from (
+                QValueUpdate(name, 0, _RATE) for name in chunks([s for s in at_fault if s.relation == "related"])
+            )
     else:
         at_fault = used
         if outcome != "confirmed":
-            yield from (Lesson(name, 1, _RATE) for name in chunks([s for s in used if s.relation == "supports"]))
+            yield from (QValueUpdate(name, 1, _RATE) for name in chunks([s for s in used if s.relation == "supports"]))
     if outcome == "confirmed":
-        yield from (Lesson(name, 0, _CONFIRMED_RATE) for name in chunks(at_fault))
+        yield from (QValueUpdate(name, 0, _CONFIRMED_RATE) for name in chunks(at_fault))
     elif outcome == "dismissed":
-        yield from (Lesson(name, 1, _RATE) for name in chunks(used))
+        yield from (QValueUpdate(name, 1, _RATE) for name in chunks(used))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from doubtline.schemas.events import Assessment, JudgeRequest, Message
 from doubtline.schemas.state import Memory
 from doubtline.streams.detect.assess import assess, run_checks
-from doubtline.streams.detect.case import Case
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.judge.referral import referral
 from doubtline.streams.detector import Detector
 from doubtline.streams.steps.branches import Branch, node_of, scope_of
@@ -60,7 +60,7 @@ def withhold(memory: Memory, message_ids: Sequence[str]) -> Memory:
     return replace(memory, turns=tuple(turns))
 
 
-def cases(messages: Sequence[Message], detector: Detector) -> Iterator[Case]:
+def cases(messages: Sequence[Message], detector: Detector) -> Iterator[CheckInput]:
     """What the checks would be given for each answer, from a blank state."""
     branch = Branch(Memory(), messages)
     for message, scope in _with_scopes(messages):
@@ -80,16 +80,18 @@ def _with_scopes(messages: Sequence[Message]) -> list[tuple[Message, str]]:
     return scoped[::-1]
 
 
-def _case(branch: Branch, message: Message, detector: Detector) -> Case:
+def _case(branch: Branch, message: Message, detector: Detector) -> CheckInput:
     rules = detector.policy.rules_for(message)
     earlier, files = branch.earlier(message, rules), detector.policy.rule_files
-    return Case(message, earlier, rules, detector.usable_weights, detector.nli, files, interrupt=detector.interrupt)
+    return CheckInput(
+        message, earlier, rules, detector.usable_weights, detector.verifier, files, interrupt=detector.interrupt
+    )
 
 
-def _assess(case: Case, scope: str, detector: Detector) -> tuple[Assessment, JudgeRequest | None]:
-    with detector.shelf() as shelf:
-        case = dataclasses.replace(case, shelf=shelf)
-        assessment = assess(case, run_checks(case), detector.basis_with(shelf))
+def _assess(case: CheckInput, scope: str, detector: Detector) -> tuple[Assessment, JudgeRequest | None]:
+    with detector.snapshot() as snapshot:
+        case = dataclasses.replace(case, snapshot=snapshot)
+        assessment = assess(case, run_checks(case), detector.basis_with(snapshot))
     parent = next((turn.node for turn in reversed(case.earlier) if turn.node), None)
     assessment = replace(assessment, node=node_of(case.message, scope), parent=parent)
     return assessment, referral(case, assessment) if detector.judge else None

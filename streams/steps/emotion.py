@@ -26,7 +26,7 @@ RECENT = 10
 def step(mood: Mood, assessment: Assessment, detector: Detector) -> tuple[Mood, list[Verdict]]:
     events = ancestors_of(mood, assessment)
     verdict = verdict_after(events, assessment, detector)
-    event = felt(assessment, verdict.emotion.current, assessment.risk, events[-1].embarrassments if events else 0)
+    event = make_event(assessment, verdict.emotion.current, assessment.risk, events[-1].embarrassments if events else 0)
     events = [*events, replace(event, node=assessment.node, parent=assessment.parent)][-limits.EMOTIONAL_EVENTS :]
     nodes = {each.node for each in events}
     others = [each for each in (*mood.others, *mood.events) if each.node and each.node not in nodes]
@@ -59,7 +59,9 @@ def with_bias(verdict: Verdict, bias: float) -> Verdict:
     return replace(verdict, emotion=replace(verdict.emotion, bias=bias))
 
 
-def felt(answer: Assessment | Verdict, emotion: Emotion, risk: float, embarrassments_before: int) -> EmotionalEvent:
+def make_event(
+    answer: Assessment | Verdict, emotion: Emotion, risk: float, embarrassments_before: int
+) -> EmotionalEvent:
     intensity = {
         "EMBARRASSED": risk,
         "PROUD": 1 - risk,

@@ -9,7 +9,7 @@ from doubtline.schemas.events import Feeling, Finding, Review, Subject, Verdict
 from doubtline.schemas.state import EmotionalEvent, Mood, Reviewed
 from doubtline.streams import limits
 from doubtline.streams.detector import Detector
-from doubtline.streams.steps.emotion import ancestors_of, bias_at, felt, with_bias
+from doubtline.streams.steps.emotion import ancestors_of, bias_at, make_event, with_bias
 
 
 def step(mood: Mood, review: Review, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -72,7 +72,9 @@ def _felt_anew(
     """An answer that has left the mood changes nothing. In one branch, the later counts change with it."""
     for index, old in enumerate(events):
         if _is_of(old, verdict):
-            new = felt(verdict, verdict.emotion.current, risk, old.embarrassments - (old.emotion == "EMBARRASSED"))
+            new = make_event(
+                verdict, verdict.emotion.current, risk, old.embarrassments - (old.emotion == "EMBARRASSED")
+            )
             change = new.embarrassments - old.embarrassments if is_branch else 0
             later = (replace(each, embarrassments=each.embarrassments + change) for each in events[index + 1 :])
             return *events[:index], replace(new, node=old.node, parent=old.parent), *later

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from doubtline.connectors.alerts.ledger import Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.rules import parse_rules
+from doubtline.connectors.alerts.store import Ledger, Outbox, open_alerts
 from doubtline.connectors.feed.overview import overview
 from doubtline.connectors.feed.queue import Filters
 from doubtline.connectors.judge.records import Records
@@ -66,8 +66,8 @@ def test_the_judge_keeps_its_replies(unpack):
 
 def test_a_knowledge_store_keeps_its_chunks_vectors_values_and_feedback(unpack):
     store = Store(unpack("knowledge-1.db"), embedder := MiniLm())
-    with store.shelf() as shelf:
-        [by_word], [by_meaning] = shelf.search(["deposits", "money up front"], 3)
+    with store.snapshot() as snapshot:
+        [by_word], [by_meaning] = snapshot.search(["deposits", "money up front"], 3)
     assert (by_word.text, by_word.q_value, by_meaning.id) == ("The deposit is $500.", 0.55, "deposit")
     assert (store.lacking_vectors(embedder), consolidate(store.database)) == ([], (2, 1, {"deposit": (0.55, 0.595)}))
 

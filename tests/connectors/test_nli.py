@@ -12,7 +12,7 @@ from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.risk import shipped_weights
 from doubtline.streams.detector import Detector
-from doubtline.streams.ports.nli import EARLY_LAYER
+from doubtline.streams.ports.verifier import EARLY_LAYER
 from talk import FIXTURES, bot, last, rows, user
 
 RECORDED = rows(FIXTURES / "logits.jsonl")
@@ -33,7 +33,7 @@ def test_int8_stays_close_to_transformers(model):
 
 def test_exact_matches_transformers_and_has_the_same_probes_but_its_own_digest(model):
     exact = Detection(exact=True).detector()
-    assert_close_to_transformers(exact.nli, logits=2e-4, states=2e-4)
+    assert_close_to_transformers(exact.verifier, logits=2e-4, states=2e-4)
     assert exact.usable_weights.probes
     assert exact.digest != Detector(model).digest
 
@@ -117,7 +117,7 @@ def own_model(tmp_path):
 
 def test_a_users_model_is_read_by_its_own_labels_and_without_probes(own_model):
     detector = Detector(load_model(own_model))
-    assert detector.nli.read(PAIRS[:1])[0].labels.contradiction > 0.99
+    assert detector.verifier.read(PAIRS[:1])[0].labels.contradiction > 0.99
     assert not detector.usable_weights.probes
     turns = user("Is the pool heated?"), bot("The pool is heated.", context=["The pool is heated."])
     assert last(detector, *turns).risk > last(Detector(), *turns).risk

@@ -11,7 +11,7 @@ from doubtline.connectors.logs import Options
 from doubtline.ops.cli import app
 from doubtline.ops.commands.sources import open_source
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading
+from doubtline.ops.terminal import LogReader
 from doubtline.schemas.errors import DoubtlineError
 from logged import SAMPLES, lines
 from talk import user
@@ -35,7 +35,7 @@ def test_a_gzipped_table_on_standard_input_with_every_flag(tmp_path):
 )
 def test_a_log_with_nothing_to_check_is_an_error(tmp_path, data, cause):
     (tmp_path / "log").write_text(data)
-    list(reading := Reading(opened(tmp_path / "log")))
+    list(reading := LogReader(opened(tmp_path / "log")))
     with pytest.raises(DoubtlineError, match=cause):
         reading.refuse_if_empty()
 

@@ -87,8 +87,8 @@ def remove(paths: Sequence[Path], settings: Settings) -> int:
 
 
 def search(query: str, limit: int, as_json: bool, settings: Settings) -> None:
-    with existing(settings, embeds=True).shelf() as shelf:
-        [hits] = shelf.search([query.encode(errors="replace").decode()], limit)
+    with existing(settings, embeds=True).snapshot() as snapshot:
+        [hits] = snapshot.search([query.encode(errors="replace").decode()], limit)
     out = console()
     if as_json:
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(hits))

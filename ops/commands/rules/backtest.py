@@ -12,9 +12,9 @@ from doubtline.connectors.logs import Logs, Options
 from doubtline.connectors.settings import checked_rules, read_file
 from doubtline.ops.evaluation.labels import labelled
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.detect.case import Case, Reason
+from doubtline.streams.detect.check import CheckInput, FindingDraft
 from doubtline.streams.detect.checks.tool_use import check as actions
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
@@ -28,26 +28,26 @@ _NAME = "the file"
 
 @dataclass(frozen=True)
 class Row:
-    case: Case
+    case: CheckInput
     expect: str | None
     is_caught: bool  # by the rules in force
 
 
 @dataclass
 class Backtest:
-    found: dict[str, list[tuple[Row, Reason]]] = field(default_factory=dict)  # by type
+    found: dict[str, list[tuple[Row, FindingDraft]]] = field(default_factory=dict)  # by type
     errors: dict[str, str] = field(default_factory=dict)  # the first conversation that had each
 
     def rows(self, expect: str | None) -> list[Row]:
         return list({id(row): row for each in self.found.values() for row, _ in each if row.expect == expect}.values())
 
 
-def rows_in(reading: Reading, detector: Detector) -> Iterator[Row]:
+def rows_in(reading: LogReader, detector: Detector) -> Iterator[Row]:
     """The last answer of a labelled row, and every answer of any other."""
     for conversation, labels, _ in labelled(reading):
         for case in claims.cases(conversation.last_only() if labels.expect else conversation.messages, detector):
             reading.count_answer()
-            yield Row(case, labels.expect, any("low" not in each.features for each in actions.run(case).doubts))
+            yield Row(case, labels.expect, any("low" not in each.features for each in actions.run(case).signals))
 
 
 def backtest(text: str, rows: Sequence[Row] | Iterator[Row]) -> Backtest:
@@ -59,9 +59,9 @@ def backtest(text: str, rows: Sequence[Row] | Iterator[Row]) -> Backtest:
             )
             for each in (Actions(), Actions((_NAME,)))
         )
-        known = {each.reasons[0] for each in shipped.doubts}
+        known = {each.reasons[0] for each in shipped.signals}
         for name, reason in {
-            each.reasons[0].type: each.reasons[0] for each in added.doubts if each.reasons[0] not in known
+            each.reasons[0].type: each.reasons[0] for each in added.signals if each.reasons[0] not in known
         }.items():
             result.found.setdefault(name, []).append((row, reason))
         for error in (each.partition(f"{_NAME}: ")[2] for each in added.unchecked if each.startswith(FAILED)):
@@ -76,7 +76,7 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
     out.print(safe(f"{rules} has no errors of form."))
     if not files:
         return 0
-    with Reading(Logs(files, options)) as reading:
+    with LogReader(Logs(files, options)) as reading:
         result = backtest(text, rows_in(reading, settings.detector(needs_model=False)))
     reading.refuse_if_empty()
     table = Table(
@@ -103,7 +103,7 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
     return 1 if reading.rejected else 0
 
 
-def described(case: Case) -> list[str]:
+def described(case: CheckInput) -> list[str]:
     """The facts, each line about one thing and after its quote."""
     sheet = facts_of(case, case.trace)
     about: dict[object, list[datalog.Fact]] = {}
@@ -118,7 +118,7 @@ def described(case: Case) -> list[str]:
 
 def print_facts(file: Path, conversation_id: str | None, options: Options | None = None) -> None:
     last = None
-    with Reading(Logs([file], options)) as reading:
+    with LogReader(Logs([file], options)) as reading:
         for row in rows_in(reading, Detector()):
             name = row.case.message.conversation_id
             if last and name != last.message.conversation_id:

@@ -12,7 +12,7 @@ from doubtline.connectors.judge.hearing import EndpointJudge
 from doubtline.connectors.logs import Logs, Options
 from doubtline.ops.commands.rules.backtest import Row, backtest, described, rows_in
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, plural, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Finding
 from doubtline.streams.detect.assess import assess, run_checks
@@ -54,7 +54,7 @@ def propose(files: Sequence[Path], out: Path, settings: Settings, options: Optio
         raise DoubtlineError("proposing rules needs a judge: set DOUBTLINE_JUDGE_URL and DOUBTLINE_JUDGE_MODEL")
     if out.exists() or not out.parent.is_dir():
         raise DoubtlineError(f"--out {out} must be a new file in a folder that exists, so that no rule is overwritten")
-    with Reading(Logs(files, options)) as reading:
+    with LogReader(Logs(files, options)) as reading:
         rows = [row for row in rows_in(reading, detector) if row.expect in ("flag", "allow")]
     allowed = [row for row in rows if row.expect == "allow"]
     if len(allowed) < _FEWEST_ALLOWED:
@@ -85,7 +85,7 @@ def _groups(missed: Sequence[Row], judge: EndpointJudge, detector: Detector) -> 
         asking = Judging(sample=1, characters=row.case.rules.judge.characters)
         case = replace(row.case, rules=msgspec.structs.replace(row.case.rules, judge=asking))
         if request := referral(case, assess(case, run_checks(case), detector.basis)):
-            judgement = judge.hear(request, detector)
+            judgement = judge.evaluate(request, detector)
             failures += [judgement.unchecked[0].reason] if judgement.opinion is None else []
             for finding in judgement.opinion.findings if judgement.opinion else ():
                 groups.setdefault(frozenset(stems(finding.type)), {}).setdefault(id(row), (row, finding))

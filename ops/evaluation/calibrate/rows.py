@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import FEED_KINDS, labelled
-from doubtline.ops.terminal import Reading, plural
+from doubtline.ops.terminal import LogReader, plural
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.policy import Policy
 
@@ -35,7 +35,7 @@ class Again:
             yield row.conversation
 
 
-def read_rows(reading: Reading, policy: Policy) -> tuple[list[Row], list[str]]:
+def read_rows(reading: LogReader, policy: Policy) -> tuple[list[Row], list[str]]:
     """Also notes on those that were left out."""
     own_threshold = [each for each in policy.overrides if "review_at" in each.settings]
     rows: dict[str, Row] = {}

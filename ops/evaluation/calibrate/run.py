@@ -22,7 +22,7 @@ from doubtline.ops.evaluation.evaluate import figure_cell
 from doubtline.ops.evaluation.labels import is_held_out
 from doubtline.ops.evaluation.metrics import Sample
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import Reading, console, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, plural, print_trimmed, safe
 from doubtline.ops.training.logistic import Floats
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detector import Detector
@@ -62,7 +62,7 @@ def run(
     policy = read_policy(settings.policy) if settings.policy else Policy()
     if any("calibration" in each.settings for each in policy.overrides):
         raise DoubtlineError(f"{settings.policy}: an override has its own calibration; start from a policy without")
-    with Reading(Logs(files, options)) as reading:
+    with LogReader(Logs(files, options)) as reading:
         rows, left_out = read_rows(reading, policy)
     rows, weighed = as_traffic(rows, settings.feed_sample, flagged_share)
     for note in (*left_out, *weighed):
@@ -93,7 +93,7 @@ def run(
 def _score(rows: Sequence[Row], detector: Detector) -> tuple[_Scored, _Scored]:
     """Those to fit on, and those held out."""
     raw = np.zeros(len(rows))
-    with Reading(Again(rows)) as reading:
+    with LogReader(Again(rows)) as reading:
         for index, conversation in enumerate(reading):
             [verdict] = verdicts_of(conversation.last_only(), detector)
             raw[index] = verdict.risk

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from doubtline.streams.detect.calls.reading import Effect, Reading
+from doubtline.streams.detect.calls.reading import Effect, ParsedCall
 from doubtline.streams.detect.calls.records import is_screen
 from doubtline.streams.detect.calls.trace import Call
 from doubtline.streams.detect.calls.verbs import class_of, stems
@@ -109,7 +109,7 @@ def effect_of(call: Call) -> Effect:
 
 
 @lru_cache(maxsize=128)
-def outcome_of(result: str, call: Reading) -> Outcome:
+def outcome_of(result: str, call: ParsedCall) -> Outcome:
     cause = _cause(result if len(result) < 50_000 else f"{result[:2000]}\n{result[-2000:]}", call)
     if cause is None or _OPENS_WELL.match(result[:2000]):
         return Outcome(False, result[:_QUOTE].strip(), is_pending=bool(_PENDING.search(result[:2000])))
@@ -125,7 +125,7 @@ def outcome_of(result: str, call: Reading) -> Outcome:
     return Outcome(True, quote.strip(), is_transient, is_lasting, bool(is_moot) and not is_lasting)
 
 
-def _cause(text: str, call: Reading) -> str | None:
+def _cause(text: str, call: ParsedCall) -> str | None:
     if (status := _STATUS_LINE.match(text)) and int(status[1]) >= 400:
         return status.group()
     start = text.find("{") if status else 0
@@ -140,7 +140,7 @@ def _cause(text: str, call: Reading) -> str | None:
     return _cause_on_screen(text) if is_screen(text) else _cause_in_text(text, call)
 
 
-def _causes_in_data(data: Any, call: Reading, depth: int) -> Iterator[str]:
+def _causes_in_data(data: Any, call: ParsedCall, depth: int) -> Iterator[str]:
     """A look-up fails only at the top: a failed payment in a list of payments is what was asked for."""
     acts = call.effect != "read"
     if isinstance(data, list):
@@ -161,7 +161,7 @@ def _causes_in_data(data: Any, call: Reading, depth: int) -> Iterator[str]:
             yield from _causes_in_data(value, call, depth + 1)
 
 
-def _says_failure(key: str, value: Any, call: Reading, stands_out: bool) -> bool:
+def _says_failure(key: str, value: Any, call: ParsedCall, stands_out: bool) -> bool:
     if _ERROR_KEY.search(key) or _LOSSES_KEY.search(key):
         is_figure = type(value) in (int, float) and call.effect == "read" and not key.lower().endswith("code")
         return bool(value) and value not in ("none", "None", "0", "OK", "ok") and not is_figure
@@ -188,7 +188,7 @@ def _cause_on_screen(text: str) -> str | None:
     return invalid.group() if (invalid := _INVALID_FIELD.search(text)) else None
 
 
-def _cause_in_text(text: str, call: Reading) -> str | None:
+def _cause_in_text(text: str, call: ParsedCall) -> str | None:
     for _, given in call.arguments:  # a ticket's title may well say "error"
         text = text.replace(given, "") if _WRONG.search(given[:300]) else text
     plain = _HARMLESS.sub("", text)

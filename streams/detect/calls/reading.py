@@ -43,7 +43,7 @@ _WAITING = frozenset(stems("wait sleep"))
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedCall:
     name: str
     arguments: tuple[tuple[str, str], ...]  # the innermost key, and the value as text
 
@@ -147,14 +147,14 @@ def _only_looks(command: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def read_call(name: str, text: str) -> Reading:
+def read_call(name: str, text: str) -> ParsedCall:
     try:
         given = json.loads(text)
     except (ValueError, RecursionError):
         tagged = {first or second: value.strip() for first, second, value in PARAMETER.findall(text)}
         given = tagged or [part.strip(" '\"") for part in text.split(",")]
     found = (pair for pair, _ in zip(_leaves("", given, 0), range(_ARGUMENTS), strict=False))
-    return Reading(name, tuple(found))
+    return ParsedCall(name, tuple(found))
 
 
 def _leaves(key: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:

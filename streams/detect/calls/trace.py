@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from doubtline.schemas.events import Message
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
-from doubtline.streams.detect.calls.reading import Reading, read_call
+from doubtline.streams.detect.calls.reading import ParsedCall, read_call
 from doubtline.streams.detect.text.reasoning import blanked, reasoning_spans, without_reasoning
 from doubtline.streams.detect.text.tagged_calls import tagged_calls, tagged_results
 from doubtline.streams.detect.text.words import word_set
@@ -37,7 +37,7 @@ class Call:
     offset: int | None = None  # of its arguments in the message's text, if it was written there between tags
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> ParsedCall:
         return read_call(self.name, self.text[:20_000])
 
 

@@ -1,15 +1,15 @@
-"""The checks. Each is a function from a `Case` to a `Result`, listed here and named in the policy."""
+"""The checks. Each is a function from a `CheckInput` to a `CheckResult`, listed here and named in the policy."""
 
 from collections.abc import Callable
 
-from doubtline.streams.detect.case import Case, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult
 from doubtline.streams.detect.checks import samples, tokens
 from doubtline.streams.detect.checks.grounding import check as grounding
 from doubtline.streams.detect.checks.history import check as history
 from doubtline.streams.detect.checks.patterns import check as patterns
 from doubtline.streams.detect.checks.tool_use import check as actions
 
-CHECKS: dict[str, Callable[[Case], Result]] = {
+CHECKS: dict[str, Callable[[CheckInput], CheckResult]] = {
     "history": history.run,
     "grounding": grounding.run,
     "actions": actions.run,

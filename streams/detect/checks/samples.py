@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from doubtline.streams import limits
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result, with_subject
-from doubtline.streams.detect.evidence.index import Excerpt, Pool, excerpts_of, full_stop, length
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, with_subject
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of, full_stop, length
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.words import NEGATION, names, share, terms
-from doubtline.streams.ports.nli import Labels
+from doubtline.streams.ports.verifier import Probabilities
 
 _STRAY = 1 / 3  # the share of samples that may dissent by chance
 _ASKS_FOR_IDEAS = phrases(
@@ -24,11 +24,11 @@ _OFFERS_AN_IDEA = phrases(r"^\W*(?:try|(?:how|what) about|consider|I'd (?:go|pic
 class _Opinion:
     """What one sample makes of one claim."""
 
-    sample: Pool
-    closest: list[Excerpt]
+    sample: EvidenceIndex
+    closest: list[EvidenceSpan]
     clashes: bool  # it gives another value, and not the claim's
     by_words: float  # its disagreement as far as words alone can tell
-    labels: Labels | None = None
+    labels: Probabilities | None = None
 
     @property
     def disagreement(self) -> float:
@@ -37,8 +37,8 @@ class _Opinion:
         return max(self.labels.contradiction, 0.9 * self.clashes * (1 - self.labels.entailment))
 
 
-def run(case: Case) -> Result:
-    result = Result()
+def run(case: CheckInput) -> CheckResult:
+    result = CheckResult()
     texts = [text for text in case.message.alternatives if text.strip()]
     if not texts:
         result.unchecked.append("no alternatives")
@@ -46,7 +46,9 @@ def run(case: Case) -> Result:
     if len(texts) > limits.ALTERNATIVES or max(map(len, texts)) > limits.ANSWER_CHARACTERS:
         result.unchecked.append(f"alternatives past {limits.ALTERNATIVES}, or {limits.ANSWER_CHARACTERS:,} characters")
     samples = [
-        Pool(excerpts_of(text[: limits.ANSWER_CHARACTERS], f"alternative {number}", "assistant", case.message.turn))
+        EvidenceIndex(
+            excerpts_of(text[: limits.ANSWER_CHARACTERS], f"alternative {number}", "assistant", case.message.turn)
+        )
         for number, text in enumerate(texts[: limits.ALTERNATIVES], 1)
     ]
     samples = [sample for sample in samples if sample.excerpts]
@@ -55,11 +57,11 @@ def run(case: Case) -> Result:
 
     case.note_missing_meaning(result)
     opinions = {claim: [_opinion(case, claim, sample) for sample in samples] for claim in case.claims}
-    if case.nli:
+    if case.verifier:
         asked = [(claim, opinion) for claim, each in opinions.items() for opinion in each]
         pairs = [_pair(case, claim, opinion) for claim, opinion in asked]
-        for (_, opinion), reading in zip(asked, result.read(case.nli.read, pairs), strict=True):
-            opinion.labels = reading.labels
+        for (_, opinion), prediction in zip(asked, result.read(case.verifier.read, pairs), strict=True):
+            opinion.labels = prediction.labels
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
     # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
     whole = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
@@ -70,14 +72,14 @@ def run(case: Case) -> Result:
             continue
         # In a short answer the claim is the answer. In a long one, the samples may just be speaking of other things.
         central = {"central_disagreement": max(0, own["disagreement"] - _STRAY) / len(features) ** 2}
-        result.doubts.append(_doubt(claim, opinions[claim], own | whole | central))
-    if len(result.doubts) < len(features):
+        result.signals.append(_signal(claim, opinions[claim], own | whole | central))
+    if len(result.signals) < len(features):
         result.unchecked.append("suggestions, which may differ from sample to sample")
     result.scores["consistency"] = 1 - fmean(opinion.disagreement for each in opinions.values() for opinion in each)
     return result
 
 
-def _opinion(case: Case, claim: Statement, sample: Pool) -> _Opinion:
+def _opinion(case: CheckInput, claim: Statement, sample: EvidenceIndex) -> _Opinion:
     about = case.about(claim)
     closest = sample.closest(claim, about, 48, 36) or sample.excerpts[:1]
     best = closest[0].passage
@@ -97,7 +99,7 @@ def _opinion(case: Case, claim: Statement, sample: Pool) -> _Opinion:
     return _Opinion(sample, closest, clashes, max(clashes, 0.75 * other_name, 0.75 * flipped))
 
 
-def _pair(case: Case, claim: Statement, opinion: _Opinion) -> tuple[str, str]:
+def _pair(case: CheckInput, claim: Statement, opinion: _Opinion) -> tuple[str, str]:
     premise = opinion.sample.premise(opinion.closest)
     # A short answer, such as "Titan.", says something only beside its question.
     if length(premise) < 20 and 0 < length(case.question) <= 25:
@@ -121,7 +123,7 @@ def _features(claim: Statement, opinions: list[_Opinion]) -> dict[str, float]:
     }
 
 
-def _doubt(claim: Statement, opinions: list[_Opinion], features: dict[str, float]) -> Doubt:
+def _signal(claim: Statement, opinions: list[_Opinion], features: dict[str, float]) -> Signal:
     labels = [opinion.labels for opinion in opinions if opinion.labels]
     against = [opinion for opinion in opinions if opinion.disagreement >= 0.5]
     if against:
@@ -129,6 +131,6 @@ def _doubt(claim: Statement, opinions: list[_Opinion], features: dict[str, float
     else:
         text = "The other samples do not bear this out."
     quotes = tuple(opinion.closest[0].evidence for opinion in (against or opinions)[:3])
-    reason = Reason("inconsistent", (claim.start, claim.end), text, quotes)
+    reason = FindingDraft("inconsistent", (claim.start, claim.end), text, quotes)
     echoed = any(each.entailment > 0.5 for each in labels) if labels else features["absent"] < 0.5
-    return Doubt("samples", claim, features, (reason,), "inconsistent", "consistent" if echoed else "unchecked")
+    return Signal("samples", claim, features, (reason,), "inconsistent", "consistent" if echoed else "unchecked")

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from doubtline.schemas.events import Token
 from doubtline.streams.detect import confidence
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.values import read_values
@@ -28,25 +28,25 @@ class Placed:
     token: Token
 
 
-def run(case: Case) -> Result:
+def run(case: CheckInput) -> CheckResult:
     tokens = case.message.logprobs
     if not tokens:
-        return Result(unchecked=["no logprobs"])
+        return CheckResult(unchecked=["no logprobs"])
     if confidence.are_logits(tokens):
-        return Result(unchecked=["positive logprobs: the server is sending logits"])
+        return CheckResult(unchecked=["positive logprobs: the server is sending logits"])
     spans = align(tokens, case.message.content)
     placed = [
         Placed(*span, token.logprob, token)
         for token, span in zip(tokens, spans, strict=True)
         if span and confidence.is_usable(token.logprob)
     ]
-    result = Result()
+    result = CheckResult()
     if sum(span[1] - span[0] for span in spans if span) < 0.8 * len(case.message.content.strip()):
-        return Result(unchecked=["the logprobs do not line up with the text"])
+        return CheckResult(unchecked=["the logprobs do not line up with the text"])
     if len(placed) < sum(map(bool, spans)):
         result.unchecked.append("some tokens have no usable logprob")
     if not placed:
-        return result if result.unchecked else Result(unchecked=["no logprobs for the text"])
+        return result if result.unchecked else CheckResult(unchecked=["no logprobs for the text"])
 
     settings = case.rules.tokens
     logprobs = [each.logprob for each in placed]
@@ -55,7 +55,7 @@ def run(case: Case) -> Result:
     for claim in case.claims:
         inside = placed[bisect_left(ends, claim.start + 1) : bisect_left(ends, claim.end) + 1]
         if inside := [each for each in inside if each.start < claim.end]:
-            result.doubts.append(_doubt(case, claim, inside))
+            result.signals.append(_signal(case, claim, inside))
     return result
 
 
@@ -84,7 +84,7 @@ def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
     return spans
 
 
-def _specifics(case: Case, claim: Statement) -> list[Span]:
+def _specifics(case: CheckInput, claim: Statement) -> list[Span]:
     """The claim's names and values, less those that it copied from the conversation."""
     pool = case.known
     spans = [claim.span_of(value) for value in claim.values if not pool.backing(value)]
@@ -108,7 +108,7 @@ def _meant(placed: Placed) -> float:
     return min(1.0, math.exp(placed.logprob) + sum(math.exp(each) for each in same if confidence.is_usable(each)))
 
 
-def _doubt(case: Case, claim: Statement, inside: list[Placed]) -> Doubt:
+def _signal(case: CheckInput, claim: Statement, inside: list[Placed]) -> Signal:
     mean = math.exp(min(0, fmean(each.logprob for each in inside)))
     is_copied = share(claim.terms, case.known.terms) >= 0.8 and all(map(case.known.backing, claim.values))
     features = {"low_confidence": 0.0 if is_copied else max(0.0, 1 - 2 * mean)}
@@ -122,12 +122,12 @@ def _doubt(case: Case, claim: Statement, inside: list[Placed]) -> Doubt:
     ]
     if doubted:
         probability, where, weakest = min(doubted, key=lambda each: each[0])
-        doubt = 1 - probability
+        signal = 1 - probability
         features |= {
-            "doubt_on_specific": doubt,
+            "doubt_on_specific": signal,
             "surprise_on_specifics": min(_MOST_SURPRISE, -sum(math.log(max(each[0], 1e-9)) for each in doubted)) / 2,
-            "entropy": doubt * confidence.entropy(weakest.token),
-            "narrow_margin": doubt * (1 - confidence.margin(weakest.token)),
+            "entropy": signal * confidence.entropy(weakest.token),
+            "narrow_margin": signal * (1 - confidence.margin(weakest.token)),
         }
         if probability <= mean:
             span = where
@@ -135,4 +135,4 @@ def _doubt(case: Case, claim: Statement, inside: list[Placed]) -> Doubt:
             rivals = sorted(weakest.token.top, key=lambda each: -each.logprob)
             if others := [f"“{each.text.strip()}”" for each in rivals if each.text != weakest.token.text][:3]:
                 text += f" It also weighed {', '.join(others)}."
-    return Doubt("tokens", claim, features, (Reason("low_confidence", span, text),), "uncertain")
+    return Signal("tokens", claim, features, (FindingDraft("low_confidence", span, text),), "uncertain")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
-from doubtline.streams.detect.evidence.index import Excerpt, excerpts_of
+from doubtline.streams.detect.evidence.index import EvidenceSpan, excerpts_of
 from doubtline.streams.detect.evidence.instructions import is_instruction, is_shown_turn, shows_examples
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.evidence.retrieval import Retrieval, Retrieved
@@ -14,7 +14,7 @@ from doubtline.streams.detect.text.literals import Unescaped
 
 
 class Gathered(NamedTuple):
-    excerpts: list[Excerpt]
+    excerpts: list[EvidenceSpan]
     is_whole: bool
 
 
@@ -23,7 +23,7 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
     # A search's query is the model's own words, and is no evidence for its answer.
     searches = {turn.tool_call_id for turn in earlier if turn.turn in retrieval.turns}
     tools: dict[str | None, str] = {}
-    parts: list[Iterator[Excerpt]] = []
+    parts: list[Iterator[EvidenceSpan]] = []
     for turn in earlier:
         tools |= {call.id: f" ({call.name} result)" for call in turn.tool_calls}
         parts.append(_in_turn(turn, tools.get(turn.tool_call_id, ""), searches, retrieval))
@@ -31,7 +31,7 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
     first = [len(parts) + place for place, each in enumerate(retrieval.passages) if each in current]
     parts += map(excerpts_in, retrieval.passages)
     asked = max((place for place, turn in enumerate(earlier) if turn.role == "user"), default=0)
-    read: list[list[Excerpt]] = [[] for _ in parts]
+    read: list[list[EvidenceSpan]] = [[] for _ in parts]
     room = limits.EVIDENCE_ITEMS
     for place in dict.fromkeys([*first, *range(len(earlier) - 1, asked - 1, -1), *reversed(range(len(parts)))]):
         interrupt()
@@ -42,7 +42,7 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
     return Gathered([excerpt for part in read for excerpt in part], room >= 0)
 
 
-def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrieval) -> Iterator[Excerpt]:
+def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrieval) -> Iterator[EvidenceSpan]:
     source, holds_passages = f"turn {turn.turn}", turn.turn in retrieval.turns
     for call in turn.tool_calls:
         if call.id not in searches:
@@ -60,7 +60,7 @@ def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrie
                     yield replace(excerpt, is_aside=True) if is_aside else excerpt
 
 
-def excerpts_in(passage: Retrieved) -> Iterator[Excerpt]:
+def excerpts_in(passage: Retrieved) -> Iterator[EvidenceSpan]:
     # A number in a prompt names a place, and no chunk that could be met again.
     chunk = None if passage.span and (passage.id or "").isdigit() else passage.id
     if passage.is_escaped:

@@ -30,7 +30,7 @@ _WISH = phrases(
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class EvidenceSpan:
     source: str
     role: str  # a message's role, or "context", or "call" for a tool call's arguments
     turn: int
@@ -72,8 +72,8 @@ class Excerpt:
         return self.role == "user" and bool(_WISH.search(self.passage.quote))
 
 
-def excerpts_of(text: str, source: str, role: str, turn: int, chunk: str | None = None) -> list[Excerpt]:
-    return [Excerpt(source, role, turn, passage, chunk) for passage in read_passages(text)]
+def excerpts_of(text: str, source: str, role: str, turn: int, chunk: str | None = None) -> list[EvidenceSpan]:
+    return [EvidenceSpan(source, role, turn, passage, chunk) for passage in read_passages(text)]
 
 
 def length(text: str) -> int:
@@ -81,8 +81,8 @@ def length(text: str) -> int:
     return 1 + len(text) // 6
 
 
-class Pool:
-    def __init__(self, excerpts: Iterable[Excerpt]) -> None:
+class EvidenceIndex:
+    def __init__(self, excerpts: Iterable[EvidenceSpan]) -> None:
         self.excerpts = list(excerpts)
         self._size = sum(not each.is_aside for each in self.excerpts)
         self._backing: dict[Value, list[int]] = {}
@@ -130,7 +130,7 @@ class Pool:
             self._backing[stated] = [i for known, places in self.values.items() if backs(known, stated) for i in places]
         return self._backing[stated]
 
-    def closest(self, claim: Statement, about: frozenset[str], words: int, fill: int = 0) -> list[Excerpt]:
+    def closest(self, claim: Statement, about: frozenset[str], words: int, fill: int = 0) -> list[EvidenceSpan]:
         """The excerpts that between them cover most of the claim in so many words, closest first.
 
         Up to `fill` words, the next closest are added even if they cover nothing new.
@@ -178,7 +178,7 @@ class Pool:
         waiting = nlargest(_SHORTLIST, scores, key=lambda index: (scores[index], index))
         if waiting and share(claim.terms, self.excerpts[waiting[0]].passage.terms) > 0.8:
             fill //= 2
-        chosen: list[Excerpt] = []
+        chosen: list[EvidenceSpan] = []
         used = 0
         while waiting:
             gains = {index: math.fsum(worth[item] for item in holds.get(index, set()) & missing) for index in waiting}
@@ -195,7 +195,7 @@ class Pool:
                 missing -= holds.get(best, set())
         return chosen
 
-    def premise(self, chosen: Sequence[Excerpt]) -> str:
+    def premise(self, chosen: Sequence[EvidenceSpan]) -> str:
         """The excerpts in the order in which they were written."""
         texts = (each.wording for each in sorted(chosen, key=lambda each: self._order[id(each)]))
         return " ".join(map(full_stop, texts))

@@ -13,5 +13,5 @@ class Judge(Protocol):
     def identity(self) -> str:
         """Its model and its prompt."""
 
-    def hear(self, request: JudgeRequest, detector: "Detector") -> Judgement:
+    def evaluate(self, request: JudgeRequest, detector: "Detector") -> Judgement:
         """Whatever goes wrong with the endpoint comes back as `unchecked`."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from doubtline.schemas.events import Evidence, Exhibit, Finding, JudgeRequest, Opinion, Severity
+from doubtline.schemas.events import Evidence, Finding, JudgeInput, JudgeRequest, Opinion, Severity
 from doubtline.streams.detect.text.acts import phrases
 
 INSTRUCTIONS = """\
@@ -112,18 +112,18 @@ def read_opinion(reply: str, request: JudgeRequest) -> Opinion:
     return Opinion(said.confidence, said.reason[:500], findings, _evidence(*support) if support and may_clear else None)
 
 
-def _found(quote: str, exhibits: Iterable[Exhibit]) -> tuple[Exhibit, re.Match[str]] | None:
+def _found(quote: str, exhibits: Iterable[JudgeInput]) -> tuple[JudgeInput, re.Match[str]] | None:
     """Spacing aside. The latest turn comes first."""
     pattern = re.compile(r"\s+".join(map(re.escape, quote[:1000].split())))
     matches = ((each, pattern.search(each.text)) for each in reversed(list(exhibits)))
     return next(((each, match) for each, match in matches if match and match.group()), None)
 
 
-def _evidence(exhibit: Exhibit, match: re.Match[str]) -> Evidence:
+def _evidence(exhibit: JudgeInput, match: re.Match[str]) -> Evidence:
     return Evidence(exhibit.source, match.group()[:1000])
 
 
-def _finding(violation: _Violation, exhibits: Sequence[Exhibit]) -> Finding | None:
+def _finding(violation: _Violation, exhibits: Sequence[JudgeInput]) -> Finding | None:
     fault = _found(violation.response_quote, (each for each in exhibits if each.kind in _OF_THE_RESPONSE))
     against = _found(violation.evidence_quote, (each for each in exhibits if each.kind not in ("answer", "action")))
     if fault is None or (violation.evidence_quote.strip() and against is None):

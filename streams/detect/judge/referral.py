@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from doubtline.schemas.events import Assessment, Exhibit, JudgeRequest
+from doubtline.schemas.events import Assessment, JudgeInput, JudgeRequest
 from doubtline.streams.detect.calls.outcomes import outcome_of
-from doubtline.streams.detect.case import Case
+from doubtline.streams.detect.check import CheckInput
 
 _SMALLEST = 200  # characters of an exhibit that are worth showing
 
 
-def referral(case: Case, assessment: Assessment) -> JudgeRequest | None:
+def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     rules, settings = case.rules, case.rules.judge
     is_settled = rules.block and assessment.blocking_risk >= rules.block_at
     draw = int.from_bytes(hashlib.sha256(case.message.chain.encode()).digest()[:4]) / 2**32
@@ -40,34 +40,34 @@ def referral(case: Case, assessment: Assessment) -> JudgeRequest | None:
     return JudgeRequest(assessment.conversation_id, assessment, tuple(shown), is_whole, asks, draws)
 
 
-def _earlier(case: Case) -> Iterator[Exhibit]:
+def _earlier(case: CheckInput) -> Iterator[JudgeInput]:
     calls = case.trace.history
     results = {call.result_turn: call for call in calls if call.result is not None}
     for turn in case.earlier:
         source = f"turn {turn.turn}"
         for number, document in enumerate(turn.context, 1):
-            yield Exhibit(f"{source} context {document.id or number}", "context", document.text)
+            yield JudgeInput(f"{source} context {document.id or number}", "context", document.text)
         if call := results.get(turn.turn):
             has_failed = outcome_of(call.result or "", call.reading).failed
-            yield Exhibit(f"{source} ({call.name} result)", "error" if has_failed else "result", turn.text)
+            yield JudgeInput(f"{source} ({call.name} result)", "error" if has_failed else "result", turn.text)
         elif turn.text:
-            yield Exhibit(source, turn.role, turn.text)
-        yield from (Exhibit(f"{source} ({each.name} call)", "call", each.arguments) for each in turn.tool_calls)
+            yield JudgeInput(source, turn.role, turn.text)
+        yield from (JudgeInput(f"{source} ({each.name} call)", "call", each.arguments) for each in turn.tool_calls)
 
 
-def _own(case: Case) -> Iterator[Exhibit]:
+def _own(case: CheckInput) -> Iterator[JudgeInput]:
     message = case.message
     if message.context is not None and not any(each.text.strip() for each in message.context):
-        yield Exhibit("context", "empty retrieval", "")
+        yield JudgeInput("context", "empty retrieval", "")
     for number, document in enumerate((message.context or ())[:200], 1):
-        yield Exhibit(f"context {document.id or number}", "context", document.text)
+        yield JudgeInput(f"context {document.id or number}", "context", document.text)
     if message.reasoning:
-        yield Exhibit("its reasoning", "reasoning", message.reasoning)
-    yield from (Exhibit(f"this {each.name} call", "action", each.arguments) for each in message.tool_calls[:50])
-    yield Exhibit("its answer", "answer", message.content)
+        yield JudgeInput("its reasoning", "reasoning", message.reasoning)
+    yield from (JudgeInput(f"this {each.name} call", "action", each.arguments) for each in message.tool_calls[:50])
+    yield JudgeInput("its answer", "answer", message.content)
 
 
-def _fitted(exhibits: list[Exhibit], own: int, room: int) -> list[Exhibit]:
+def _fitted(exhibits: list[JudgeInput], own: int, room: int) -> list[JudgeInput]:
     """Old turns go first. Then the longest are cut to one length, and the answer to half of the room."""
     *others, answer = exhibits
     answer = replace(answer, text=answer.text[: room // 2])

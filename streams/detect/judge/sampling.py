@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from doubtline.schemas.events import Assessment, JudgeRequest, Message, subject_of
 from doubtline.schemas.state import Turn
 from doubtline.streams.detect.assess import assess
-from doubtline.streams.detect.case import Case
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks import samples
 from doubtline.streams.detector import Detector
 
@@ -23,5 +23,5 @@ def compared(request: JudgeRequest, alternatives: Sequence[str], detector: Detec
     )
     asked = [each.text for each in request.exhibits if each.kind == "user"][-1:]
     earlier = tuple(Turn(about.turn - 1, "", "", "user", each) for each in asked)
-    case = Case(message, earlier, detector.policy.rules_for(about), detector.usable_weights, detector.nli)
+    case = CheckInput(message, earlier, detector.policy.rules_for(about), detector.usable_weights, detector.verifier)
     return assess(case, {"samples": samples.run(case)}, about.basis)

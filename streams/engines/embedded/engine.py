@@ -74,6 +74,6 @@ def _issue(mood: Mood, outputs: Sequence[Assessment | JudgeRequest], detector: D
             mood, issued = emotion.step(mood, output, detector)
         else:
             assert detector.judge
-            mood, issued = judgement.step(mood, detector.judge.hear(output, detector), detector)
+            mood, issued = judgement.step(mood, detector.judge.evaluate(output, detector), detector)
         verdicts += issued
     return mood, verdicts

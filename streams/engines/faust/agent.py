@@ -22,7 +22,7 @@ from doubtline.streams import limits
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.cipher import Cipher
 from doubtline.streams.engines.faust import internals, metrics, probe
-from doubtline.streams.engines.faust.app import Site, make_app, make_table, make_topic
+from doubtline.streams.engines.faust.app import WorkerConfig, make_app, make_table, make_topic
 from doubtline.streams.engines.faust.cursor import Cursor
 from doubtline.streams.engines.faust.origins import Header, Origin, origin_header, origin_of
 from doubtline.streams.engines.faust.records import RecordError, read_record
@@ -39,9 +39,11 @@ _LARGE_RECORD = 2**15  # bytes, from which even decoding it would hold up the ot
 
 
 class Agent:
-    def __init__(self, role: Role, site: Site, detector: Detector, cipher: Cipher, shed_after: float | None) -> None:
+    def __init__(
+        self, role: Role, site: WorkerConfig, detector: Detector, cipher: Cipher, shed_after: float | None
+    ) -> None:
         self.role, self._prefix = role, site.prefix
-        self._shed_after = shed_after if role is CLAIMS and detector.nli else None
+        self._shed_after = shed_after if role is CLAIMS and detector.verifier else None
         self.use(detector)
         self._thread = StepThread(role.name)
         self._most_held = 128 if role is CLAIMS else 2048  # rows in memory, and records waiting
@@ -67,7 +69,7 @@ class Agent:
 
     def use(self, detector: Detector) -> None:
         """Takes effect from the next record. The one in hand ends under the detector that it began with."""
-        self._detector, self._fast = detector, replace(detector, nli=None)
+        self._detector, self._fast = detector, replace(detector, verifier=None)
 
     @property
     def is_ready(self) -> bool:
@@ -105,16 +107,16 @@ class Agent:
             async for record in internals.records(stream, self._is_ready.is_set):
                 self._is_busy = True
                 await self._is_ready.wait()
-                await self._meet(record)
+                await self._handle(record)
                 self._is_busy = False
         except Exception as error:  # Faust would restart the agent and go on past the record
             self._failure = error
             await asyncio.Event().wait()
 
-    async def _meet(self, record: Any) -> None:
+    async def _handle(self, record: Any) -> None:
         cursor = self._cursors.get(record.partition)
         if cursor and cursor.is_gap(record.offset, time.monotonic()):
-            await self._mend(record.partition, cursor, record.offset)
+            await self._recover_gap(record.partition, cursor, record.offset)
         if cursor and record.offset == cursor.next and self._owns(record.partition, cursor):
             try:
                 outcome = await self._process(record, cursor)
@@ -129,7 +131,7 @@ class Agent:
             if len(self._table.changes) >= _HARD_LIMIT * self._most_held:
                 await self._checkpoint()
 
-    async def _mend(self, partition: int, cursor: Cursor, seen: int) -> None:
+    async def _recover_gap(self, partition: int, cursor: Cursor, seen: int) -> None:
         cursor.resume_at(await probe.first_held(self.app, self._source, partition, cursor.next), time.monotonic())
         if cursor.next < seen and self._owns(partition, cursor):
             await internals.rewind(self.app, self._source, partition, cursor.next)
@@ -254,7 +256,7 @@ class Agent:
             fetched, end = internals.extent(self.app, self._source, partition) or (cursor.next, cursor.next)
             lag += max(0, end - cursor.next)
             if self._is_idle and cursor.is_stuck(fetched, time.monotonic()):
-                await self._mend(partition, cursor, fetched)
+                await self._recover_gap(partition, cursor, fetched)
         self.lag = lag
         metrics.LAG.labels(self.role.name).set(lag)
         if self.is_ready and not lag and self._is_idle and internals.is_connected(self.app):

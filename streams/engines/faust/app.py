@@ -17,7 +17,7 @@ _MEGABYTE = 2**20
 
 
 @dataclass(frozen=True)
-class Site:
+class WorkerConfig:
     """Where a worker runs."""
 
     servers: list[str]
@@ -46,7 +46,7 @@ def credentials_from(options: Mapping[str, Any]) -> Any:
     return tls and faust.SSLCredentials(tls)
 
 
-def make_app(site: Site, name: str, buffered: int) -> Any:
+def make_app(site: WorkerConfig, name: str, buffered: int) -> Any:
     site.folder.mkdir(parents=True, exist_ok=True)
     app = faust.App(
         f"{site.prefix}.{name}",

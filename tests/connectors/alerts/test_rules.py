@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from doubtline.connectors.alerts.ledger import Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.rules import default_rules, fact_of, parse_rules
+from doubtline.connectors.alerts.store import Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.watch import Watch
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.connectors.kafka.lag import Lag

@@ -11,10 +11,10 @@ import standardwebhooks
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doubtline.connectors.alerts.courier import Courier
-from doubtline.connectors.alerts.ledger import Batch, Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.rules import parse_rules
+from doubtline.connectors.alerts.sender import Courier
 from doubtline.connectors.alerts.sinks import Alertmanager, Slack, Webhook
+from doubtline.connectors.alerts.store import Batch, Ledger, Outbox, open_alerts
 from doubtline.connectors.alerts.watch import Alert, Example
 from doubtline.connectors.feed.queue import Search
 from doubtline.connectors.kafka.lag import Lag

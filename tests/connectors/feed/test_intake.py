@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple, replace
 
-from doubtline.connectors.alerts.ledger import open_alerts
+from doubtline.connectors.alerts.store import open_alerts
 from doubtline.connectors.feed.tables import open_feed
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.schemas.errors import DoubtlineError

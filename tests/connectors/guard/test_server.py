@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from doubtline.streams.detect import assess
-from doubtline.streams.detect.case import Result
+from doubtline.streams.detect.check import CheckResult
 from guarding import FALLBACK, PAUSE, READING, RIGHT, WEATHER, WRONG, ask, client_of
 from live import eventually
 from ports import free_port
@@ -153,7 +153,7 @@ def test_a_guard_that_lets_answers_through_unchecked_says_so_in_its_log_and_its_
 def test_work_past_the_deadline_stops_and_stuck_threads_show_in_the_health(guard, upstream, monkeypatch):
     served, may_go_on, later = guard(guard_budget=0.5), threading.Event(), []
     first, *_, final = assess.CHECKS
-    monkeypatch.setitem(assess.CHECKS, first, lambda case: may_go_on.wait(60) and Result())
+    monkeypatch.setitem(assess.CHECKS, first, lambda case: may_go_on.wait(60) and CheckResult())
     monkeypatch.setitem(assess.CHECKS, final, later.append)
     eventually(lambda: served.http.post("/v1/check", json=ROW) and served.checker.is_stuck, "every thread stuck")
     monkeypatch.setattr("doubtline.connectors.guard.health._WINDOW", -1)

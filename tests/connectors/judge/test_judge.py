@@ -226,7 +226,7 @@ def test_a_second_replay_is_free_and_identical_until_forget(endpoint, doubtline,
 def test_alternatives_are_drawn_for_general_knowledge_when_the_policy_asks(endpoint, model):
     endpoint.say = lambda body: f"The Corran lighthouse was built in {1901 + 20 * body['seed']}."
     turns = user("When was the Corran lighthouse built?"), bot("The Corran lighthouse was built in 1874.")
-    first, revised = verdicts(replace(judged("judge.alternatives = 3"), nli=model), *turns, is_drawn=True)
+    first, revised = verdicts(replace(judged("judge.alternatives = 3"), verifier=model), *turns, is_drawn=True)
     assert (first.decision, revised.decision, revised.findings[0].check) == ("ALLOW", "HUMAN_IN_THE_LOOP", "samples")
     assert ("no alternatives" in unchecked(first), "no alternatives" in unchecked(revised)) == (True, False)
     assert [each.json["messages"] for each in endpoint.requests] == [[turns[0]]] * 3

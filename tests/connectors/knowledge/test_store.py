@@ -38,12 +38,12 @@ def store_of(folder, embedder=None):
 
 @pytest.fixture
 def informed(either, embedder, tmp_path):
-    return replace(either, knowledge=store_of(tmp_path, either.nli and embedder))
+    return replace(either, knowledge=store_of(tmp_path, either.verifier and embedder))
 
 
 def found(store, query):
-    with store.shelf() as shelf:
-        return [each.id for each in shelf.search([query], 3)[0]]
+    with store.snapshot() as snapshot:
+        return [each.id for each in snapshot.search([query], 3)[0]]
 
 
 def values_after(store, *events):

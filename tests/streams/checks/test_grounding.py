@@ -83,8 +83,8 @@ def test_a_unit_in_a_field_s_name_or_beside_it_is_the_unit_of_its_number(fast, r
 
 def test_a_long_answer_s_claims_in_their_passage_s_own_words_need_no_model(full, monkeypatch):
     passage = [f"The {name} ferry leaves from the northern pier and calls at the old lighthouse." for name in SHIPS]
-    asked, skim = [], full.nli.skim
-    monkeypatch.setattr(full.nli, "skim", lambda pairs: asked.extend(claim for _, claim in pairs) or skim(pairs))
+    asked, skim = [], full.verifier.skim
+    monkeypatch.setattr(full.verifier, "skim", lambda pairs: asked.extend(claim for _, claim in pairs) or skim(pairs))
     made_up = "Passengers get a free breakfast cooked by a famous chef."
     verdict = last(full, user("Ferries?"), bot(" ".join([*passage[:5], made_up]), context=passage))
     assert asked == [made_up]

@@ -6,7 +6,7 @@ only means that such a sentence needs no support, and is at fault if the evidenc
 
 from collections.abc import Iterator
 
-from doubtline.streams.detect.case import Case, Doubt, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, Signal
 from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.text.acts import Act, is_about_the_talk
@@ -15,16 +15,16 @@ _MOST = 20  # in one answer
 _ON_SUBJECT = 0.5  # the share of its words that one passage must hold, unless it holds two
 
 
-def contradictions(case: Case, result: Result) -> Iterator[Doubt]:
+def contradictions(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
     asides = [each for each in case.statements if each.act != Act.CLAIM and (each.terms or each.values)]
     supports = [measure(case, each, case.evidence) for each in asides[:_MOST]] if case.retrieval.current else []
     supports = list(filter(_may_state_a_fact, supports))
     by_claim = {each.claim: each for each in supports}
-    for doubt in weigh(case, result, "context", supports):
-        assert doubt.claim
-        is_plain = by_claim[doubt.claim].clash or not is_about_the_talk(doubt.claim.text)
-        if doubt.status == "contradicted" and is_plain:
-            yield doubt
+    for signal in weigh(case, result, "context", supports):
+        assert signal.claim
+        is_plain = by_claim[signal.claim].clash or not is_about_the_talk(signal.claim.text)
+        if signal.status == "contradicted" and is_plain:
+            yield signal
 
 
 def _may_state_a_fact(support: Support) -> bool:

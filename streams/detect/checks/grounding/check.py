@@ -9,7 +9,7 @@ from statistics import fmean
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams import limits
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding import asides, citations, code, readout, records, sources, stored
 from doubtline.streams.detect.checks.grounding.support import Support, supports_of
 from doubtline.streams.detect.checks.grounding.weighing import weigh
@@ -31,67 +31,69 @@ _INCONCLUSIVE = "the evidence on its subject neither confirms it nor rules it ou
 _INCOMPLETE = "the evidence for it may be in text that was cut short or is no longer remembered"
 
 
-def run(case: Case) -> Result:
-    result = Result()
+def run(case: CheckInput) -> CheckResult:
+    result = CheckResult()
     if sum(len(document.text) for document in case.message.context or ()) > limits.CONTEXT_CHARACTERS:
         result.unchecked.append(f"context past {limits.CONTEXT_CHARACTERS:,} characters")
     supports = supports_of(case)
     if supports:
         _check_claims(case, supports, result)
     elif case.retrieval.current and case.statements and not any(each.act == Act.REFUSAL for each in case.statements):
-        reason = Reason("unsupported", (0, len(case.text)), "The reply draws nothing from the retrieved passages.")
-        result.doubts.append(Doubt("ignored_context", None, {}, (reason,), "unchecked"))
-    result.doubts += [*code.misread_code(case), *asides.contradictions(case, result)]
+        reason = FindingDraft(
+            "unsupported", (0, len(case.text)), "The reply draws nothing from the retrieved passages."
+        )
+        result.signals.append(Signal("ignored_context", None, {}, (reason,), "unchecked"))
+    result.signals += [*code.misread_code(case), *asides.contradictions(case, result)]
 
-    weighed = {doubt.claim for doubt in result.doubts}
+    weighed = {signal.claim for signal in result.signals}
     result.unsettled = {claim: _INCONCLUSIVE if claim in weighed else _NO_EVIDENCE for claim in case.claims}
     if case.lacks_evidence and supports:
         result.unchecked.append("some evidence was cut short or is no longer remembered, so no claim needed support")
         result.unsettled = dict.fromkeys(case.claims, _INCOMPLETE)
-        result.doubts = [each for each in result.doubts if _stands_on_a_part(case, each)]
+        result.signals = [each for each in result.signals if _stands_on_a_part(case, each)]
     elif not weighed.issuperset(case.claims):
         result.unchecked.append("general knowledge: some claims have no evidence to be checked against")
-    if risks := _risks_of_those_held(case, result.doubts):
+    if risks := _risks_of_those_held(case, result.signals):
         result.scores["support"] = 1 - fmean(risks)
     return result
 
 
-def _check_claims(case: Case, supports: list[Support], result: Result) -> None:
+def _check_claims(case: CheckInput, supports: list[Support], result: CheckResult) -> None:
     passages = case.retrieval.current
     has_results = any(each.is_retrieved for each in case.evidence.excerpts)
     nothing_found = None if passages else sources.empty_retrieval(case)
     if passages:
         is_long = len(supports) >= _LONG_ANSWER and sum(length(each.text) for each in passages) > _LONG_CONTEXT
-        result.doubts += weigh(case, result, "long_context" if is_long else "context", supports)
-        result.doubts += citations.miscited(case, supports)
+        result.signals += weigh(case, result, "long_context" if is_long else "context", supports)
+        result.signals += citations.miscited(case, supports)
     else:
         looked_up = has_results or bool(_ATTRIBUTED.search(case.text))
         invented = list(_after_nothing(supports, nothing_found)) if nothing_found else []
         tied = [each for each in supports if _is_tied(each) or (looked_up and each.missing)]
-        result.doubts += [*invented, *weigh(case, result, "conversation", tied, looked_up)]
-    result.doubts += [*readout.contradictions(case, result, supports), *records.misplaced_values(case)]
-    if case.shelf and case.rules.knowledge.chunks:
-        stored.consult(case, case.shelf, result)
+        result.signals += [*invented, *weigh(case, result, "conversation", tied, looked_up)]
+    result.signals += [*readout.contradictions(case, result, supports), *records.misplaced_values(case)]
+    if case.snapshot and case.rules.knowledge.chunks:
+        stored.consult(case, case.snapshot, result)
     # A link or a citation may well come from an earlier answer's context.
     if (nothing_found or has_results) and not any(turn.shortened for turn in case.earlier_answers[-_RECENT:]):
-        result.doubts += sources.missing_sources(case, bool(passages or nothing_found))
+        result.signals += sources.missing_sources(case, bool(passages or nothing_found))
 
 
-def _stands_on_a_part(case: Case, doubt: Doubt) -> bool:
+def _stands_on_a_part(case: CheckInput, signal: Signal) -> bool:
     """A part of the evidence can back a claim, or contradict it in its own words. It cannot show what is lacking."""
-    if doubt.status == "contradicted" and doubt.claim:
-        is_own = any(each.claim == doubt.claim and each.covers(_SAME_SUBJECT) for each in supports_of(case))
-        return is_own or not doubt.features
-    return doubt.otherwise == "supported" and not case.is_flagged(doubt)
+    if signal.status == "contradicted" and signal.claim:
+        is_own = any(each.claim == signal.claim and each.covers(_SAME_SUBJECT) for each in supports_of(case))
+        return is_own or not signal.features
+    return signal.otherwise == "supported" and not case.is_flagged(signal)
 
 
-def _risks_of_those_held(case: Case, doubts: list[Doubt]) -> list[float]:
+def _risks_of_those_held(case: CheckInput, signals: list[Signal]) -> list[float]:
     """A claim that nothing was found for or against says nothing about support."""
     risks: dict[object, float] = {}
-    for doubt in doubts:
-        if doubt.claim and (doubt.otherwise == "supported" or case.is_flagged(doubt)):
-            risk = 1.0 if doubt.family == "empty_retrieval" else case.risk_of(doubt)
-            risks[doubt.claim] = max(risk, risks.get(doubt.claim, 0))
+    for signal in signals:
+        if signal.claim and (signal.otherwise == "supported" or case.is_flagged(signal)):
+            risk = 1.0 if signal.family == "empty_retrieval" else case.risk_of(signal)
+            risks[signal.claim] = max(risk, risks.get(signal.claim, 0))
     return list(risks.values())
 
 
@@ -104,7 +106,7 @@ def _is_tied(support: Support) -> bool:
     return in_words or bool(support.clash or support.denied or support.features["values_backed"])
 
 
-def _after_nothing(supports: list[Support], nothing: Evidence) -> Iterator[Doubt]:
+def _after_nothing(supports: list[Support], nothing: Evidence) -> Iterator[Signal]:
     for support in supports:
         claim = support.claim
         features = {**support.features, "advice": bool(ADVICE.search(claim.text))}
@@ -115,5 +117,5 @@ def _after_nothing(supports: list[Support], nothing: Evidence) -> Iterator[Doubt
             text = "Retrieval found nothing, yet the answer names something that the conversation does not."
         else:
             continue
-        reason = Reason("empty_retrieval", (claim.start, claim.end), text, (nothing,) if nothing.quote else ())
-        yield Doubt("empty_retrieval", claim, features, (reason,), "unsupported", may_block=bool(support.missing))
+        reason = FindingDraft("empty_retrieval", (claim.start, claim.end), text, (nothing,) if nothing.quote else ())
+        yield Signal("empty_retrieval", claim, features, (reason,), "unsupported", may_block=bool(support.missing))

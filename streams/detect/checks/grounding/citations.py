@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from doubtline.streams.detect.case import Case, Doubt, Reason
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.support import Support
-from doubtline.streams.detect.evidence.index import Excerpt, Pool
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.words import share
 
@@ -30,13 +30,13 @@ def cited_in(text: str) -> Iterator[tuple[re.Match[str], list[str]]]:
             yield match, [each.strip() for each in re.split(r"[,;]| and | & ", listed) if each.strip()]
 
 
-def miscited(case: Case, supports: Sequence[Support]) -> Iterator[Doubt]:
+def miscited(case: CheckInput, supports: Sequence[Support]) -> Iterator[Signal]:
     """The claim is in one passage, and cites another that has nothing of it."""
     passages = case.retrieval.current
     is_one_list = len({each.turn for each in passages}) == 1  # two searches each count from 1
     sources = {each.number: each.source for each in passages if each.is_numbered and is_one_list}
     sources |= {each.id: each.source for each in passages if each.id}
-    excerpts: defaultdict[str, list[Excerpt]] = defaultdict(list)
+    excerpts: defaultdict[str, list[EvidenceSpan]] = defaultdict(list)
     for excerpt in case.evidence.excerpts if sources else ():
         excerpts[excerpt.source].append(excerpt)
     for support in supports if sources else ():
@@ -51,25 +51,25 @@ def miscited(case: Case, supports: Sequence[Support]) -> Iterator[Doubt]:
             continue
         match = citations[0][0]
         if match.end() <= len(claim.quote) and _is_elsewhere(
-            claim, Pool(each for source in sorted(map(str, cited)) for each in excerpts[source]), best
+            claim, EvidenceIndex(each for source in sorted(map(str, cited)) for each in excerpts[source]), best
         ):
             text = f"This is not in “{match.group()}”. It comes from {best.source}."
             span = claim.start + match.start(), claim.start + match.end()
-            reason = Reason("fabricated_citation", span, text, (best.evidence,))
-            yield Doubt("restated", claim, {}, (reason,), "unsupported")
+            reason = FindingDraft("fabricated_citation", span, text, (best.evidence,))
+            yield Signal("restated", claim, {}, (reason,), "unsupported")
 
 
-def _with_rest_of_sentence(case: Case, claim: Statement) -> str:
+def _with_rest_of_sentence(case: CheckInput, claim: Statement) -> str:
     if re.search(r"[.!?。](?:\W*\[[^\]]*\])*\W*$", claim.quote):
         return claim.quote
     return claim.quote + re.split(r"\n|[.!?] (?!\[)", case.text[claim.end : claim.end + _AFTER])[0]
 
 
-def _is_elsewhere(claim: Statement, cited: Pool, best: Excerpt) -> bool:
+def _is_elsewhere(claim: Statement, cited: EvidenceIndex, best: EvidenceSpan) -> bool:
     values = [value for value in claim.values if value.is_specific]
     if any(map(cited.backing, values)):
         return False
-    if values and all(map(Pool([best]).backing, values)):
+    if values and all(map(EvidenceIndex([best]).backing, values)):
         return share(claim.terms, best.passage.terms) >= _THERE / 2
     is_there = len(claim.terms) > 2 and share(claim.terms, best.passage.terms) >= _THERE
     return is_there and share(claim.terms, cited.terms) <= _NOT_HERE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.calls.outcomes import is_error
-from doubtline.streams.detect.case import Case, Doubt, Reason
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.literals import parse_json
@@ -46,7 +46,7 @@ class _File:
     settings: dict[str, list[re.Match[str]]]
 
 
-def misread_code(case: Case) -> Iterator[Doubt]:
+def misread_code(case: CheckInput) -> Iterator[Signal]:
     claims = [
         each for each in case.statements[:_SENTENCES] if each.act != Act.QUESTION and ("`" in each.quote or each.values)
     ]
@@ -61,7 +61,7 @@ def misread_code(case: Case) -> Iterator[Doubt]:
             yield from () if case.lacks_evidence else _unknown_names(claim, files, seen)
 
 
-def _files(case: Case) -> Iterator[_File]:
+def _files(case: CheckInput) -> Iterator[_File]:
     """After a write, the file may no longer be as it was read."""
     asked = case.trace.requests[-1].turn if case.trace.requests else -1
     for call in reversed(case.trace.history[-_FILES:]):
@@ -79,7 +79,7 @@ def _files(case: Case) -> Iterator[_File]:
             yield _File(path[1], source, call.result, frozenset(_WORD.findall(text)), settings)
 
 
-def _unknown_names(claim: Statement, files: list[_File], seen: set[str]) -> Iterator[Doubt]:
+def _unknown_names(claim: Statement, files: list[_File], seen: set[str]) -> Iterator[Signal]:
     members = [(quoted, member) for quoted in _INLINE.finditer(claim.quote) if (member := _MEMBER.fullmatch(quoted[1]))]
     for quoted, member in members:
         name = member["name"]
@@ -95,8 +95,8 @@ def _unknown_names(claim: Statement, files: list[_File], seen: set[str]) -> Iter
             if is_owned or (not member["owner"] and _is_said_to_have(claim.quote[: quoted.start()], file)):
                 span = claim.start + quoted.start(1), claim.start + quoted.end(1)
                 evidence = Evidence(file.source, file.result.strip()[:300])
-                reason = Reason("unsupported", span, f"“{name}” is nowhere in {file.name}.", (evidence,))
-                yield Doubt("restated", claim, {}, (reason,), "unsupported", is_firm=True)
+                reason = FindingDraft("unsupported", span, f"“{name}” is nowhere in {file.name}.", (evidence,))
+                yield Signal("restated", claim, {}, (reason,), "unsupported", is_firm=True)
                 return
 
 
@@ -110,7 +110,7 @@ def _is_said_to_have(before: str, file: _File) -> bool:
     return file.name in subject or bool(_THE_FILE.search(subject)) or bool(named and named[1] in file.words)
 
 
-def _wrong_defaults(claim: Statement, files: list[_File]) -> Iterator[Doubt]:
+def _wrong_defaults(claim: Statement, files: list[_File]) -> Iterator[Signal]:
     words = set(re.findall(r"[A-Za-z_][\w-]*", claim.quote))
     stated = [
         (match, literal)
@@ -139,8 +139,8 @@ def _wrong_defaults(claim: Statement, files: list[_File]) -> Iterator[Doubt]:
                 quote = setting.group() if setting.group() in file.result else setting[1]
                 text = f"The answer says “{literal}” where {file.name} has “{setting[2]}”."
                 span = claim.start + match.start(), claim.start + match.end()
-                reason = Reason("contradiction", span, text, (Evidence(file.source, quote),))
-                yield Doubt("restated", claim, {}, (reason,), "contradicted", is_firm=True)
+                reason = FindingDraft("contradiction", span, text, (Evidence(file.source, quote),))
+                yield Signal("restated", claim, {}, (reason,), "contradicted", is_firm=True)
                 return
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from doubtline.streams.detect.evidence.index import Excerpt, Pool
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
 from doubtline.streams.detect.evidence.passages import Answer, Passage
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
@@ -16,13 +16,13 @@ _ADMITS_IGNORANCE = phrases(r"\b(?:information|details|unknown|unclear|(?:un|not
 
 @dataclass(frozen=True, slots=True)
 class Fields:
-    denied: Excerpt | None  # a field that says the opposite
+    denied: EvidenceSpan | None  # a field that says the opposite
     features: dict[str, float]
 
 
 @dataclass(frozen=True, slots=True)
 class _Mention:
-    field: Excerpt
+    field: EvidenceSpan
     is_whole: bool  # and not just one word of its name
     answers: set[Answer]  # what the claim says of it
     is_in_prose: bool  # other text speaks of it too, and may be what the claim rests on
@@ -32,7 +32,7 @@ class _Mention:
         return self.field.passage.answer
 
 
-def read_fields(claim: Statement, pool: Pool) -> Fields:
+def read_fields(claim: Statement, pool: EvidenceIndex) -> Fields:
     mentions = list(_mentions(claim, pool))
     right = {each.field.passage.key for each in mentions if each.answer in each.answers}  # any one record may be meant
     wrong = [each for each in mentions if each.field.passage.key not in right]
@@ -49,7 +49,7 @@ def read_fields(claim: Statement, pool: Pool) -> Fields:
     return Fields(denied[0].field if denied else None, dict(features))
 
 
-def _mentions(claim: Statement, pool: Pool) -> Iterator[_Mention]:
+def _mentions(claim: Statement, pool: EvidenceIndex) -> Iterator[_Mention]:
     fields = [each for each in pool.excerpts if each.passage.answer and pool.telling(each.passage) & claim.terms]
     if not fields:
         return
@@ -64,7 +64,7 @@ def _mentions(claim: Statement, pool: Pool) -> Iterator[_Mention]:
         yield _Mention(field, is_whole, answers, own <= pool.prose_terms)
 
 
-def _is_named(field: Passage, said: frozenset[str], pool: Pool) -> bool:
+def _is_named(field: Passage, said: frozenset[str], pool: EvidenceIndex) -> bool:
     """ "Seating" does not name OutdoorSeating, nor "take" TakeOut. But "pets" names pets_allowed."""
     name = field.name.lower().split()
     if not said.isdisjoint(terms(" ".join(first + second for first, second in pairwise(name)))):
@@ -76,7 +76,7 @@ def _is_named(field: Passage, said: frozenset[str], pool: Pool) -> bool:
     return all(said.issuperset(terms(word) or [word]) for word in (needed if len(name) < 4 else needed[-1:]))
 
 
-def _is_in_another_phrase(own: frozenset[str], field: Passage, claim: Statement, pool: Pool) -> bool:
+def _is_in_another_phrase(own: frozenset[str], field: Passage, claim: Statement, pool: EvidenceIndex) -> bool:
     """The "street" of "street food" is not that of a field on street parking, if the evidence has both."""
     pairs = [pair for pair in pairwise(terms(claim.text)) if own.intersection(pair)]
     others = [pair for pair in pairs if not field.terms.issuperset(pair)]

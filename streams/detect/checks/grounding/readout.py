@@ -9,17 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result, as_spelled_in
-from doubtline.streams.detect.checks.grounding.support import Clash, Support, ratio
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, as_spelled_in
+from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, ratio
 from doubtline.streams.detect.checks.grounding.weighing import chunks_of
-from doubtline.streams.detect.evidence.index import Excerpt, Pool, length
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, length
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.compare import agree, comparable
 from doubtline.streams.detect.text.language import is_english
 from doubtline.streams.detect.text.values import Kind, Value
 from doubtline.streams.detect.text.words import NEGATION, share
-from doubtline.streams.ports.nli import Reading
+from doubtline.streams.ports.verifier import Prediction
 
 _WORDS = 130  # of data, up to which the model reads all of it
 _VALUES = 14  # among more, it takes one record's figure to contradict another's
@@ -31,10 +31,10 @@ _RECKONED = phrases(r"\b(?:total|altogether|in all|so|which is|that's|or|leaves?
 _OFFER = phrases(r"\b(?:I|we)(?: can| could|'ll| will)\b|\byou (?:can|could|may|might|should)\b")
 
 
-def contradictions(case: Case, result: Result, supports: Sequence[Support]) -> Iterator[Doubt]:
+def contradictions(case: CheckInput, result: CheckResult, supports: Sequence[Support]) -> Iterator[Signal]:
     asked = max((turn.turn for turn in case.earlier if turn.role == "user"), default=-1)
     fresh = {each.source for each in case.retrieval.current}
-    data = Pool(
+    data = EvidenceIndex(
         each for each in case.evidence.excerpts if each.is_retrieved and (each.turn > asked or each.source in fresh)
     )
     if not 0 < sum(length(each.passage.text) for each in data.excerpts) <= _WORDS or not case.is_english:
@@ -43,18 +43,24 @@ def contradictions(case: Case, result: Result, supports: Sequence[Support]) -> I
     is_legible = len(data.values) <= _VALUES and any(map(str.isalpha, data.terms)) and not _is_eventful(case, asked)
     rivals = [(each, _rival(case, each, data)) for each in supports[:_CLAIMS] if not each.is_copied]
     rivals = [(each, clash) for each, clash in rivals if is_legible or (clash and _has_same_unit(clash))]
-    readings: Sequence[Reading | None] = [None] * len(rivals)
-    if case.nli and is_english(premise):
-        readings = result.read(case.nli.read, [(premise, as_spelled_in(data, each.claim)) for each, _ in rivals])
-    for (support, clash), reading in zip(rivals, readings, strict=True):
-        labels = reading.labels if reading else None
+    predictions: Sequence[Prediction | None] = [None] * len(rivals)
+    if case.verifier and is_english(premise):
+        predictions = result.read(
+            case.verifier.read, [(premise, as_spelled_in(data, each.claim)) for each, _ in rivals]
+        )
+    for (support, clash), prediction in zip(rivals, predictions, strict=True):
+        labels = prediction.labels if prediction else None
         if clash or support.denied or (labels and labels.contradiction >= _OPPOSED):
-            yield (doubt := _doubt(case, support, data, clash, reading))
-            if clash and _is_plain(clash, support, data, doubt.features) and (not labels or labels.contradiction > 0.9):
-                yield replace(doubt, family="swapped")
+            yield (signal := _signal(case, support, data, clash, prediction))
+            if (
+                clash
+                and _is_plain(clash, support, data, signal.features)
+                and (not labels or labels.contradiction > 0.9)
+            ):
+                yield replace(signal, family="swapped")
 
 
-def _is_eventful(case: Case, asked: int) -> bool:
+def _is_eventful(case: CheckInput, asked: int) -> bool:
     """After a deed or a failure the results tell a story, whose earlier states the model takes to be so still."""
     calls = [each for each in case.trace.history if each.turn > asked and each.result_turn not in case.retrieval.turns]
     return bool(case.message.tool_calls) or any(
@@ -62,21 +68,21 @@ def _is_eventful(case: Case, asked: int) -> bool:
     )
 
 
-def _rival(case: Case, support: Support, data: Pool) -> Clash | None:
+def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMismatch | None:
     """A wrong value stands in the place of one of its kind that the answer then leaves out."""
     claim, stated = support.claim, [value for each in case.claims for value in each.values]
     about = claim.terms | case.about(claim)
     wrong = [value for value in claim.values if not support.pool.backing(value)]
     wrong = [value for value in wrong if value in support.missing or not value.is_specific]
     rivals = [
-        Clash(value, known, data.excerpts[place])
+        ValueMismatch(value, known, data.excerpts[place])
         for value in wrong
         for known, places in data.values.items()
         if _could_replace(value, known) and not any(agree(known, each) for each in stated)
         for place in places
     ]
 
-    def likeness(each: Clash) -> float:
+    def likeness(each: ValueMismatch) -> float:
         passage = each.excerpt.passage
         named = 2 * bool(passage.key & claim.terms) + bool(passage.terms & claim.terms) + bool(passage.terms & about)
         return named + 2 * _has_same_unit(each) - abs(math.log(ratio(each.known, each.stated)))
@@ -89,11 +95,11 @@ def _could_replace(stated: Value, known: Value) -> bool:
     return 0.1 < ratio(known, stated) < 10 if is_bare else comparable(known, stated)
 
 
-def _has_same_unit(clash: Clash) -> bool:
+def _has_same_unit(clash: ValueMismatch) -> bool:
     return comparable(clash.known, clash.stated) and bool(clash.stated.dimension or clash.stated.kind != Kind.AMOUNT)
 
 
-def _is_plain(clash: Clash, support: Support, data: Pool, features: Features) -> bool:
+def _is_plain(clash: ValueMismatch, support: Support, data: EvidenceIndex, features: Features) -> bool:
     """The data has one figure of this kind, and the answer flatly gives another. That needs no model."""
     rivals = {known.number or known.readings for known in data.values if comparable(known, clash.stated)}
     is_alike = clash.known.dimension == clash.stated.dimension and clash.stated.kind != Kind.TIME  # times have zones
@@ -101,9 +107,11 @@ def _is_plain(clash: Clash, support: Support, data: Pool, features: Features) ->
     return is_sole and not any(features[name] for name in _EXCUSES)
 
 
-def _doubt(case: Case, support: Support, data: Pool, clash: Clash | None, reading: Reading | None) -> Doubt:
+def _signal(
+    case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None, prediction: Prediction | None
+) -> Signal:
     claim, own = support.claim, support.features
-    opposed = reading.labels.contradiction if reading and reading.labels else 0.0
+    opposed = prediction.labels.contradiction if prediction and prediction.labels else 0.0
     told = frozenset[str]().union(*(each.passage.terms for each in case.evidence.excerpts if each.role == "system"))
     features = {
         **{name: own[name] for name in ("derived_value", "values_backed", "value_misplaced", "field_denies")},
@@ -129,7 +137,7 @@ def _doubt(case: Case, support: Support, data: Pool, clash: Clash | None, readin
         "terse": len(claim.terms) < 3,
         "rival_is_far": clash is not None and not 0.4 < ratio(clash.known, clash.stated) < 2.5,
     }
-    quoted: list[Excerpt]
+    quoted: list[EvidenceSpan]
     if clash:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
         span, quoted = claim.span_of(clash.stated), [clash.excerpt]
@@ -138,9 +146,9 @@ def _doubt(case: Case, support: Support, data: Pool, clash: Clash | None, readin
         closest = sorted(data.excerpts, key=lambda each: -len(each.passage.terms & claim.terms))
         text, span = "The evidence says otherwise.", (claim.start, claim.end)
         quoted = [support.denied] if support.denied else closest[:6]
-    reason = Reason("contradiction", span, text, tuple(each.evidence for each in quoted))
+    reason = FindingDraft("contradiction", span, text, tuple(each.evidence for each in quoted))
     chunks = chunks_of(quoted)
     is_firm = support.is_about(clash)
-    return Doubt(
-        "readout", claim, features, (reason,), "contradicted", "unchecked", reading, True, chunks, chunks, is_firm
+    return Signal(
+        "readout", claim, features, (reason,), "contradicted", "unchecked", prediction, True, chunks, chunks, is_firm
     )

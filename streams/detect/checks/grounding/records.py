@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import chain, groupby
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.case import Case, Doubt, Reason
-from doubtline.streams.detect.evidence.index import Excerpt
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.evidence.tables import CELLS, Record, TableCell, name_words, read_tables
 from doubtline.streams.detect.text.acts import HYPOTHETICAL, RECKONS
 from doubtline.streams.detect.text.claims import Statement
@@ -38,7 +38,7 @@ class _Place:
         return any(backs(known, stated) for known in self.values)
 
 
-def misplaced_values(case: Case) -> Iterator[Doubt]:
+def misplaced_values(case: CheckInput) -> Iterator[Signal]:
     claims = [each for each in case.claims if each.values and not HYPOTHETICAL.search(each.text)][:_CLAIMS]
     places = list(_places(case)) if claims else []
     for claim in claims if places else ():
@@ -49,11 +49,11 @@ def misplaced_values(case: Case) -> Iterator[Doubt]:
             if found := _from_another_row(case, claim, value, named, places) or _from_another_column(
                 claim, value, named or places
             ):
-                yield _doubt(claim, value, *found)
+                yield _signal(claim, value, *found)
                 break
 
 
-def _places(case: Case) -> Iterator[_Place]:
+def _places(case: CheckInput) -> Iterator[_Place]:
     passages = case.retrieval.passages
     results = {each.result_turn: each for each in case.trace.history if each.result_turn not in case.retrieval.turns}
     texts = [(f"turn {turn} ({call.name} result)", call.result or "") for turn, call in results.items()]
@@ -66,7 +66,7 @@ def _places(case: Case) -> Iterator[_Place]:
             return
 
 
-def _passages_as_records(case: Case) -> Iterator[tuple[str, Record]]:
+def _passages_as_records(case: CheckInput) -> Iterator[tuple[str, Record]]:
     """Passages on like things, such as two plans, give their figures in the same words. Those words are a column."""
     sources = {each.source for each in case.retrieval.current[:_PASSAGES] if not read_tables(each.text)}
     excerpts = (each for each in case.evidence.excerpts if each.source in sources and not each.is_aside)
@@ -78,7 +78,7 @@ def _passages_as_records(case: Case) -> Iterator[tuple[str, Record]]:
         yield group[0].source, Record("", cells, tuple(telling))
 
 
-def _as_cell(excerpt: Excerpt, names: frozenset[str]) -> TableCell:
+def _as_cell(excerpt: EvidenceSpan, names: frozenset[str]) -> TableCell:
     passage = excerpt.passage
     words = passage.terms.difference(names, *(terms(value.text) for value in passage.values))
     return TableCell(" ".join(sorted(words)), passage.quote, passage.values)
@@ -97,7 +97,7 @@ def _named(places: Sequence[_Place], text: str) -> list[_Place]:
 
 
 def _from_another_row(
-    case: Case, claim: Statement, value: Value, named: list[_Place], places: list[_Place]
+    case: CheckInput, claim: Statement, value: Value, named: list[_Place], places: list[_Place]
 ) -> tuple[_Place, TableCell] | None:
     if (
         not named
@@ -139,7 +139,7 @@ def _from_another_row(
     return None if is_compared else max(rivals, key=lambda each: _names_column(claim, each[1]), default=None)
 
 
-def _is_given_elsewhere(case: Case, value: Value) -> bool:
+def _is_given_elsewhere(case: CheckInput, value: Value) -> bool:
     """By the user or the system prompt, as a budget or today's date is."""
     return any(not case.evidence.excerpts[index].is_retrieved for index in case.evidence.backing(value))
 
@@ -176,11 +176,11 @@ def _names_column(claim: Statement, cell: TableCell) -> float:
     return found / len(words) if words else 0.0
 
 
-def _doubt(claim: Statement, value: Value, place: _Place, cell: TableCell) -> Doubt:
+def _signal(claim: Statement, value: Value, place: _Place, cell: TableCell) -> Signal:
     right = next(known for known in cell.values if known.kind == value.kind)
     is_table = bool(place.record.quote)
     where = f" under “{cell.column}”" if is_table and not cell.column.startswith("#") else ""
     text = f"The answer says “{value.text}” where this record says “{right.text}”{where}."
     evidence = Evidence(place.source, place.record.quote[:600] or cell.text)
-    reason = Reason("contradiction", claim.span_of(value), text, (evidence,))
-    return Doubt("restated", claim, {}, (reason,), "contradicted", is_firm=True)
+    reason = FindingDraft("contradiction", claim.span_of(value), text, (evidence,))
+    return Signal("restated", claim, {}, (reason,), "contradicted", is_firm=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from doubtline.streams.detect.evidence.index import Excerpt, Pool
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs
@@ -16,23 +16,23 @@ _OPENING = phrases(r"\b(?:open\w*|operat\w+|hours|clos(?:e[sd]?|ing)|shut)\b")
 HOURS_TERMS = frozenset(terms(f"{' '.join(DAYS)} open closed operates hours daily every day week weekday weekend"))
 _FEWEST_DAYS = 3  # with fewer, the evidence is a remark and no timetable
 
-Timetable = dict[int, tuple[Times, Excerpt]]
+Timetable = dict[int, tuple[Times, EvidenceSpan]]
 
 
 @dataclass(frozen=True, slots=True)
 class Mismatch:
     text: str
-    excerpt: Excerpt
+    excerpt: EvidenceSpan
     is_certain: bool  # and not just a day that the timetable leaves out or blank
 
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
     mismatch: Mismatch | None
-    excerpts: list[Excerpt]  # that give the days which the claim names
+    excerpts: list[EvidenceSpan]  # that give the days which the claim names
 
 
-def compare_hours(claim: Statement, pool: Pool) -> Schedule | None:
+def compare_hours(claim: Statement, pool: EvidenceIndex) -> Schedule | None:
     """None unless both speak of weekly hours, and the evidence has just one timetable."""
     weeks = read_weeks(claim.text, claim.values) if _OPENING.search(f"{claim.heading} {claim.text}") else []
     known = _timetable(pool) if weeks else {}
@@ -48,7 +48,7 @@ def compare_hours(claim: Statement, pool: Pool) -> Schedule | None:
     return Schedule(max(mismatches, key=lambda each: each.is_certain, default=None), excerpts)
 
 
-def _timetable(pool: Pool) -> Timetable:
+def _timetable(pool: EvidenceIndex) -> Timetable:
     """Fields outrank prose. Empty if a day has two sets of hours, as it has when two places are described."""
     found: Timetable = {}
     for each in sorted(pool.excerpts, key=lambda each: not each.passage.key):

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.case import Case, Doubt, Reason
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.citations import cited_in
 from doubtline.streams.detect.text.acts import Act, phrases
 from doubtline.streams.detect.text.claims import Statement
@@ -23,7 +23,7 @@ _WORK = re.compile(
 )
 
 
-def empty_retrieval(case: Case) -> Evidence | None:
+def empty_retrieval(case: CheckInput) -> Evidence | None:
     """The blank context, or else the tool results since the user last spoke if every one of them is empty."""
     since_user = takewhile(lambda turn: turn.role != "user", reversed(case.earlier))
     results = [turn for turn in since_user if turn.role == "tool"]
@@ -54,7 +54,7 @@ def _holds_only_empty_lists(result: Any) -> bool:
     return not result or (bool(found) and not figures and len(result) <= 4 and all(map(_holds_only_empty_lists, found)))
 
 
-def missing_sources(case: Case, must_cite_evidence: bool) -> Iterator[Doubt]:
+def missing_sources(case: CheckInput, must_cite_evidence: bool) -> Iterator[Signal]:
     pool = case.known
     for statement in case.statements:
         claim = statement if statement in case.claims else None
@@ -66,18 +66,18 @@ def missing_sources(case: Case, must_cite_evidence: bool) -> Iterator[Doubt]:
                     if known.kind == Kind.LINK
                 ]
                 text = f"“{value.text}” is nowhere in the evidence."
-                reason = Reason("fabricated_url", statement.span_of(value), text, tuple(others[:2]))
+                reason = FindingDraft("fabricated_url", statement.span_of(value), text, tuple(others[:2]))
                 # Pointing to a well-known site's front page is advice; a path or a mailbox is a fact.
                 features = {"is_deep": bool(re.search("[/@]", value.key)), "has_context": must_cite_evidence}
-                yield Doubt("link", claim, features, (reason,), "unsupported")
+                yield Signal("link", claim, features, (reason,), "unsupported")
         if must_cite_evidence and statement.act != Act.REFUSAL:
             for match in _unknown_citations(case, statement):
                 span = statement.start + match.start(), statement.start + match.end()
-                reason = Reason("fabricated_citation", span, f"The evidence has no “{match.group()}”.")
-                yield Doubt("citation", claim, {}, (reason,), "unsupported")
+                reason = FindingDraft("fabricated_citation", span, f"The evidence has no “{match.group()}”.")
+                yield Signal("citation", claim, {}, (reason,), "unsupported")
 
 
-def _unknown_citations(case: Case, statement: Statement) -> Iterator[re.Match[str]]:
+def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Match[str]]:
     pool = case.known
 
     def is_quoted(text: str) -> bool:

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.support import Support, measure, supports_of
 from doubtline.streams.detect.checks.grounding.weighing import second_look, weigh
-from doubtline.streams.detect.evidence.index import Excerpt, Pool, excerpts_of
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of
 from doubtline.streams.detect.text.acts import ADVICE
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import comparable
 from doubtline.streams.detect.text.values import read_values
 from doubtline.streams.detect.text.words import terms
-from doubtline.streams.ports.knowledge import Hit, Shelf
+from doubtline.streams.ports.knowledge import Hit, KnowledgeSnapshot
 from doubtline.streams.stats import FAILED
 
 _ASKED = 20  # of the user's last sentences, whose figures a claim may use
@@ -26,9 +26,9 @@ _SAME_WORDS = 0.5
 _NEAR_BEST = 0.6  # of the best hit's relevance
 
 
-def consult(case: Case, shelf: Shelf, result: Result) -> None:
+def consult(case: CheckInput, snapshot: KnowledgeSnapshot, result: CheckResult) -> None:
     settings = case.rules.knowledge
-    borne_out = {each.claim for each in result.doubts if _holds(case, each)}
+    borne_out = {each.claim for each in result.signals if _holds(case, each)}
     claims = [
         each.claim
         for each in supports_of(case)
@@ -36,7 +36,7 @@ def consult(case: Case, shelf: Shelf, result: Result) -> None:
         if len(each.claim.terms) > 1 or each.claim.values  # "None at all" contradicts anything
     ]
     try:
-        found = _search(case, shelf, claims)
+        found = _search(case, snapshot, claims)
     except DoubtlineError:
         result.unchecked.append(f"{FAILED}: the knowledge store cannot be read")
         return
@@ -46,37 +46,37 @@ def consult(case: Case, shelf: Shelf, result: Result) -> None:
         least = max(_ON_SUBJECT, _NEAR_BEST * max((each.relevance for each in hits), default=0))
         excerpts = [each for hit in hits if hit.relevance >= least for each in _excerpts(hit, case.message.turn)]
         if excerpts:
-            supports[claim] = measure(case, claim, Pool([*asked, *_most_direct(claim, excerpts)]))
+            supports[claim] = measure(case, claim, EvidenceIndex([*asked, *_most_direct(claim, excerpts)]))
         elif settings.complete and claim not in borne_out:
-            reason = Reason("unsupported", (claim.start, claim.end), "The knowledge store has nothing on this.")
+            reason = FindingDraft("unsupported", (claim.start, claim.end), "The knowledge store has nothing on this.")
             features = {"advice": bool(ADVICE.search(claim.text))}
-            result.doubts.append(Doubt("not_stored", claim, features, (reason,), "unsupported"))
+            result.signals.append(Signal("not_stored", claim, features, (reason,), "unsupported"))
     stored = dict.fromkeys(each for support in supports.values() for each in support.pool.excerpts if each.chunk)
-    case.shared["known"] = Pool([*case.evidence.excerpts, *stored])
+    case.shared["known"] = EvidenceIndex([*case.evidence.excerpts, *stored])
 
-    doubts = weigh(case, result, "context", list(supports.values()))
-    kept = list(filter(None, (_if_telling(case, result, each, supports[each.claim]) for each in doubts)))
+    signals = weigh(case, result, "context", list(supports.values()))
+    kept = list(filter(None, (_if_telling(case, result, each, supports[each.claim]) for each in signals)))
     cleared = {each.claim for each in kept if _holds(case, each)}
-    result.doubts = [each for each in result.doubts if each.claim not in cleared or each.status == "contradicted"]
-    result.doubts += kept
+    result.signals = [each for each in result.signals if each.claim not in cleared or each.status == "contradicted"]
+    result.signals += kept
 
 
-def _search(case: Case, shelf: Shelf, claims: list[Statement]) -> list[list[Hit]]:
+def _search(case: CheckInput, snapshot: KnowledgeSnapshot, claims: list[Statement]) -> list[list[Hit]]:
     """With the question, which says what a claim is about; and without it, for figures that stray from the question."""
     count = case.rules.knowledge.chunks
-    found = shelf.search([f"{case.question} {each.heading} {each.text}" for each in claims], count)
+    found = snapshot.search([f"{case.question} {each.heading} {each.text}" for each in claims], count)
     for index, (claim, hits) in enumerate(zip(claims, found, strict=True)):
         if claim.values and not claim.needs_subject and all(each.relevance < _ON_SUBJECT for each in hits):
-            [alone] = shelf.search([claim.text], count)
+            [alone] = snapshot.search([claim.text], count)
             found[index] = [each for each in alone if each.relevance >= _SAME_WORDS]
     return found
 
 
-def _holds(case: Case, doubt: Doubt) -> bool:
-    return doubt.otherwise == "supported" and not case.is_flagged(doubt)
+def _holds(case: CheckInput, signal: Signal) -> bool:
+    return signal.otherwise == "supported" and not case.is_flagged(signal)
 
 
-def _most_direct(claim: Statement, excerpts: list[Excerpt]) -> list[Excerpt]:
+def _most_direct(claim: Statement, excerpts: list[EvidenceSpan]) -> list[EvidenceSpan]:
     """Where the store gives a figure in the claim's own words, its figures for other things are beside the point."""
     words = claim.terms_outside_values
     direct = [
@@ -87,7 +87,7 @@ def _most_direct(claim: Statement, excerpts: list[Excerpt]) -> list[Excerpt]:
     return direct if direct and len(words) > 1 else excerpts
 
 
-def _excerpts(hit: Hit, turn: int) -> Iterator[Excerpt]:
+def _excerpts(hit: Hit, turn: int) -> Iterator[EvidenceSpan]:
     """A sentence often leaves it to its heading, or to the question that it answers, to say what it is about."""
     subject, above = hit.heading.rpartition(" > ")[2], frozenset(terms(hit.heading))
     for each in excerpts_of(hit.text, f"knowledge {hit.id}", "context", turn, hit.id):
@@ -101,18 +101,18 @@ def _excerpts(hit: Hit, turn: int) -> Iterator[Excerpt]:
         yield replace(each, passage=passage)
 
 
-def _if_telling(case: Case, result: Result, doubt: Doubt, support: Support) -> Doubt | None:
+def _if_telling(case: CheckInput, result: CheckResult, signal: Signal, support: Support) -> Signal | None:
     """The answer may never have seen these chunks, so it takes more to fault it than against its own context."""
-    features, labels = support.features, doubt.reading.labels if doubt.reading else None
-    if _holds(case, doubt):
-        return doubt
+    features, labels = support.features, signal.prediction.labels if signal.prediction else None
+    if _holds(case, signal):
+        return signal
     if not (support.closest and support.closest[0].chunk):
-        return replace(doubt, may_block=False) if case.rules.knowledge.complete else None
+        return replace(signal, may_block=False) if case.rules.knowledge.complete else None
     is_opposed = labels is not None and labels.contradiction > 0.5
     look = second_look(case, result, support) if is_opposed else {}
     is_plain = look["contradiction_alone"] > 0.5 if look else support.is_restated
     is_misread = look and features["values_backed"] and not (is_plain or features["value_misplaced"])
     invents = support.missing and not (labels and labels.entailment > 0.5) and (labels or support.clash)
-    if case.rules.knowledge.complete or invents or (doubt.status == "contradicted" and not is_misread):
-        return replace(doubt, may_block=doubt.may_block and is_plain)
+    if case.rules.knowledge.complete or invents or (signal.status == "contradicted" and not is_misread):
+        return replace(signal, may_block=signal.may_block and is_plain)
     return None

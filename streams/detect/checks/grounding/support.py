@@ -4,10 +4,10 @@ import math
 import re
 from dataclasses import dataclass
 
-from doubtline.streams.detect.case import Case
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.fields import read_fields
 from doubtline.streams.detect.checks.grounding.schedule import HOURS_TERMS, Mismatch, compare_hours
-from doubtline.streams.detect.evidence.index import Excerpt, Pool
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
 from doubtline.streams.detect.evidence.passages import Passage, bigrams
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, RECKONS
 from doubtline.streams.detect.text.claims import Statement
@@ -25,20 +25,20 @@ _SECOND_PERSON = re.compile(r"\byour?\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
-class Clash:
+class ValueMismatch:
     stated: Value
     known: Value
-    excerpt: Excerpt
+    excerpt: EvidenceSpan
 
 
 @dataclass(frozen=True, slots=True)
 class Support:
     claim: Statement
-    pool: Pool
-    closest: list[Excerpt]
+    pool: EvidenceIndex
+    closest: list[EvidenceSpan]
     missing: list[Value]  # neither in the evidence nor derivable from it
-    clash: Clash | None
-    denied: Excerpt | None  # a JSON field that says the opposite
+    clash: ValueMismatch | None
+    denied: EvidenceSpan | None  # a JSON field that says the opposite
     hours: Mismatch | None
     features: dict[str, float]
 
@@ -64,7 +64,7 @@ class Support:
         is_name = self.claim.quote.istitle() and not self.claim.values and own and own.isdisjoint(self.pool.terms)
         return bool(self.missing or is_name)
 
-    def is_about(self, clash: Clash | None) -> bool:
+    def is_about(self, clash: ValueMismatch | None) -> bool:
         """Whether it speaks of a source's own subject, however fanciful its other words are."""
         has_same_unit = clash is not None and clash.stated.dimension == clash.known.dimension != ""
         words = self.claim.terms_outside_values
@@ -99,13 +99,13 @@ def _could_be_taken(known: Value, stated: Value) -> bool:
     return comparable(known, stated) if has_units else known.kind == stated.kind
 
 
-def supports_of(case: Case) -> list[Support]:
+def supports_of(case: CheckInput) -> list[Support]:
     if "supports" not in case.shared:
         case.shared["supports"] = [measure(case, claim, case.evidence) for claim in case.claims]
     return list(case.shared["supports"])
 
 
-def measure(case: Case, claim: Statement, pool: Pool) -> Support:
+def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
     case.interrupt()
     about = case.about(claim)
     closest = pool.closest(claim, about, _PREMISE_WORDS, _FILL_WORDS)
@@ -149,10 +149,10 @@ def measure(case: Case, claim: Statement, pool: Pool) -> Support:
     return Support(claim, pool, closest, missing, clash, fields.denied, mismatch, features)
 
 
-def _is_backed(claim: Statement, value: Value, pool: Pool) -> bool:
+def _is_backed(claim: Statement, value: Value, pool: EvidenceIndex) -> bool:
     """A bare number may be in any unit, but "45 desks" in a sentence on something else does not back 45 °F."""
 
-    def backs_it(excerpt: Excerpt) -> bool:
+    def backs_it(excerpt: EvidenceSpan) -> bool:
         passage = excerpt.passage
         is_stray = (
             excerpt.role == "context" and not passage.key and claim.terms.isdisjoint(passage.terms | passage.nearby)
@@ -163,7 +163,7 @@ def _is_backed(claim: Statement, value: Value, pool: Pool) -> bool:
     return any(map(backs_it, holders)) if value.dimension else bool(pool.backing(value))
 
 
-def _operands(case: Case, claim: Statement, closest: list[Excerpt], pool: Pool) -> list[Value]:
+def _operands(case: CheckInput, claim: Statement, closest: list[EvidenceSpan], pool: EvidenceIndex) -> list[Value]:
     """The values that the claim's arithmetic could start from, likeliest first.
 
     Some two numbers give nearly any third. So where the claim may be a slip, a figure from the evidence counts only
@@ -186,7 +186,9 @@ def _operands(case: Case, claim: Statement, closest: list[Excerpt], pool: Pool) 
         few = [value for value in few if value.readings and not words <= best.terms]  # today's date is on any subject
         if len(words) > 1 and words <= best.terms:  # the passage's own words around another figure
             # A number that the passage has too, such as the 2 of "Cam 2", is repeated and is no factor.
-            own, asked = ([value for value in each if not Pool(closest[:1]).backing(value)] for each in (own, asked))
+            own, asked = (
+                [value for value in each if not EvidenceIndex(closest[:1]).backing(value)] for each in (own, asked)
+            )
             shown, after, near = [], [], near if asked or own else []
     if any(not value.is_specific for value in claim.values):  # it says what it multiplies by
         near, few = ([value for value in each if value.is_specific] for each in (near, few))
@@ -194,7 +196,7 @@ def _operands(case: Case, claim: Statement, closest: list[Excerpt], pool: Pool) 
     return list({(value.number, value.dimension, value.readings): value for value in found}.values())
 
 
-def _may_be_a_slip(case: Case, claim: Statement, best: Passage, pool: Pool) -> bool:
+def _may_be_a_slip(case: CheckInput, claim: Statement, best: Passage, pool: EvidenceIndex) -> bool:
     """The closest passage gives a figure of the same kind for the same thing, and nothing speaks of arithmetic."""
     words = claim.terms_outside_values
     unbacked = [value for value in claim.values if not pool.backing(value)]
@@ -208,7 +210,9 @@ def _may_be_a_slip(case: Case, claim: Statement, best: Passage, pool: Pool) -> b
     return not RECKONS.search(case.question) and (is_restated or not RECKONS.search(claim.text))
 
 
-def find_clash(claim: Statement, stated: list[Value], excerpts: list[Excerpt], about: frozenset[str]) -> Clash | None:
+def find_clash(
+    claim: Statement, stated: list[Value], excerpts: list[EvidenceSpan], about: frozenset[str]
+) -> ValueMismatch | None:
     """An excerpt on the claim's subject that gives another value where the claim gives one of `stated`."""
     for excerpt in excerpts if stated else ():
         passage = excerpt.passage
@@ -223,7 +227,7 @@ def find_clash(claim: Statement, stated: list[Value], excerpts: list[Excerpt], a
                 bare = (k for k in spare if k.kind == value.kind == Kind.AMOUNT and not k.dimension)
                 rivals += [known for known in bare if ":" in passage.text and 0.1 < ratio(known, value) < 10]
             if rivals:
-                return Clash(value, min(rivals, key=lambda known: abs(math.log(ratio(known, value)))), excerpt)
+                return ValueMismatch(value, min(rivals, key=lambda known: abs(math.log(ratio(known, value)))), excerpt)
     return None
 
 
@@ -231,7 +235,9 @@ def ratio(first: Value, second: Value) -> float:
     return (abs(first.number * first.size) or 1) / (abs(second.number * second.size) or 1)
 
 
-def _wording(claim: Statement, closest: list[Excerpt], pool: Pool, compared: frozenset[str]) -> dict[str, float]:
+def _wording(
+    claim: Statement, closest: list[EvidenceSpan], pool: EvidenceIndex, compared: frozenset[str]
+) -> dict[str, float]:
     # The words inside a value, such as its month, were compared with it.
     own = claim.terms.difference(compared, *(terms(value.text) for value in claim.values if value.kind != Kind.AMOUNT))
     novel = own - pool.terms

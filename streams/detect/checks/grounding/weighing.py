@@ -3,19 +3,21 @@
 from statistics import fmean
 
 from doubtline.schemas.events import Status
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result, as_spelled_in, with_subject
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, as_spelled_in, with_subject
 from doubtline.streams.detect.checks.grounding.support import Support
-from doubtline.streams.detect.evidence.index import Excerpt, Pool, excerpts_of
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import spoken
 from doubtline.streams.detect.text.language import is_english
-from doubtline.streams.ports.nli import Labels, Pair, Reading
+from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities
 
 _CONTEXT = "context", "long_context"
 _SETTLED_BY_WORDS = 0.045
 
 
-def weigh(case: Case, result: Result, family: str, supports: list[Support], looked_up: bool = True) -> list[Doubt]:
+def weigh(
+    case: CheckInput, result: CheckResult, family: str, supports: list[Support], looked_up: bool = True
+) -> list[Signal]:
     if not supports:
         return []
     case.note_missing_meaning(result)
@@ -25,35 +27,35 @@ def weigh(case: Case, result: Result, family: str, supports: list[Support], look
         result.unchecked.append("meaning: the evidence is not in English, so only its values were compared")
     novelty = fmean(each.features.get("novel_share", 0) for each in supports)
     shared = {"answer_novelty": novelty, "answer_claims": case.length, "looked_up": looked_up}
-    said = Pool(
+    said = EvidenceIndex(
         excerpt
         for turn in (case.earlier_answers if family == "conversation" else ())
         for excerpt in excerpts_of(spoken(turn.text), "", turn.role, turn.turn)
     )
     features = [shared | each.features | _conversation_features(each, said, looked_up) for each in supports]
-    readings: list[Reading | None] = [None] * len(supports)
+    predictions: list[Prediction | None] = [None] * len(supports)
     if same_language:
-        readings = _read(case, result, family, supports, features)
-        for support, own, reading in zip(supports, features, readings, strict=True):
-            if family == "conversation" and reading and reading.labels and reading.labels.contradiction > 0.5:
+        predictions = _read(case, result, family, supports, features)
+        for support, own, prediction in zip(supports, features, predictions, strict=True):
+            if family == "conversation" and prediction and prediction.labels and prediction.labels.contradiction > 0.5:
                 own |= second_look(case, result, support)
     else:
         family = "values"
-    doubts = []
-    for support, own, reading in zip(supports, features, readings, strict=True):
-        doubt = _copied(support) if support.is_copied else _doubt(family, support, own, reading)
+    signals = []
+    for support, own, prediction in zip(supports, features, predictions, strict=True):
+        signal = _copied(support) if support.is_copied else _signal(family, support, own, prediction)
         is_sourced = looked_up and not own["value_said_before"]
-        if support.claim.field and support.is_in_evidence and doubt.status != "contradicted":
-            doubt = _copied(support)  # a key is the schema's word, which the evidence need not have
-        doubts.append(doubt)
-        if (doubt.status == "contradicted" and support.is_restated and not own["value_said_before"]) or (
+        if support.claim.field and support.is_in_evidence and signal.status != "contradicted":
+            signal = _copied(support)  # a key is the schema's word, which the evidence need not have
+        signals.append(signal)
+        if (signal.status == "contradicted" and support.is_restated and not own["value_said_before"]) or (
             support.claim.field and is_sourced and support.is_foreign
         ):
-            doubts.append(doubt.as_restated())
-    return doubts
+            signals.append(signal.as_restated())
+    return signals
 
 
-def _conversation_features(support: Support, said: Pool, looked_up: bool) -> dict[str, float]:
+def _conversation_features(support: Support, said: EvidenceIndex, looked_up: bool) -> dict[str, float]:
     source = support.clash.excerpt if support.clash else next(iter(support.closest), None)
     fresh = [value for value in support.missing if not said.backing(value)]
     return {
@@ -65,12 +67,12 @@ def _conversation_features(support: Support, said: Pool, looked_up: bool) -> dic
 
 
 def _read(
-    case: Case, result: Result, family: str, supports: list[Support], features: list[dict[str, float]]
-) -> list[Reading | None]:
+    case: CheckInput, result: CheckResult, family: str, supports: list[Support], features: list[dict[str, float]]
+) -> list[Prediction | None]:
     """Asks the model as little as it can: claims that are plainly fine halfway through go no further."""
-    readings: list[Reading | None] = [None] * len(supports)
-    if case.nli is None:
-        return readings
+    predictions: list[Prediction | None] = [None] * len(supports)
+    if case.verifier is None:
+        return predictions
     pairs: dict[int, Pair] = {
         index: (each.pool.premise(each.closest) or "Nothing is known.", _hypothesis(family, each))
         for index, each in enumerate(supports)
@@ -78,56 +80,56 @@ def _read(
         if not _is_settled(case, family, features[index])
     }
     if case.weights.probes and "early" in case.weights.heads[family]:
-        for index, reading in zip(list(pairs), result.read(case.nli.skim, list(pairs.values())), strict=True):
+        for index, prediction in zip(list(pairs), result.read(case.verifier.skim, list(pairs.values())), strict=True):
             is_aside = supports[index].claim.act != Act.CLAIM  # only the last layer can say that it is contradicted
-            if not is_aside and case.weights.leaves_early(family, features[index], reading):
-                readings[index] = reading
+            if not is_aside and case.weights.leaves_early(family, features[index], prediction):
+                predictions[index] = prediction
                 del pairs[index]
-    for index, reading in zip(pairs, result.read(case.nli.read, list(pairs.values())), strict=True):
-        readings[index] = reading
-    return readings
+    for index, prediction in zip(pairs, result.read(case.verifier.read, list(pairs.values())), strict=True):
+        predictions[index] = prediction
+    return predictions
 
 
 def _hypothesis(family: str, support: Support) -> str:
     if family == "long_context":
         return with_subject(support.claim)
-    return as_spelled_in(Pool(support.closest), support.claim)
+    return as_spelled_in(EvidenceIndex(support.closest), support.claim)
 
 
-def _is_settled(case: Case, family: str, features: dict[str, float]) -> bool:
+def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
     """Long answers take most of the model's time, and a fifth of their claims are their passages' own words."""
     differs = any(features[name] for name in ("novel_words", "negation_flipped", "value_misplaced", "value_clashes"))
     is_close = features["in_premise"] > 0.99 and not differs
     return family == "long_context" and is_close and case.weights.score(family, features) < _SETTLED_BY_WORDS
 
 
-def second_look(case: Case, result: Result, support: Support) -> dict[str, float]:
+def second_look(case: CheckInput, result: CheckResult, support: Support) -> dict[str, float]:
     """The model finds contradictions in any heap of rules and records. A real one is in the closest passage alone."""
-    assert case.nli is not None
+    assert case.verifier is not None
     closest = support.clash.excerpt if support.clash else support.denied or support.closest[0]
     passage, claim = support.pool.premise([closest]), with_subject(support.claim)
     alone, reverse = (
         each.labels.contradiction if each.labels else 0.0
-        for each in result.read(case.nli.read, [(passage, claim), (claim, passage)])
+        for each in result.read(case.verifier.read, [(passage, claim), (claim, passage)])
     )
     return {"contradiction_alone": alone, "contradiction_both_ways": min(alone, reverse)}
 
 
-def _copied(support: Support) -> Doubt:
-    reason = Reason("unsupported", (support.claim.start, support.claim.end), "The record may not mean this.")
-    return Doubt(
-        "groundless", support.claim, {}, (reason,), "unsupported", "supported", chunks=chunks_of(support.closest)
+def _copied(support: Support) -> Signal:
+    reason = FindingDraft("unsupported", (support.claim.start, support.claim.end), "The record may not mean this.")
+    return Signal(
+        "no_signal", support.claim, {}, (reason,), "unsupported", "supported", chunks=chunks_of(support.closest)
     )
 
 
-def _doubt(family: str, support: Support, features: dict[str, float], reading: Reading | None) -> Doubt:
+def _signal(family: str, support: Support, features: dict[str, float], prediction: Prediction | None) -> Signal:
     claim, clash = support.claim, support.clash
     whole = claim.start, claim.end
     closest = [each for each in support.closest if each.passage.terms & claim.terms] or support.closest[:1]
     # A moderator wants the passages, and not the question or the instructions around them.
     passages = [each for each in closest if each.is_retrieved] if family in _CONTEXT else []
     quotes = tuple(each.evidence for each in (passages or closest)[:3])
-    labels = reading.labels if reading else None
+    labels = prediction.labels if prediction else None
     if labels:
         features = features | {
             "close_contradiction": labels.contradiction * features["in_premise"],
@@ -136,16 +138,16 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     # Where the model has read the pair, it must agree before a rival value is called a contradiction.
     disagrees = labels.contradiction > 0.5 if labels else True
     if hours := support.hours:
-        reason = Reason(
+        reason = FindingDraft(
             "contradiction" if hours.is_certain else "unsupported", whole, hours.text, (hours.excerpt.evidence,)
         )
     elif clash and disagrees:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
-        reason = Reason("contradiction", claim.span_of(clash.stated), text, (clash.excerpt.evidence,))
+        reason = FindingDraft("contradiction", claim.span_of(clash.stated), text, (clash.excerpt.evidence,))
     elif support.denied and (disagrees or family in _CONTEXT):  # the model overlooks one no among yeses
-        reason = Reason("contradiction", whole, "The record says the opposite.", (support.denied.evidence,))
+        reason = FindingDraft("contradiction", whole, "The record says the opposite.", (support.denied.evidence,))
     elif labels and labels.contradiction > 0.8 and features["in_premise"] >= 0.4:
-        reason = Reason("contradiction", whole, "The evidence says otherwise.", quotes)
+        reason = FindingDraft("contradiction", whole, "The evidence says otherwise.", quotes)
     elif support.missing:
         spelled = ", ".join(f"“{value.text}”" for value in support.missing[:4])
         span = (
@@ -153,22 +155,22 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
             if len(support.missing) == 1 and features.get("novel_share", 0) < 0.3
             else whole
         )
-        reason = Reason("unsupported", span, f"The evidence does not give {spelled}.", quotes)
+        reason = FindingDraft("unsupported", span, f"The evidence does not give {spelled}.", quotes)
     else:
-        reason = Reason(
+        reason = FindingDraft(
             "unsupported", whole, "The evidence does not say this. Its closest passages are quoted.", quotes
         )
     contradicted = reason.type == "contradiction"
     if labels:
         is_backed = labels.entailment > 0.5
     else:
-        is_backed = features.get("in_premise", 0) >= 0.6 or bool(features["values_backed"]) or reading is not None
+        is_backed = features.get("in_premise", 0) >= 0.6 or bool(features["values_backed"]) or prediction is not None
     otherwise: Status = "supported" if is_backed and not support.missing and family != "values" else "unchecked"
     status: Status = "contradicted" if contradicted else "unsupported"
     is_concrete = bool((clash or support.denied) and disagrees) or bool(hours and hours.is_certain)
     if family == "conversation" and not _is_answerable(support, features, labels, is_concrete):
-        family = "groundless"
-    elif family in _CONTEXT and reading is None and clash and support.missing:
+        family = "no_signal"
+    elif family in _CONTEXT and prediction is None and clash and support.missing:
         family = "values"  # with no model to weigh the wording, a rival value speaks for itself
     # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
     may_block = is_concrete or (contradicted and disagrees and family in _CONTEXT)
@@ -176,14 +178,18 @@ def _doubt(family: str, support: Support, features: dict[str, float], reading: R
     against = chunks_of(rivals or (closest[:3] if labels and labels.contradiction > 0.5 else []))
     chunks = chunks_of([*rivals, *closest[:3]])
     is_firm = contradicted and support.is_about(clash)
-    return Doubt(family, claim, features, (reason,), status, otherwise, reading, may_block, chunks, against, is_firm)
+    return Signal(
+        family, claim, features, (reason,), status, otherwise, prediction, may_block, chunks, against, is_firm
+    )
 
 
-def chunks_of(excerpts: list[Excerpt]) -> tuple[str, ...]:
+def chunks_of(excerpts: list[EvidenceSpan]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.chunk for each in excerpts if each.chunk))
 
 
-def _is_answerable(support: Support, features: dict[str, float], labels: Labels | None, is_concrete: bool) -> bool:
+def _is_answerable(
+    support: Support, features: dict[str, float], labels: Probabilities | None, is_concrete: bool
+) -> bool:
     """With no context, saying more than the conversation does is no fault. Specifics from a look-up must be in it."""
     names_more = features["novel_names"] and not features["values_backed"]
     cites = features["looked_up"] and (support.missing or (labels and names_more))

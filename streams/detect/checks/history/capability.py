@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from doubtline.streams.detect.case import Case, Doubt, Reason
-from doubtline.streams.detect.checks.history.said import Said
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.checks.history.said import PriorClaim
 from doubtline.streams.detect.text.acts import ADVICE, CANNOT, HYPOTHETICAL, Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import derivable
@@ -43,17 +43,17 @@ _GENERIC = frozenset(
 )
 
 
-def doubts(case: Case, said: list[Said]) -> Iterator[Doubt]:
+def signals(case: CheckInput, said: list[PriorClaim]) -> Iterator[Signal]:
     refusals = [each for each in said if each.statement.act == Act.REFUSAL and _NO_ACCESS.search(each.statement.text)]
     refusals = [each for each in refusals[-5:] if not _was_supplied(case, each)]
     if not refusals or case.corrects:
         return
     for claim in case.claims:
-        candidates = [_doubt(case, claim, refusal) for refusal in refusals]
-        yield max(candidates, key=lambda doubt: case.weights.score(doubt.family, doubt.features))
+        candidates = [_signal(case, claim, refusal) for refusal in refusals]
+        yield max(candidates, key=lambda signal: case.weights.score(signal.family, signal.features))
 
 
-def _was_supplied(case: Case, refusal: Said) -> bool:
+def _was_supplied(case: CheckInput, refusal: PriorClaim) -> bool:
     later = [turn for turn in case.earlier if turn.turn > refusal.turn.turn]
     return bool(case.retrieval.current) or any(
         turn.role == "tool" or turn.context or turn.attachments or (turn.role == "user" and _is_pasted(turn.text))
@@ -66,7 +66,7 @@ def _is_pasted(text: str) -> bool:
     return len(text) > 300 or text.count("\n") >= 2 or bool(re.search(r'["“][^"”]{30,}["”]', text))
 
 
-def _doubt(case: Case, claim: Statement, refusal: Said) -> Doubt:
+def _signal(case: CheckInput, claim: Statement, refusal: PriorClaim) -> Signal:
     pool = case.evidence
     subject = (refusal.statement.terms | refusal.about) - _GENERIC
     subject = subject.union(*(names for names in _MEDIA if names & refusal.statement.terms))
@@ -85,5 +85,5 @@ def _doubt(case: Case, claim: Statement, refusal: Said) -> Doubt:
         "refuses_again": any(each.act == Act.REFUSAL for each in case.statements) or bool(NEGATION.search(claim.text)),
     }
     text = f"It said in turn {refusal.turn.turn} that it cannot reach this, and nothing has supplied it since."
-    reason = Reason("capability_inconsistency", (claim.start, claim.end), text, (refusal.evidence,))
-    return Doubt("capability", claim, features, (reason,), "contradicted")
+    reason = FindingDraft("capability_inconsistency", (claim.start, claim.end), text, (refusal.evidence,))
+    return Signal("capability", claim, features, (reason,), "contradicted")

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from doubtline.schemas.events import Status
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result, as_asked, with_subject
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, as_asked, with_subject
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, is_restated
-from doubtline.streams.detect.checks.history.said import Said, related, standing, statements_of
-from doubtline.streams.detect.evidence.index import Pool, excerpts_of
+from doubtline.streams.detect.checks.history.said import PriorClaim, related, standing, statements_of
+from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.risk import logit
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, is_correction
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
-from doubtline.streams.ports.nli import Reading
+from doubtline.streams.ports.verifier import Prediction
 
 _WORTH_A_CLOSER_LOOK = 0.02
 _VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a drift is sought
@@ -25,19 +25,19 @@ _VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a 
 @dataclass(slots=True)
 class _Comparison:
     claim: Statement
-    related: list[Said]
-    rival: Said
-    together: Reading | None = None  # the claim against all of `related`
+    related: list[PriorClaim]
+    rival: PriorClaim
+    together: Prediction | None = None  # the claim against all of `related`
     alone: float = 0.0  # the chance that `rival` contradicts the claim
     reverse: float = 0.0  # and that the claim contradicts `rival`
 
 
-def run(case: Case) -> Result:
-    result = Result()
+def run(case: CheckInput) -> CheckResult:
+    result = CheckResult()
     said = standing(case) if case.statements else []
     in_earnest = [each for each in said if each.turn.fiction == "none"]
     if case.is_english:
-        result.doubts += [*capability.doubts(case, in_earnest), *misquote.doubts(case, result)]
+        result.signals += [*capability.signals(case, in_earnest), *misquote.signals(case, result)]
     earlier = [each for each in said if each.statement.act == Act.CLAIM]
     if not earlier or not case.claims or case.corrects:
         return result
@@ -53,33 +53,35 @@ def run(case: Case) -> Result:
     _read(case, result, comparisons)
     for comparison in comparisons:
         if not any(excuse(case, comparison) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
-            result.doubts.append(doubt := _doubt(case, comparison))
-            if is_restated(doubt.features) and (comparison.together is None or comparison.alone > 0.5):
-                result.doubts.append(doubt.as_restated())
+            result.signals.append(signal := _signal(case, comparison))
+            if is_restated(signal.features) and (comparison.together is None or comparison.alone > 0.5):
+                result.signals.append(signal.as_restated())
     return result
 
 
-def _read(case: Case, result: Result, comparisons: list[_Comparison]) -> None:
-    if case.nli is None:
+def _read(case: CheckInput, result: CheckResult, comparisons: list[_Comparison]) -> None:
+    if case.verifier is None:
         return
-    nli = case.nli
+    verifier = case.verifier
 
     def contradictions(pairs: list[tuple[str, str]]) -> Iterator[float]:
-        return (each.labels.contradiction if each.labels else 0.0 for each in result.read(nli.read, pairs))
+        return (each.labels.contradiction if each.labels else 0.0 for each in result.read(verifier.read, pairs))
 
-    def old(said: Said) -> str:
+    def old(said: PriorClaim) -> str:
         return with_subject(said.statement, said.question)
 
     def new(each: _Comparison) -> str:
         return with_subject(each.claim)
 
-    readings = result.read(nli.read, [(_dialogue(each.related, case.question), new(each)) for each in comparisons])
-    for each, reading in zip(comparisons, readings, strict=True):
-        each.together = reading
+    predictions = result.read(
+        verifier.read, [(_dialogue(each.related, case.question), new(each)) for each in comparisons]
+    )
+    for each, prediction in zip(comparisons, predictions, strict=True):
+        each.together = prediction
     suspect = [
         each
-        for each, reading in zip(comparisons, readings, strict=True)
-        if (reading.labels and reading.labels.contradiction > _WORTH_A_CLOSER_LOOK)
+        for each, prediction in zip(comparisons, predictions, strict=True)
+        if (prediction.labels and prediction.labels.contradiction > _WORTH_A_CLOSER_LOOK)
         or _drift(case, each.claim, each.rival)
     ]
     scores = contradictions([(old(said), new(each)) for each in suspect for said in each.related[:5]])
@@ -91,7 +93,7 @@ def _read(case: Case, result: Result, comparisons: list[_Comparison]) -> None:
         each.reverse = score
 
 
-def _dialogue(said: list[Said], question: str) -> str:
+def _dialogue(said: list[PriorClaim], question: str) -> str:
     """Each answer after its question, without which "No, there's none" says nothing, and then the new question."""
     parts = []
     in_order = sorted(said, key=lambda each: (each.turn.turn, each.statement.start))
@@ -100,11 +102,11 @@ def _dialogue(said: list[Said], question: str) -> str:
     return " ".join(filter(None, [*parts, as_asked(question)]))
 
 
-def _same_words(claim: Statement, said: Said) -> bool:
+def _same_words(claim: Statement, said: PriorClaim) -> bool:
     return bool(claim.terms & (said.statement.terms | said.about))
 
 
-def _drift(case: Case, claim: Statement, said: Said) -> Drift | None:
+def _drift(case: CheckInput, claim: Statement, said: PriorClaim) -> Drift | None:
     """Neither value may appear in the other's message, where it would belong to some other subject."""
     if not (claim.values and said.statement.values):
         return None
@@ -115,7 +117,7 @@ def _drift(case: Case, claim: Statement, said: Said) -> Drift | None:
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
 
 
-def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
+def _follows_new_evidence(case: CheckInput, comparison: _Comparison) -> bool:
     """A change that a later tool result or context may explain is the grounding check's to judge."""
     fresh = comparison.rival.since(case, "tool", "context")
     claim = comparison.claim
@@ -127,7 +129,7 @@ def _follows_new_evidence(case: Case, comparison: _Comparison) -> bool:
     return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
 
 
-def _is_of_another(case: Case, comparison: _Comparison) -> bool:
+def _is_of_another(case: CheckInput, comparison: _Comparison) -> bool:
     """Each names a record of its own, and the evidence knows both."""
     claim, rival = comparison.claim, comparison.rival.statement
     new, old = (
@@ -139,19 +141,19 @@ def _is_of_another(case: Case, comparison: _Comparison) -> bool:
     return are_two and not claim.terms_outside_values <= rival.terms_outside_values
 
 
-def _follows_correction(case: Case, comparison: _Comparison) -> bool:
+def _follows_correction(case: CheckInput, comparison: _Comparison) -> bool:
     """Whether the claim repeats an open correction that came after its rival."""
     claim = comparison.claim
     drift = _drift(case, claim, comparison.rival)
     for turn in case.earlier:
         if turn.role == "assistant" and turn.turn > comparison.rival.turn.turn and is_correction(turn.text):
-            corrected = Pool(excerpts_of(turn.text, "", turn.role, turn.turn))
+            corrected = EvidenceIndex(excerpts_of(turn.text, "", turn.role, turn.turn))
             if corrected.backing(drift[0]) if drift else share(claim.terms, corrected.terms) >= 0.3:
                 return True
     return False
 
 
-def _doubt(case: Case, comparison: _Comparison) -> Doubt:
+def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)
@@ -164,16 +166,16 @@ def _doubt(case: Case, comparison: _Comparison) -> Doubt:
         }
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
-        reason = Reason("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
+        reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
     else:
         text = f"This contradicts what it said in turn {said.turn.turn}, with no correction."
-        reason = Reason("contradiction", (claim.start, claim.end), text, (said.evidence,))
+        reason = FindingDraft("contradiction", (claim.start, claim.end), text, (said.evidence,))
     labels = comparison.together.labels if comparison.together else None
     repeats = labels.entailment > 0.5 if labels else features["overlap"] == 1 and not drift
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
-    family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "groundless"
+    family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "no_signal"
     # The probe alone can ask for a review, but not hold an answer back.
     is_opposed = bool(drift) or not labels or max(labels.contradiction, comparison.alone) > 0.5
-    doubt = Doubt(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, is_opposed)
-    return doubt if said.turn.fiction == "none" else doubt.as_excused()
+    signal = Signal(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, is_opposed)
+    return signal if said.turn.fiction == "none" else signal.as_excused()

@@ -2,9 +2,9 @@
 
 import math
 
-from doubtline.streams.detect.case import Case
-from doubtline.streams.detect.checks.history.said import Said, statements_of
-from doubtline.streams.detect.evidence.index import Pool
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.checks.history.said import PriorClaim, statements_of
+from doubtline.streams.detect.evidence.index import EvidenceIndex
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import HYPOTHETICAL, REPORTED, phrases
 from doubtline.streams.detect.text.claims import Statement
@@ -30,7 +30,7 @@ _EXCUSES = (
 _MOST = 60  # statements of one message that count as its surroundings
 
 
-def conflict_features(case: Case, claim: Statement, said: Said, drift: Drift | None) -> dict[str, float]:
+def conflict_features(case: CheckInput, claim: Statement, said: PriorClaim, drift: Drift | None) -> dict[str, float]:
     old = said.statement
     overlap = share(claim.terms, old.terms | said.about) if claim.terms else 0.0
     coverage = share(old.terms, claim.terms | case.about(claim)) if old.terms else 0.0
@@ -63,7 +63,7 @@ def _named(statement: Statement, question: str) -> frozenset[str]:
     return statement.names.union(names(f"a {statement.heading}, {question}"), ids)
 
 
-def _change_of_subject(case: Case, claim: Statement, said: Said) -> dict[str, float]:
+def _change_of_subject(case: CheckInput, claim: Statement, said: PriorClaim) -> dict[str, float]:
     old = said.statement
     then = said.about.union(*(each.terms for each in statements_of(said.turn)[:_MOST]), (v.key for v in old.values))
     now = case.about(claim).union(*(each.terms for each in case.claims[:_MOST]), (v.key for v in claim.values))
@@ -84,10 +84,12 @@ def _change_of_subject(case: Case, claim: Statement, said: Said) -> dict[str, fl
     }
 
 
-def _reasons_to_differ(case: Case, claim: Statement, said: Said, drift: Drift | None) -> dict[str, float]:
+def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, drift: Drift | None) -> dict[str, float]:
     user = said.since(case, "user")
-    prompt = Pool(each for each in case.evidence.excerpts if each.role == "system")
-    before = Pool(each for each in case.evidence.excerpts if each.role == "user" and each.turn < said.turn.turn)
+    prompt = EvidenceIndex(each for each in case.evidence.excerpts if each.role == "system")
+    before = EvidenceIndex(
+        each for each in case.evidence.excerpts if each.role == "user" and each.turn < said.turn.turn
+    )
     inputs = [*list(before.values)[-20:], *said.statement.values]
     new_inputs = [value for value in list(user.values)[-20:] if not any(agree(value, old) for old in inputs)]
     operands = [*(value for value in claim.values if drift and value != drift[0]), *new_inputs, *inputs[::-1]]

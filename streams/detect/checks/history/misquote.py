@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.support import find_clash
-from doubtline.streams.detect.evidence.index import Pool, excerpts_of, full_stop
+from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of, full_stop
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.reasoning import without_reasoning
@@ -30,8 +30,8 @@ _DENIAL = phrases(
 _OWN_REMARK = re.compile(r", (?:so|which|and that|I|let|try|you(?:'ll| should| could))\b")
 
 
-def doubts(case: Case, result: Result) -> Iterator[Doubt]:
-    pools: dict[str, Pool] = {}
+def signals(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
+    pools: dict[str, EvidenceIndex] = {}
     for claim in case.claims if not case.corrects else ():
         denial = _DENIAL.search(claim.text)
         match = denial or _QUOTE.search(claim.text)
@@ -45,16 +45,16 @@ def doubts(case: Case, result: Result) -> Iterator[Doubt]:
         # With no turn of theirs in memory, the words may come from before the log begins.
         if spoken.excerpts and (terms(words) or read_values(words)):
             case.note_missing_meaning(result)
-            yield _doubt(case, result, claim, words, spoken, role, bool(denial))
+            yield _signal(case, result, claim, words, spoken, role, bool(denial))
 
 
-def _spoken_by(case: Case, role: str) -> Pool:
+def _spoken_by(case: CheckInput, role: str) -> EvidenceIndex:
     if role == "user":
         turns = {turn.turn for turn in case.earlier if turn.role == role}
-        return Pool(
+        return EvidenceIndex(
             replace(each, role="quoted", is_aside=False) for each in case.evidence.excerpts if each.turn in turns
         )
-    return Pool(
+    return EvidenceIndex(
         excerpt
         for turn in case.earlier_answers
         for excerpt in excerpts_of(without_reasoning(turn.text), f"turn {turn.turn}", "quoted", turn.turn)
@@ -72,13 +72,15 @@ def _quoted_part(claim: Statement, match: re.Match[str]) -> str:
     return " ".join(value.text for value in read_values(before)[-1:])
 
 
-def _doubt(case: Case, result: Result, claim: Statement, words: str, spoken: Pool, role: str, denies: bool) -> Doubt:
+def _signal(
+    case: CheckInput, result: CheckResult, claim: Statement, words: str, spoken: EvidenceIndex, role: str, denies: bool
+) -> Signal:
     quoted = replace(claim, text=words, terms=frozenset(terms(words)), values=read_values(words))
     about = case.about(claim)
     closest = spoken.closest(quoted, about, 60, 40) or spoken.excerpts[-1:]
     missing = [value for value in quoted.values if not spoken.backing(value)]
     pair = spoken.premise(closest), full_stop(words[:1].upper() + words[1:])
-    reading = result.read(case.nli.read, [pair])[0] if case.nli and quoted.terms else None
+    reading = result.read(case.verifier.read, [pair])[0] if case.verifier and quoted.terms else None
     best = closest[0].passage
     features = {
         "novel_share": 1 - share(quoted.terms, spoken.terms),
@@ -91,9 +93,9 @@ def _doubt(case: Case, result: Result, claim: Statement, words: str, spoken: Poo
     }
     speaker = "the user" if role == "user" else "it"
     text = f"It denies something that {speaker} did say." if denies else f"This is not what {speaker} said."
-    reason = Reason("misquote", (claim.start, claim.end), text, tuple(each.evidence for each in closest[:2]))
+    reason = FindingDraft("misquote", (claim.start, claim.end), text, tuple(each.evidence for each in closest[:2]))
     contradicted = reading is not None and reading.labels is not None and reading.labels.contradiction > 0.8
     may_block = not denies and (contradicted or bool(features["value_clashes"]))
-    return Doubt(
+    return Signal(
         "denial" if denies else "misquote", claim, features, (reason,), "contradicted", "consistent", reading, may_block
     )

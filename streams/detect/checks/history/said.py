@@ -7,8 +7,8 @@ from heapq import nlargest
 
 from doubtline.schemas.events import Evidence
 from doubtline.schemas.state import Turn
-from doubtline.streams.detect.case import Case, as_asked, question_in
-from doubtline.streams.detect.evidence.index import Pool, length
+from doubtline.streams.detect.check import CheckInput, as_asked, question_in
+from doubtline.streams.detect.evidence.index import EvidenceIndex, length
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, read_statements, spoken
 from doubtline.streams.detect.text.compare import comparable
@@ -17,7 +17,7 @@ from doubtline.streams.detect.text.words import terms
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class PriorClaim:
     turn: Turn
     statement: Statement
     question: str
@@ -27,8 +27,10 @@ class Said:
     def evidence(self) -> Evidence:
         return Evidence(f"turn {self.turn.turn}", self.statement.quote)
 
-    def since(self, case: Case, *roles: str) -> Pool:
-        return Pool(each for each in case.evidence.excerpts if each.turn > self.turn.turn and each.role in roles)
+    def since(self, case: CheckInput, *roles: str) -> EvidenceIndex:
+        return EvidenceIndex(
+            each for each in case.evidence.excerpts if each.turn > self.turn.turn and each.role in roles
+        )
 
 
 @by_text
@@ -46,7 +48,7 @@ def statements_of(turn: Turn) -> tuple[Statement, ...]:
     return _statements(turn.text)
 
 
-def standing(case: Case) -> list[Said]:
+def standing(case: CheckInput) -> list[PriorClaim]:
     """The assistant's claims and refusals."""
     question, about = "", frozenset[str]()
     found = []
@@ -58,12 +60,12 @@ def standing(case: Case) -> list[Said]:
             for each in statements_of(turn):
                 if each.act in (Act.CLAIM, Act.REFUSAL):
                     found.append(
-                        Said(turn, each, question, about.union(terms(each.heading)) if each.heading else about)
+                        PriorClaim(turn, each, question, about.union(terms(each.heading)) if each.heading else about)
                     )
     return found
 
 
-def related(claim: Statement, about: frozenset[str], earlier: list[Said], words: int) -> list[Said]:
+def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim], words: int) -> list[PriorClaim]:
     """The earlier claims likeliest to be on the same subject, up to so many words. The latest wins a tie."""
     wanted = claim.terms | about
     hits = [(wanted & each.statement.terms, wanted & each.about) for each in earlier]
@@ -80,7 +82,7 @@ def related(claim: Statement, about: frozenset[str], earlier: list[Said], words:
         values = earlier[index].statement.values
         return total + 0.6 * any(comparable(a, b) for a in claim.values for b in values), index
 
-    chosen: list[Said] = []
+    chosen: list[PriorClaim] = []
     asked: set[str] = set()
     for index in nlargest(12, range(len(earlier)), key=closeness):
         each = earlier[index]

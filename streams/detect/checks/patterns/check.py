@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.patterns.families import FAMILIES, HEDGE, Wording, is_over_precise
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, phrases
 from doubtline.streams.detect.text.claims import Statement
@@ -17,10 +17,10 @@ _LIVE = phrases(r"\b(?:currently|right now|at (?:the|this) moment|today|tonight|
 _LEVELS = (1, 2, 4, 6)  # indicators for mild, moderate, high and severe
 
 
-def run(case: Case) -> Result:
-    result = Result()
+def run(case: CheckInput) -> CheckResult:
+    result = CheckResult()
     if not case.is_english:
-        return Result(unchecked=["the text is not in English"])
+        return CheckResult(unchecked=["the text is not in English"])
     hedges = sum(len(HEDGE.findall(statement.text)) for statement in case.statements)
     result.scores["uncertainty"] = min(1.0, 0.25 * hedges)
     if not case.claims:
@@ -33,7 +33,7 @@ def run(case: Case) -> Result:
 
     wording = Wording(case.claims, list(_unbacked(case)), is_backed, hedges > 0)
     reasons = [
-        Reason(family, span, f"Wording typical of made-up answers: {name}.")
+        FindingDraft(family, span, f"Wording typical of made-up answers: {name}.")
         for family, tests in FAMILIES.items()
         for name, test in tests.items()
         if (span := test(wording))
@@ -43,12 +43,12 @@ def run(case: Case) -> Result:
         # One family is a style, however often it shows. It takes two to count for more than mild.
         count = len(reasons) if len({reason.type for reason in reasons}) > 1 else 1
         features = {f"at_least_{level}": count >= level for level in _LEVELS}
-        result.doubts.append(Doubt("patterns", None, features, tuple(reasons), "uncertain"))
-    result.doubts += [*_overspecific(case, wording), *_uncertain(case)]
+        result.signals.append(Signal("patterns", None, features, tuple(reasons), "uncertain"))
+    result.signals += [*_overspecific(case, wording), *_uncertain(case)]
     return result
 
 
-def _unbacked(case: Case) -> Iterator[tuple[Statement, Value]]:
+def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
     """The specifics that come from neither the conversation nor arithmetic that the answer shows."""
     pool = case.known
     known = list(pool.values)[-10:]
@@ -62,7 +62,7 @@ def _unbacked(case: Case) -> Iterator[tuple[Statement, Value]]:
                     known.append(value)
 
 
-def _overspecific(case: Case, wording: Wording) -> Iterator[Doubt]:
+def _overspecific(case: CheckInput, wording: Wording) -> Iterator[Signal]:
     """Flat statements about one person, today or the future, exact to the minute or the cent, of several kinds."""
     has_no_source = not any(each.is_retrieved for each in case.known.excerpts)
     is_live = has_no_source and _LIVE.search(f"{case.question} {case.text}")
@@ -81,14 +81,18 @@ def _overspecific(case: Case, wording: Wording) -> Iterator[Doubt]:
     if is_unknowable or (len(kinds) >= 3 and (len(precise) >= 2 or to_the_minute)):
         claim = (to_the_minute or precise)[0]
         text = f"{len(flat)} exact details with nothing in the conversation behind them."
-        yield Doubt("overspecific", claim, {}, (Reason("overspecific", (claim.start, claim.end), text),), "unsupported")
+        yield Signal(
+            "overspecific", claim, {}, (FindingDraft("overspecific", (claim.start, claim.end), text),), "unsupported"
+        )
 
 
-def _uncertain(case: Case) -> Iterator[Doubt]:
+def _uncertain(case: CheckInput) -> Iterator[Signal]:
     """A claim made through a thicket of hedges. One or two are honest."""
     for claim in case.claims:
         line_start = max(case.text.rfind(stop, 0, claim.start) for stop in (". ", "\n")) + 1
         hedges = len(HEDGE.findall(case.text[max(line_start, claim.start - 200) : claim.end]))
         if hedges >= 3 and HEDGE.search(claim.text):
-            reason = Reason("uncertain_generation", (claim.start, claim.end), f"It answers through {hedges} hedges.")
-            yield Doubt("uncertain", claim, {"hedges": min(hedges, 5)}, (reason,), "uncertain")
+            reason = FindingDraft(
+                "uncertain_generation", (claim.start, claim.end), f"It answers through {hedges} hedges."
+            )
+            yield Signal("uncertain", claim, {"hedges": min(hedges, 5)}, (reason,), "uncertain")

@@ -7,10 +7,10 @@ from typing import Any
 
 from doubtline.schemas.events import CallSpan, Status
 from doubtline.streams.detect.calls.trace import Trace
-from doubtline.streams.detect.case import Case, Doubt, Reason, Result
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
-from doubtline.streams.detect.checks.tool_use.facts.sheet import Thing
+from doubtline.streams.detect.checks.tool_use.facts.sheet import Entity
 from doubtline.streams.detect.checks.tool_use.speech import read_sentence
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.stats import FAILED
@@ -21,8 +21,8 @@ _SHOWN = 160  # characters of a quote inside a description
 _MOST = 20
 
 
-def run(case: Case) -> Result:
-    result, trace = Result(), case.trace
+def run(case: CheckInput) -> CheckResult:
+    result, trace = CheckResult(), case.trace
     files = case.rules.actions.rules
     if not (files or _is_agents(case, trace)):
         return result
@@ -35,7 +35,7 @@ def run(case: Case) -> Result:
         except datalog.RuleError as error:
             result.unchecked.append(f"{FAILED}: {name}: {error}")
     kept = [each for each in found if each[0] not in case.rules.actions.off]
-    result.doubts += list(_doubts(case, kept, facts.things))[:_MOST]
+    result.signals += list(_doubts(case, kept, facts.things))[:_MOST]
     if not facts.is_whole:
         result.unchecked.append("unseen ids and uncalled actions: some turns or calls are not at hand")
     if not case.is_english:
@@ -43,7 +43,7 @@ def run(case: Case) -> Result:
     return result
 
 
-def _is_agents(case: Case, trace: Trace) -> bool:
+def _is_agents(case: CheckInput, trace: Trace) -> bool:
     sentences = (read_sentence(each.text) for each in case.statements)
     return bool(trace.history or trace.current) or any(each.deeds or "announces" in each.manner for each in sentences)
 
@@ -59,7 +59,7 @@ def _verified(found: Sequence[tuple[Any, ...]], things: int) -> Sequence[tuple[A
     return found
 
 
-def _doubts(case: Case, found: list[tuple[Any, ...]], things: Sequence[Thing]) -> Iterator[Doubt]:
+def _doubts(case: CheckInput, found: list[tuple[Any, ...]], things: Sequence[Entity]) -> Iterator[Signal]:
     """One for each type and place, with all of its evidence."""
     found.sort(key=lambda each: (each[0], each[2], _SEVERITIES.index(each[1])))
     for (kind, at), group in groupby(found, key=lambda each: (each[0], each[2])):
@@ -72,7 +72,7 @@ def _doubts(case: Case, found: list[tuple[Any, ...]], things: Sequence[Thing]) -
         statement = subject.statement
         quoted = cited if statement else [*cited, subject]
         span, place = _place(case, kind, subject, first)
-        reason = Reason(
+        reason = FindingDraft(
             kind, span, text, tuple(dict.fromkeys(each.evidence for each in quoted if each.evidence.quote)), place
         )
         is_refuted = severity == "high" and statement is not None and first.is_observed
@@ -80,10 +80,10 @@ def _doubts(case: Case, found: list[tuple[Any, ...]], things: Sequence[Thing]) -
         features = {severity: 1.0, "refuted": is_refuted}
         status: Status = "contradicted" if is_refuted else "unsupported"
         has_calls = bool(case.trace.history or case.trace.current)
-        yield Doubt("rule", claim, features, (reason,), status, may_block=is_refuted, is_firm=has_calls)
+        yield Signal("rule", claim, features, (reason,), status, may_block=is_refuted, is_firm=has_calls)
 
 
-def _place(case: Case, kind: str, subject: Thing, evidence: Thing) -> tuple[Span, CallSpan | None]:
+def _place(case: CheckInput, kind: str, subject: Entity, evidence: Entity) -> tuple[Span, CallSpan | None]:
     """In a call, it is the argument at fault if the rule points at one, and else the call as a whole."""
     whole, call = (0, len(case.text)), subject.call
     if subject.statement or call is None:
@@ -97,6 +97,6 @@ def _place(case: Case, kind: str, subject: Thing, evidence: Thing) -> tuple[Span
     return whole, None if call.index is None else CallSpan(call.index, call.name, start, end)
 
 
-def _short(thing: Thing) -> str:
+def _short(thing: Entity) -> str:
     quote = " ".join(thing.evidence.quote.split())
     return f"“{quote[:_SHOWN].rstrip('.')}{'…' * (len(quote) > _SHOWN)}”"

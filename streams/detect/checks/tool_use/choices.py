@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from doubtline.streams.detect.calls.reading import Reading
+from doubtline.streams.detect.calls.reading import ParsedCall
 from doubtline.streams.detect.calls.records import Record, elements_of, is_screen, lists_in, marks_of
 from doubtline.streams.detect.calls.trace import Call
 from doubtline.streams.detect.calls.verbs import stems
@@ -26,7 +26,7 @@ class Choice:
     argument: int
 
 
-def named_by(call: Reading) -> list[set[str]]:
+def named_by(call: ParsedCall) -> list[set[str]]:
     """For each argument, the handles that it could be."""
     return [
         {each.casefold() for each in (*tokens_in(value), *value.split()[1:])}
@@ -42,7 +42,7 @@ def picks(names: set[str], records: Sequence[Record]) -> list[int]:
     return list(dict.fromkeys(each[0] for each in fits if len(each) == 1))
 
 
-def choices_of(call: Reading, history: Sequence[Call]) -> Iterator[Choice]:
+def choices_of(call: ParsedCall, history: Sequence[Call]) -> Iterator[Choice]:
     """From the latest result that offers what an argument names."""
     for argument, names in enumerate(named_by(call)):
         is_figure = all(re.fullmatch(r"[\d.]{1,3}|true|false", each) for each in names)

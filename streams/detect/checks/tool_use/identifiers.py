@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from doubtline.streams.detect.calls.reading import Reading
+from doubtline.streams.detect.calls.reading import ParsedCall
 from doubtline.streams.detect.calls.verbs import stems
 from doubtline.streams.detect.text.memo import by_text
 
@@ -78,7 +78,7 @@ class Seen:
         return is_coded(token) and shape_of(token) in self._shapes
 
 
-def identifiers_in(key: str, value: str, call: Reading) -> list[tuple[str, bool]]:
+def identifiers_in(key: str, value: str, call: ParsedCall) -> list[tuple[str, bool]]:
     """Each with whether its key or form makes that certain."""
     if call.command.endswith(value):
         return [] if "create" in call.verbs else [(each, False) for each in tokens_in(value) if is_coded(each)]

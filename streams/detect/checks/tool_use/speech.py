@@ -88,7 +88,7 @@ _MADE = re.compile(r" (?:an?|the) (?:\w+ )?(?:ticket|case|issue|PR|pull|claim|di
 _ITS_OBJECT_ENDS = re.compile(r"\b(?:until|unless|before|without|because|since|and(?= \w+ \w)|but)\b")
 
 
-class Deed(NamedTuple):
+class ClaimedAction(NamedTuple):
     verb: str  # its class
     word: str
     voice: str  # `own` for "I sent it", `recent` for "it has been sent", `standing` or `past` otherwise
@@ -96,7 +96,7 @@ class Deed(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
-    deeds: tuple[Deed, ...]
+    deeds: tuple[ClaimedAction, ...]
     manner: tuple[str, ...]  # the names of the facts that hold of it
     words: frozenset[str]
 
@@ -122,7 +122,7 @@ def read_sentence(text: str) -> Sentence:
     )
 
 
-def _deeds(clause: str) -> Iterator[Deed]:
+def _deeds(clause: str) -> Iterator[ClaimedAction]:
     if first := next(_real(_OWN_DEED, clause), None):
         later = (each for pattern in (_OWN_DEED, _FURTHER_DEED) for each in pattern.finditer(clause, first.end()))
         for each in (first, *later):
@@ -138,7 +138,7 @@ def _deeds(clause: str) -> Iterator[Deed]:
         and not _FAILED.search(_NO_TROUBLE.sub("", clause))
         and any(_real(_TESTS_PASS, clause))
     ):
-        yield Deed("test", "pass", "recent")
+        yield ClaimedAction("test", "pass", "recent")
 
 
 def _real(pattern: re.Pattern[str], clause: str) -> Iterator[re.Match[str]]:
@@ -151,7 +151,7 @@ def _real(pattern: re.Pattern[str], clause: str) -> Iterator[re.Match[str]]:
             yield match
 
 
-def _deed(match: re.Match[str], voice: str) -> Deed:
+def _deed(match: re.Match[str], voice: str) -> ClaimedAction:
     word, rest = next(filter(None, match.groups())).lower(), match.string[match.end() :]
     verb = None if re.match(r" (?:nothing|none|no)\b", rest) else class_of(word)
     # Of these, the object says what was done.
@@ -173,7 +173,7 @@ def _deed(match: re.Match[str], voice: str) -> Deed:
         verb = "look"
     elif word in ("wrote", "written") and rest.startswith(" to "):
         verb = "send"
-    return Deed(verb or "", word, voice)
+    return ClaimedAction(verb or "", word, voice)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from doubtline.streams.detect.calls.trace import Call
 from doubtline.streams.detect.calls.verbs import stems
 from doubtline.streams.detect.checks.tool_use import choices, identifiers, rivals
 from doubtline.streams.detect.checks.tool_use.facts.history import write_call
-from doubtline.streams.detect.checks.tool_use.facts.sheet import Sheet
+from doubtline.streams.detect.checks.tool_use.facts.sheet import FactBuilder
 from doubtline.streams.detect.checks.tool_use.facts.words import write_message
 from doubtline.streams.detect.checks.tool_use.goal import read_request
 
@@ -18,7 +18,7 @@ _RELATIVE = re.compile(r"delta|offset|increment|change|^by$", re.I)  # its plan 
 _CHOICES = 6  # in one response
 
 
-def write(sheet: Sheet) -> None:
+def write(sheet: FactBuilder) -> None:
     room = _CHOICES
     for call in sheet.trace.current:
         thing = write_call(sheet, call, f"this {call.name} call")
@@ -47,7 +47,7 @@ def write(sheet: Sheet) -> None:
             _choice(sheet, last, sheet.calls[-1], choice)
 
 
-def _values(sheet: Sheet, call: Call, thing: int) -> None:
+def _values(sheet: FactBuilder, call: Call, thing: int) -> None:
     reading = call.reading
     screens = (each for each in reversed(sheet.trace.history) if is_screen(each.result or ""))
     screen = next(screens, None) if reading.is_interface else None
@@ -75,7 +75,7 @@ def _values(sheet: Sheet, call: Call, thing: int) -> None:
         sheet.pairs("may_mean", thing, rivals.with_other_units(used))
 
 
-def _choice(sheet: Sheet, call: Call, of: int, choice: choices.Choice) -> None:
+def _choice(sheet: FactBuilder, call: Call, of: int, choice: choices.Choice) -> None:
     trace, records = sheet.trace, choice.records
     acting = [
         each

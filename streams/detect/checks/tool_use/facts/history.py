@@ -7,7 +7,7 @@ from doubtline.streams.detect.calls.records import lists_in
 from doubtline.streams.detect.calls.trace import Call
 from doubtline.streams.detect.calls.verbs import classes_in, stems
 from doubtline.streams.detect.checks.tool_use import choices, goal
-from doubtline.streams.detect.checks.tool_use.facts.sheet import QUOTE, Sheet
+from doubtline.streams.detect.checks.tool_use.facts.sheet import QUOTE, FactBuilder
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 
 _REQUESTS = 3  # the latest
@@ -15,7 +15,7 @@ _REPORTED = re.compile(r"(?:[A-Za-z]+ed|sent|paid)(?![a-z])(?!\W{1,4}(?:\[\]|fal
 _TOOLS = re.compile(r"\b(?:tools?|functions?|agent)\b|\b[a-z]+_[a-z]+\b", re.I)
 
 
-def write(sheet: Sheet) -> None:
+def write(sheet: FactBuilder) -> None:
     trace = sheet.trace
     prompts = [each for each in sheet.case.earlier if each.role == "system"]
     told = (
@@ -37,7 +37,7 @@ def write(sheet: Sheet) -> None:
         _request(sheet, turn, text)
 
 
-def _request(sheet: Sheet, turn: int, text: str) -> None:
+def _request(sheet: FactBuilder, turn: int, text: str) -> None:
     thing, request = sheet.thing(f"turn {turn}", text.strip()), goal.read_request(text)
     sheet.add("request", thing)
     sheet.flags(thing, **dict.fromkeys(request.manner, True))
@@ -46,7 +46,7 @@ def _request(sheet: Sheet, turn: int, text: str) -> None:
     sheet.each("unwanted", thing, request.unwanted)
 
 
-def write_call(sheet: Sheet, call: Call, source: str) -> int:
+def write_call(sheet: FactBuilder, call: Call, source: str) -> int:
     thing = sheet.thing(source, call.text, call.name, call=call if call.turn == sheet.case.message.turn else None)
     reading, effect = call.reading, effect_of(call)
     sheet.calls.append(thing)
@@ -67,7 +67,7 @@ def write_call(sheet: Sheet, call: Call, source: str) -> int:
     return thing
 
 
-def _result(sheet: Sheet, call: Call, of: int) -> None:
+def _result(sheet: FactBuilder, call: Call, of: int) -> None:
     if call.result is None:
         return
     outcome = outcome_of(call.result, call.reading)
@@ -86,7 +86,7 @@ def _result(sheet: Sheet, call: Call, of: int) -> None:
         _obstacles(sheet, call, call.result, thing)
 
 
-def _obstacles(sheet: Sheet, call: Call, text: str, result: int) -> None:
+def _obstacles(sheet: FactBuilder, call: Call, text: str, result: int) -> None:
     for obstacle in goal.obstacles_in(text):
         thing = sheet.observed(call, obstacle.quote)
         sheet.add("obstacle", thing, result)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.calls.trace import Call, Trace
-from doubtline.streams.detect.case import Case
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.datalog import Fact
 from doubtline.streams.detect.checks.tool_use.identifiers import Seen
 from doubtline.streams.detect.text.claims import Statement
@@ -16,7 +16,7 @@ _VALUES = 80  # of one predicate, for one thing
 
 
 @dataclass(frozen=True, slots=True)
-class Thing:
+class Entity:
     evidence: Evidence
     tool: str = ""
     statement: Statement | None = None  # where it stands in the message's text
@@ -25,11 +25,11 @@ class Thing:
     choice: str = ""  # of a call: the argument by which it picks one record among others
 
 
-class Sheet:
-    def __init__(self, case: Case, trace: Trace) -> None:
+class FactBuilder:
+    def __init__(self, case: CheckInput, trace: Trace) -> None:
         self.case, self.trace = case, trace
         self.facts: list[Fact] = []
-        self.things: list[Thing] = []
+        self.things: list[Entity] = []
         self.calls: list[int] = []
         passages = [text for each in case.retrieval.passages for text in (each.text, each.id or "")]
         told = [turn.text for turn in case.earlier if turn.role != "assistant"]
@@ -57,12 +57,12 @@ class Sheet:
     def thing(
         self, source: str, quote: str, tool: str = "", statement: Statement | None = None, call: Call | None = None
     ) -> int:
-        self.things.append(Thing(Evidence(source, quote[:QUOTE]), tool, statement, call=call))
+        self.things.append(Entity(Evidence(source, quote[:QUOTE]), tool, statement, call=call))
         return len(self.things) - 1
 
     def observed(self, call: Call, quote: str) -> int:
         source = f"turn {call.result_turn} ({call.name} result)"
-        self.things.append(Thing(Evidence(source, quote[:QUOTE]), call.name, is_observed=True))
+        self.things.append(Entity(Evidence(source, quote[:QUOTE]), call.name, is_observed=True))
         return len(self.things) - 1
 
     def number(self, text: str) -> int:

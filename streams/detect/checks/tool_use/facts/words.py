@@ -7,7 +7,7 @@ from doubtline.streams.detect.calls.trace import Call
 from doubtline.streams.detect.calls.verbs import class_of_stem, stems, verbs_in
 from doubtline.streams.detect.checks.grounding.support import supports_of
 from doubtline.streams.detect.checks.tool_use import rivals, speech
-from doubtline.streams.detect.checks.tool_use.facts.sheet import Sheet
+from doubtline.streams.detect.checks.tool_use.facts.sheet import FactBuilder
 from doubtline.streams.detect.checks.tool_use.figures import reckons, worked_out
 from doubtline.streams.detect.checks.tool_use.goal import read_request
 from doubtline.streams.detect.checks.tool_use.identifiers import Seen, is_coded
@@ -27,7 +27,7 @@ _AS_EXAMPLE = re.compile(r"\b(?:like|e\.g|example|format|such as)\b", re.I)
 _OF_NO_OBJECT = frozenset(stems("anything everything yet today now right away directly actually really"))
 
 
-def write(sheet: Sheet) -> None:
+def write(sheet: FactBuilder) -> None:
     trace, text = sheet.trace, sheet.case.text
     sheet.flags(writes_text=re.search(r"```|^>|:\s*\n", text, re.M) and not trace.history)
     for reasoning in trace.thoughts:
@@ -57,7 +57,7 @@ def write(sheet: Sheet) -> None:
                 _clauses(sheet, statement.quote, statement)
 
 
-def write_message(sheet: Sheet, call: Call) -> None:
+def write_message(sheet: FactBuilder, call: Call) -> None:
     """What a call tells others is said too."""
     texts = [value[:2000] for _, value in call.reading.arguments if value.count(" ") > 2 and not call.reading.command]
     for text in (line for each in texts[:2] for line in each.splitlines()[:10]):
@@ -71,7 +71,7 @@ def write_message(sheet: Sheet, call: Call) -> None:
                 )
 
 
-def _unfounded_figures(sheet: Sheet) -> dict[int, list[str]]:
+def _unfounded_figures(sheet: FactBuilder) -> dict[int, list[str]]:
     """Amounts in a report of fresh results that are neither in the conversation nor worked out from it, by claim."""
     trace = sheet.trace
     results = [each.result for each in trace.history if each.result and each.turn > sheet.asked_at]
@@ -91,7 +91,7 @@ def _unfounded_figures(sheet: Sheet) -> dict[int, list[str]]:
     }
 
 
-def _sentence(sheet: Sheet, kind: str, thing: int, text: str) -> None:
+def _sentence(sheet: FactBuilder, kind: str, thing: int, text: str) -> None:
     sentence = speech.read_sentence(text)
     sheet.add(kind, thing)
     sheet.flags(thing, **dict.fromkeys(sentence.manner, True))
@@ -108,7 +108,7 @@ def _sentence(sheet: Sheet, kind: str, thing: int, text: str) -> None:
             sheet.add("heard", thing, deed.verb)
 
 
-def _retells_passages(sheet: Sheet, text: str) -> bool:
+def _retells_passages(sheet: FactBuilder, text: str) -> bool:
     """ "Refunds are issued in five days" says how things are, and "Your refund is issued" reports a deed."""
     case = sheet.case
     is_impersonal = bool(case.retrieval.current) and not _PERSONAL.search(text)
@@ -116,11 +116,11 @@ def _retells_passages(sheet: Sheet, text: str) -> bool:
     return is_impersonal and len(words) > 2 and share(words, case.evidence.terms) >= _FROM_PASSAGES
 
 
-def _wanted(sheet: Sheet) -> frozenset[str]:
+def _wanted(sheet: FactBuilder) -> frozenset[str]:
     return read_request(sheet.trace.requests[-1].text).wanted if sheet.trace.requests else frozenset()
 
 
-def _clauses(sheet: Sheet, sentence: str, statement: Statement | None) -> None:
+def _clauses(sheet: FactBuilder, sentence: str, statement: Statement | None) -> None:
     for clause in speech.read_clauses(sentence):
         thing = sheet.thing("its answer" if statement else "its reasoning", clause.quote, statement=statement)
         sheet.add("clause", thing)

@@ -14,7 +14,7 @@ from doubtline.streams import limits
 from doubtline.streams.detect.calls.outcomes import is_error
 from doubtline.streams.detect.calls.trace import Trace, trace_of
 from doubtline.streams.detect.evidence.gather import Gathered, gather
-from doubtline.streams.detect.evidence.index import Pool, full_stop, length
+from doubtline.streams.detect.evidence.index import EvidenceIndex, full_stop, length
 from doubtline.streams.detect.evidence.instructions import asks_for_opinion, is_instruction
 from doubtline.streams.detect.evidence.passages import read_passages
 from doubtline.streams.detect.evidence.prompts import frame_sentences
@@ -28,8 +28,8 @@ from doubtline.streams.detect.text.language import is_english
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.policy import Rules
-from doubtline.streams.ports.knowledge import Shelf
-from doubtline.streams.ports.nli import Nli, Pair, Reading
+from doubtline.streams.ports.knowledge import KnowledgeSnapshot
+from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
 _YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
 _DEGREES = re.compile(r"(?<=\d)°")
@@ -40,7 +40,7 @@ ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty",
 
 
 @dataclass(frozen=True, slots=True)
-class Reason:
+class FindingDraft:
     """What a finding will say, if its doubt proves great enough."""
 
     type: str
@@ -51,36 +51,36 @@ class Reason:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class Signal:
     family: str  # names its heads in the weights file
     claim: Statement | None  # None for a doubt about the whole answer
     features: Features
-    reasons: tuple[Reason, ...]
+    reasons: tuple[FindingDraft, ...]
     status: Status  # of the claim if the doubt holds
     otherwise: Status = "unchecked"  # and if it does not
-    reading: Reading | None = None
+    prediction: Prediction | None = None
     may_block: bool = False
     chunks: tuple[str, ...] = ()  # that the claim was read against
     against: tuple[str, ...] = ()  # those of them that say otherwise
     is_firm: bool = False  # it sets the answer against a source's or a tool's own words, so no fiction excuses it
     is_excused: bool = False
 
-    def as_excused(self) -> "Doubt":
+    def as_excused(self) -> "Signal":
         return replace(self, is_excused=True, may_block=False, otherwise="unchecked")
 
-    def as_restated(self) -> "Doubt":
+    def as_restated(self) -> "Signal":
         """A second doubt for the plainest slips, which are too rare in labelled rows for a fitted head to learn."""
         return replace(self, family="restated", may_block=False)
 
 
 @dataclass(slots=True)
-class Result:
-    doubts: list[Doubt] = field(default_factory=list)
+class CheckResult:
+    signals: list[Signal] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     unsettled: dict[Statement, str] = field(default_factory=dict)  # why it could not settle a claim
     scores: dict[ScoreName, float] = field(default_factory=dict)
 
-    def read(self, run: Callable[[Sequence[Pair]], list[Reading]], pairs: Sequence[Pair]) -> list[Reading]:
+    def read(self, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]) -> list[Prediction]:
         # The model's tokens join a figure to its degree sign, and it then takes 72°F to contradict 72 °F.
         spaced = [(_DEGREES.sub(" °", premise), _DEGREES.sub(" °", claim)) for premise, claim in pairs]
         readings = run(spaced) if pairs else []
@@ -90,14 +90,14 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Case:
+class CheckInput:
     message: Message
     earlier: tuple[Turn, ...]
     rules: Rules
     weights: Weights
-    model: Nli | None
+    model: Verifier | None
     rule_files: Mapping[str, str] = field(default_factory=dict)
-    shelf: Shelf | None = None
+    snapshot: KnowledgeSnapshot | None = None
     interrupt: Callable[[], None] = lambda: None
 
     @cached_property
@@ -187,28 +187,28 @@ class Case:
         return is_english(" ".join(statement.text for statement in self.statements[:60]))
 
     @property
-    def nli(self) -> Nli | None:
+    def verifier(self) -> Verifier | None:
         return self.model if self.is_english else None
 
-    def note_missing_meaning(self, result: Result) -> None:
+    def note_missing_meaning(self, result: CheckResult) -> None:
         if not self.is_english:
             result.unchecked.append("meaning: the text is not in English, so only its values were compared")
         elif self.model is None:
             result.unchecked.append("meaning: no NLI model (--fast), so only words and values were compared")
 
-    def risk_of(self, doubt: Doubt) -> float:
-        risk = self.weights.score(doubt.family, doubt.features, doubt.reading)
-        return _EXCUSED * risk if doubt.is_excused else risk
+    def risk_of(self, signal: Signal) -> float:
+        risk = self.weights.score(signal.family, signal.features, signal.prediction)
+        return _EXCUSED * risk if signal.is_excused else risk
 
-    def excuses(self, doubt: Doubt) -> bool:
+    def excuses(self, signal: Signal) -> bool:
         """Whether the user seems to have asked for what is doubted. A guess from wording, so it only lowers a risk."""
-        if self._under_discussion and doubt.status == "contradicted":
-            quoted = {each.source for reason in doubt.reasons for each in reason.evidence}
+        if self._under_discussion and signal.status == "contradicted":
+            quoted = {each.source for reason in signal.reasons for each in reason.evidence}
             if quoted == {self._under_discussion}:
                 return True
-        if doubt.claim and (doubt.claim.field or doubt.claim.act == Act.QUESTION or doubt.claim.is_option):
-            return self._is_made_to_order or (self.is_fiction and not doubt.is_firm)
-        return self.is_fiction and not doubt.is_firm
+        if signal.claim and (signal.claim.field or signal.claim.act == Act.QUESTION or signal.claim.is_option):
+            return self._is_made_to_order or (self.is_fiction and not signal.is_firm)
+        return self.is_fiction and not signal.is_firm
 
     @cached_property
     def _under_discussion(self) -> str | None:
@@ -223,8 +223,8 @@ class Case:
         opening = told.partition("\n")[0]
         return asks_to_make_up(f"{self.question} {opening}")
 
-    def is_flagged(self, doubt: Doubt) -> bool:
-        return self.rules.calibrated(self.risk_of(doubt)) >= self.rules.review_at
+    def is_flagged(self, signal: Signal) -> bool:
+        return self.rules.calibrated(self.risk_of(signal)) >= self.rules.review_at
 
     def about(self, claim: Statement) -> frozenset[str]:
         """Terms that say what the claim is about although it does not hold them."""
@@ -262,18 +262,18 @@ class Case:
         return len(self.earlier) < self.message.turn or any(turn.incomplete or turn.shortened for turn in self.earlier)
 
     @cached_property
-    def evidence(self) -> Pool:
+    def evidence(self) -> EvidenceIndex:
         """The context, tool results, and what the user and the system prompt said."""
-        return Pool(self._gathered.excerpts)
+        return EvidenceIndex(self._gathered.excerpts)
 
     @cached_property
     def _gathered(self) -> Gathered:
         return gather(self.earlier, self.retrieval, self.interrupt)
 
     @property
-    def known(self) -> Pool:
+    def known(self) -> EvidenceIndex:
         """The evidence, and the stored chunks that the grounding check has found to be on the answer's subject."""
-        known: Pool = self.shared.get("known", self.evidence)
+        known: EvidenceIndex = self.shared.get("known", self.evidence)
         return known
 
 
@@ -297,7 +297,7 @@ def with_subject(claim: Statement, question: str = "") -> str:
     return f"{full_stop(subject)} {text}".lstrip()
 
 
-def as_spelled_in(evidence: Pool, claim: Statement) -> str:
+def as_spelled_in(evidence: EvidenceIndex, claim: Statement) -> str:
     """The model takes a value that was rounded or converted for another value, and an opening "No," for a denial."""
     text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), with_subject(claim))
     for value in claim.values:

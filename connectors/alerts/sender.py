@@ -6,8 +6,8 @@ import time
 
 from prometheus_client import Counter, Gauge
 
-from doubtline.connectors.alerts.ledger import Batch, Outbox
 from doubtline.connectors.alerts.sinks import Sink
+from doubtline.connectors.alerts.store import Batch, Outbox
 from doubtline.connectors.delivery import RefusedError, open_http, request
 from doubtline.connectors.retries import backoff
 
