@@ -21,7 +21,7 @@ test: $(VENV)/compiled .tools/compose .tools/chromium .tools/alertmanager .tools
 
 # The tests that need no broker, model, browser or subprocess.
 quick: install
-	$(BIN)/pytest --quiet --numprocesses 2 -m quick
+	$(BIN)/pytest --quiet --numprocesses 2 -m "not model" tests/unit
 
 lint: install
 	$(BIN)/ruff check .
@@ -44,7 +44,7 @@ $(VENV)/compiled: $(VENV)/installed
 .tools/compose:
 	docker compose version >/dev/null 2>&1 || docker-compose version >/dev/null 2>&1 \
 		|| micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge docker-compose \
-		|| echo 'Install Docker Compose, or tests/ops/test_compose.py will fail.'
+		|| echo 'Install Docker Compose, or tests/integration/ops/test_compose.py will fail.'
 
 .tools/chromium:
 	command -v chromium || command -v chromium-browser || ($(APT) update && $(APT) install --no-install-recommends chromium) \
@@ -97,7 +97,7 @@ bench-live: install
 	for name in tokens latency tap worker restore history feed; do $(BIN)/doubtline bench $$name || exit; done
 
 chaos: install
-	DOUBTLINE_TEST_FAULTS=200 $(BIN)/pytest --capture=no --quiet tests/streams/live/test_chaos.py
+	DOUBTLINE_TEST_FAULTS=200 $(BIN)/pytest --capture=no --quiet tests/integration/streams/engines/faust/test_chaos.py
 
 # vLLM is several gigabytes, so it too gets an environment of its own. Set VLLM to use one that you have.
 vllm: install $(VLLM)/bin/vllm

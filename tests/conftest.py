@@ -14,27 +14,30 @@ from doubtline.connectors.model.loading import load_model
 from doubtline.ops.services.broker import broker
 from doubtline.ops.settings import Settings
 from doubtline.streams.detector import Detector
-from guarding import Model, Served
-from judging import ScriptedJudge
-from live import Services
-from moderation import Feed, Receiver
-from ports import free_port
+from helpers.guarding import Model, Served
+from helpers.judging import ScriptedJudge
+from helpers.live import Services
+from helpers.moderation import Feed, Receiver
+from helpers.ports import free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 
 
-_QUICK_FOLDERS = ("tests/streams/", "tests/connectors/logs/", "tests/connectors/llm/", "tests/connectors/alerts/")
-_QUICK_FIXTURES = {"isolated", "monkeypatch", "tmp_path", "tmp_path_factory", "request", "fast", "either", "log"}
+_UNIT = Path(__file__).with_name("unit")
+_INTEGRATION_FIXTURES = {"kafka", "browser", "doubtline", "workers", "feeds", "alerters", "guards"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Marks the tests that load the model, and keeps brokers, browsers and subprocesses out of tests/unit."""
     for item in items:
-        given = item.callspec.params if hasattr(item, "callspec") else {}
-        is_light = set(item.fixturenames) - set(given) <= _QUICK_FIXTURES and given.get("either") != "full"
-        if is_light and item.nodeid.startswith(_QUICK_FOLDERS):
-            item.add_marker("quick")
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        fixtures = set(item.fixturenames) - set(parameters)
+        if "model" in fixtures or parameters.get("either") == "full":
+            item.add_marker("model")
+        if item.path.is_relative_to(_UNIT) and (heavy := sorted(fixtures & _INTEGRATION_FIXTURES)):
+            raise pytest.UsageError(f"{item.nodeid} uses {', '.join(heavy)}, so it belongs in tests/integration")
 
 
 @pytest.fixture(autouse=True)

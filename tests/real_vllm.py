@@ -12,11 +12,11 @@ import pytest
 
 from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Transcript
-from guarding import FALLBACK, ask, ask_claude, client_of, text_in
-from judging import ASK_ALL, DOUBTED
-from live import drain, events, eventually, issued
-from ports import free_port
-from talk import ROOT, bot, types, unchecked, user, verdicts
+from helpers.guarding import FALLBACK, ask, ask_claude, client_of, text_in
+from helpers.judging import ASK_ALL, DOUBTED
+from helpers.live import drain, events, eventually, issued
+from helpers.ports import free_port
+from helpers.talk import ROOT, bot, types, unchecked, user, verdicts
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of France?"

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from doubtline.connectors.export.outbox import Outbox
 from doubtline.connectors.kafka.follower import Arrival
-from moderation import exchange
+from helpers.moderation import exchange
 from record_formats import keep_database
 
 

@@ -18,9 +18,9 @@ from doubtline.connectors.kafka.spool import Record, Spool
 from doubtline.connectors.kafka.topics import CHANGELOGS, wait_for_topics
 from doubtline.schemas import codec
 from doubtline.schemas.state import Stamp
-from judging import DOUBTED, fine
-from live import doubtful, drain, eventually, issued, records, requests, send
-from talk import FIXTURES, bot, user
+from helpers.judging import DOUBTED, fine
+from helpers.live import doubtful, drain, eventually, issued, records, requests, send
+from helpers.talk import FIXTURES, bot, user
 
 KEY = "fixture key"
 PASSWORD = "a fixture's password"

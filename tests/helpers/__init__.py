@@ -1,0 +1,1 @@
+"""Code that tests share: short ways to write conversations, scripted servers, and real services."""
