@@ -1,37 +1,86 @@
-"""Tells English, the one language that the NLI model and the word lists know, from the rest."""
+"""Tells which language a text is in. When in doubt, the answer is English.
 
-from doubtline.streams.detect.text.words import word_set, words
+A wrong "not English" costs a large download and a weaker model, so names, lists, code and very short text are English.
+"""
 
-# Common in English, and not words of its neighbours, unlike "a", "in", "is", "to" or "was".
-_ENGLISH = word_set(
-    """the and you your that with this are it it's its for from have has not be been they their there what which
-    would can of at by or but if we our she his i'm i've don't can't were when about how any"""
-)
-_OTHER = word_set(
-    """der das und ist nicht ein eine einen mit von zu auf für sich wurde sind auch dem bei wird sie ich um uhr
-    le les une est et des du dans que qui pour avec sur pas vous il elle sont été au aux ce cette nous
-    el los las una es del por para con fue su al se lo como más pero está tiene usted y la de en
-    di che non è della gli sono nel stato dei alla ha più uma não em foi da dos na seu são com você tem
-    het een niet voor zijn dat ik werd och att är det som på av inte og er ikke til har
-    nie się jest oraz że w z je jsou byl byla az egy és nem și este în cu fost ja ei oli että ovat
-    bir ve bu için ile olarak yang dan itu dengan untuk pada tidak adalah ini dari của và là có không được
-    ang ng mga sa kwa ya ni katika"""
-)
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from doubtline.streams.detect.text.words import FUNCTION_WORDS, word_set
+
+ENGLISH = "en"
+_SAMPLE_CHARS = 900  # A few sentences settle it, and more only take longer.
+_MIN_ENGLISH_SHARE = 0.15  # Function words are about 40% of English prose.
+_MIN_OTHER_SCRIPT_SHARE = 0.3  # Below this, the other script is a name or a quote inside the text.
+_MIN_LEAD = 10.0  # The log odds by which a language must beat English. Set on short lines of both kinds.
+_MIN_LEAD_WITHOUT_NAMES = 3.0
+_LAST_LATIN_LETTER = "\u024f"
+# These are common in other languages too.
+_SHARED_WORDS = word_set("a also am an as be but do don for have he her i in is me most my no on over per so to under")
+_ENGLISH_ONLY = FUNCTION_WORDS - _SHARED_WORDS - word_set("us via was we will won")
+_CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\"\w+\"\s*:|(?<![!-~])[!-~]*?(?:[_=/\\@{}<>]|\w[(\[])[!-~]*", re.S)
+_TOKEN = re.compile(r"[^\s\d!-&(-@\[-`{-~]+")  # Not \w, which leaves out the vowel signs of Indian scripts.
+_SENTENCE_END = re.compile(r"[.!?](?!\w)")
+# The classifier's labels for dialects and old forms, which it confuses with the standard language in short text.
+_STANDARD = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "hbo": "he", "grc": "el", "ext": "es", "pcm": ENGLISH}
+_NO_LANGUAGE = "zxx"
+
+
+def language_of(text: str) -> str:
+    """The text's ISO 639 code, such as "en", "de" or "zh"."""
+    if len(text) > _SAMPLE_CHARS:
+        # The start alone may be a heading or a preamble in another language.
+        middle, half = len(text) // 2, _SAMPLE_CHARS // 2
+        text = f"{text[:half]} {text[middle : middle + half]}"
+    return _language_of_sample(text)
 
 
 def is_english(text: str) -> bool:
-    """Terse text with no sign of another language, such as a list of products, counts as English."""
-    found = words(text)
-    letters = "".join(found)
-    if sum(letter > "\u024f" for letter in letters) > 0.3 * len(letters):
-        return False
-    lowered = [word.lower().replace("’", "'") for word in found]
-    english = sum(word in _ENGLISH for word in lowered)
-    # Capitalised words are mostly names, which keep their accents and particles in English.
-    other = sum(word in _OTHER or (word.islower() and not word.isascii()) for word in found)
-    other += bool(found) and found[0].istitle() and lowered[0] in _OTHER
-    if english:
-        return other <= 2 * english
-    has_english_glue = any(word in ("a", "an", "in", "is", "to", "on", "was", "i", "as") for word in lowered)
-    long_prose = sum(word.islower() for word in found) >= 12 and sum(map(text.count, ",:\n")) < len(found) / 6
-    return other < max(1 + has_english_glue, 0.12 * len(found)) and (has_english_glue or not long_prose)
+    return language_of(text) == ENGLISH
+
+
+@lru_cache(maxsize=1024)
+def _language_of_sample(text: str) -> str:
+    text = _CODE.sub(" ", text)
+    tokens = _TOKEN.findall(text)
+    prose = " ".join(tokens)
+    if not prose.isascii():
+        letters = [char for char in prose if char.isalpha()]
+        other_script = sum(char > _LAST_LATIN_LETTER for char in letters)
+        if other_script > _MIN_OTHER_SCRIPT_SHARE * len(letters):
+            return _classify(prose, _MIN_LEAD_WITHOUT_NAMES)
+    if _is_plain_english(prose):
+        return ENGLISH
+    common = [token for token in tokens if token[0].isalpha() and not token[0].isupper()]
+    is_list = len(common) < 0.4 * len(tokens) or sum(map(text.count, ",:\n")) >= 0.25 * len(tokens)
+    only_english_glue = len(common) > 1 and FUNCTION_WORDS.issuperset(common)
+    if not common or only_english_glue or (is_list and not _SENTENCE_END.search(text)):
+        return ENGLISH
+    # Names keep their own language inside English text, so the other words must be foreign too.
+    if _classify(" ".join([tokens[0], *common]), _MIN_LEAD_WITHOUT_NAMES) == ENGLISH:
+        return ENGLISH
+    return _classify(prose, _MIN_LEAD)
+
+
+def _is_plain_english(prose: str) -> bool:
+    found = re.split("[ '’]", prose.lower())
+    certain = sum(word in _ENGLISH_ONLY for word in found)
+    likely = sum(word in FUNCTION_WORDS for word in found)
+    return min(likely, 2 * certain) >= _MIN_ENGLISH_SHARE * len(found)
+
+
+def _classify(prose: str, min_lead: float) -> str:
+    scores = dict(_classifier().rank(prose))
+    best = next(iter(scores))
+    if scores[best] - max(scores[ENGLISH], scores[_NO_LANGUAGE]) < min_lead:
+        return ENGLISH
+    return str(_STANDARD.get(best, best))
+
+
+@cache
+def _classifier() -> Any:
+    """Takes over half a second and 100 MB to load, so plain English is settled without it."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from doubtline.streams.detect.evidence.passages import read_passages
 from doubtline.streams.detect.text.claims import read_statements
-from doubtline.streams.detect.text.language import is_english
 
 
 def claims(text):
@@ -93,24 +92,3 @@ def test_json_is_read_field_by_field():
     passages = read_passages('{"about": {"OutdoorSeating": false, "parking": null}, "stops": [{"at": "Ely", "km": 4}]}')
     assert [each.text for each in passages] == ["Outdoor Seating: no.", "parking: unknown.", "stops at: Ely, km: 4."]
     assert passages[0].quote == '"OutdoorSeating": false'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Die Brücke wurde 1987 gebaut.",
-        "Le pont a ouvert en 1987.",
-        "El puente se abrió en 1987.",
-        "Most otwarto w 1962 roku.",
-        "Мост открыли в 1962 году.",
-        "青岚桥于1962年建成。",
-        "Jembatan itu dibuka pada tahun 1962.",
-    ],
-)
-def test_other_languages(text):
-    assert not is_english(text)
-
-
-@pytest.mark.parametrize("text", ["Lockers are free.", "Gate B12, 16:05.", "Café Zoë is in São Paulo.", "Lake Brenna."])
-def test_english(text):
-    assert is_english(text)

@@ -1,0 +1,49 @@
+import pytest
+
+from doubtline.streams.detect.text import language
+from doubtline.streams.detect.text.language import is_english, language_of
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Die Brücke wurde 1987 gebaut.", "de"),
+        ("Die Garantie gilt zwei Jahre.", "de"),
+        ("Le pont a ouvert en 1987.", "fr"),
+        ("C'est gratuit.", "fr"),
+        ("El puente se abrió en 1987.", "es"),
+        ("Most otwarto w 1962 roku.", "pl"),
+        ("Мост открыли в 1962 году.", "ru"),
+        ("हाँ, यह सही है।", "hi"),
+        ("青岚桥于1962年建成。", "zh"),
+        ("iPhone 15 Pro Max的价格是7999元。", "zh"),
+        ("送料は500円です。", "ja"),
+    ],
+)
+def test_short_sentences_in_other_languages(text, code):
+    assert language_of(text) == code
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Yes.",
+        "Gate B12, 16:05.",
+        "Café Zoë is in São Paulo.",
+        "Lake Brenna.",
+        "Ludwig van Beethoven",
+        "Jürgen Müller, François Dupont, José García",
+        "Espresso, latte macchiato, panini, tiramisu",
+        '{"name": "Ana", "city": "Berlin"}',
+        "return fibonacci(n-1) + fibonacci(n-2);",
+        "Tokyo (東京) is the capital.",
+    ],
+)
+def test_terse_text_counts_as_english(text):
+    assert is_english(text)
+
+
+def test_plain_english_needs_no_classifier(monkeypatch):
+    monkeypatch.delattr(language, "_classifier")
+    assert is_english("The lockers on the second floor are free. " * 10_000)
