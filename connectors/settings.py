@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Protocol, TypeVar
 
 from pydantic import Field, SecretStr
 
+from doubtline.connectors.configuration import Nested, SettingsGroup, Storage
 from doubtline.connectors.decoding import decode
-from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.checks.tool_use.rule_files import compile_rules
 from doubtline.streams.detect.risk import parse_weights, shipped_weights
@@ -26,7 +26,7 @@ class FileReader(Protocol):
     def __call__(self, path: Path, parse: Callable[[str], Parsed]) -> Parsed: ...
 
 
-class Detection(Cluster):
+class Detection(SettingsGroup):
     fast: bool = False
     exact: bool = False
     model: Path | None = None
@@ -41,11 +41,11 @@ class Detection(Cluster):
     judge_concurrency: Annotated[int, Field(ge=1, le=256)] = 4
     judge_timeout: Annotated[float, Field(gt=0, le=600)] = 60
     judge_daily_tokens: Annotated[int, Field(ge=0)] = 1_000_000
-    metrics_label: str | None = None
+    storage: Nested[Storage] = Field(default_factory=Storage)  # for the judge's cache
 
     @property
     def judge_cache(self) -> Path:
-        return self.home / "judge" / "replies.db"
+        return self.storage.home / "judge" / "replies.db"
 
     def judge(self) -> "EndpointJudge | None":
         if self.judge_url is None:
@@ -61,7 +61,7 @@ class Detection(Cluster):
             )
         limits = Limits(self.judge_concurrency, self.judge_timeout, self.judge_daily_tokens)
         return EndpointJudge(
-            Endpoint(self.judge_url, self.judge_model, key, limits, Records(self.judge_cache, self.cipher()))
+            Endpoint(self.judge_url, self.judge_model, key, limits, Records(self.judge_cache, self.storage.cipher()))
         )
 
     def detector(self, needs_model: bool = True) -> Detector:

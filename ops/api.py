@@ -64,7 +64,7 @@ def check(
     with TemporaryDirectory(prefix="doubtline-") as folder:
         spool = Path(folder, _ROWS)
         files, index = _as_files(data, spool)
-        logs, engine = Logs(files, options), Engine(Tables("the state", {}), settings.detector())
+        logs, engine = Logs(files, options), Engine(Tables("the state", {}), settings.detection.detector())
         # A row with no id of its own gets its place as one.
         rows = {f"{_ROWS}:{number}": each for number, each in enumerate(index, 1)}
         with tqdm(total=logs.size, bar_format=_BAR, disable=not is_shown) as bar:

@@ -1,19 +1,26 @@
-"""Settings come from flags, then `DOUBTLINE_*` variables, then `doubtline.toml` in the working folder."""
+"""All the settings of the commands and services."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import Field, SecretStr
-from pydantic_settings import SettingsConfigDict
 
+from doubtline.connectors.configuration import Nested, SettingsGroup, Storage, settings_in_file
 from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.settings import Detection
+from doubtline.schemas.errors import DoubtlineError
 
 FEED_PORT = 8470
 
 
-class Settings(Guarding):
-    model_config = SettingsConfigDict(extra="forbid")
+class Settings(SettingsGroup):
+    storage: Nested[Storage]
+    cluster: Nested[Cluster]
+    detection: Nested[Detection]
+    guard: Nested[Guarding]
 
+    metrics_label: str | None = None
     state: Path | None = None
     shed_after: Annotated[float, Field(gt=0)] | None = None
     session_timeout: Annotated[float, Field(ge=6, le=300)] = 10  # Kafka's default lower bound is 6
@@ -32,8 +39,15 @@ class Settings(Guarding):
     export_quotes: bool = False
     schema_registry: SecretStr | None = None
 
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Only this group knows every name, so only it can tell that a name in the file is a mistake."""
+        if unknown := settings_in_file().keys() - cls.names():
+            raise DoubtlineError(f"doubtline.toml: {min(unknown)} is none of {', '.join(sorted(cls.names()))}")
+        return super().load(**flags)
+
     def database(self, service: str) -> Path:
-        return self.home / service / f"{self.prefix}.db"
+        return self.storage.home / service / f"{self.cluster.prefix}.db"
 
     def feed_address(self, host: str = "127.0.0.1", port: int = FEED_PORT) -> str:
         host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

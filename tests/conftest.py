@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.connectors.model.loading import load_model
 from doubtline.ops.services.broker import broker
-from doubtline.ops.settings import Settings
 from doubtline.streams.detector import Detector
 from helpers.guarding import Model, Served
 from helpers.judging import ScriptedJudge
@@ -110,16 +110,16 @@ def connect(isolated, monkeypatch):
         defaults = {"kafka": address, "prefix": f"test-{uuid.uuid4().hex[:8]}", "partitions": 3, "session_timeout": 6}
         for name, value in (defaults | variables).items():
             monkeypatch.setenv(f"DOUBTLINE_{name.upper()}", str(value))
-        return Settings.load()
+        return Cluster.load()
 
     return to
 
 
 @pytest.fixture
 def cluster(kafka, connect):
-    settings = connect(kafka)
-    wait_for_topics(settings, 60)
-    return settings
+    connected = connect(kafka)
+    wait_for_topics(connected, 60)
+    return connected
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import anthropic
 import openai
 import pytest
 
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from doubtline.schemas.events import Transcript
 from helpers.guarding import FALLBACK, ask, ask_claude, client_of, text_in
 from helpers.judging import ASK_ALL, DOUBTED
@@ -182,7 +182,7 @@ def test_the_judge_and_its_samples_run_on_a_real_server(client, tmp_path):
     """The model is too small to judge. What counts is that the server takes our schema."""
     (policy := tmp_path / "policy.toml").write_text(ASK_ALL + "alternatives = 2")
     judge = {"judge_url": str(client.base_url), "judge_model": MODEL, "judge_key": "test-key", "judge_timeout": 600}
-    detector = Settings.load(policy=policy, **judge).detector()
+    detector = Detection.load(policy=policy, **judge).detector()
     for turns in (DOUBTED, (user(QUESTION), bot("The capital of France is Lyon."))):
         first, revised = heard = verdicts(detector, *turns, may_fail=True, is_drawn=True)
         print(revised)

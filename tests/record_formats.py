@@ -16,6 +16,8 @@ from msgspec.structs import replace
 
 from doubtline.connectors.kafka.spool import Record, Spool
 from doubtline.connectors.kafka.topics import CHANGELOGS, wait_for_topics
+from doubtline.connectors.settings import Detection
+from doubtline.ops.settings import Settings
 from doubtline.schemas import codec
 from doubtline.schemas.state import Stamp
 from helpers.judging import DOUBTED, fine
@@ -117,8 +119,8 @@ def test_record_a_deployment(kafka, connect, workers, feeds, alerters, endpoint,
     }
     (tmp_path / "topics.json").write_text(json.dumps(stored))
     version = codec.decode(records(cluster, "stamp")[-1].value, Stamp).format
-    tables = cluster.home / "tables" / f"{cluster.prefix}-{cluster_id}" / "0"
+    tables = cluster.storage.home / "tables" / f"{cluster.prefix}-{cluster_id}" / "0"
     keep_folder(f"live-{version}.tar.gz", tables=tables, **{"topics.json": tmp_path / "topics.json"})
-    keep_database("feed", cluster.database("feed"))
-    keep_database("alerts", cluster.database("alerts"))
-    keep_database("judge", cluster.judge_cache)
+    keep_database("feed", Settings.load().database("feed"))
+    keep_database("alerts", Settings.load().database("alerts"))
+    keep_database("judge", Detection.load().judge_cache)

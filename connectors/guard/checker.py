@@ -59,12 +59,12 @@ class Trial:
 class Checker:
     def __init__(self, settings: Guarding) -> None:
         self.settings, self.conversations = settings, Conversations()
-        detector = settings.detector()
+        detector = settings.detection.detector()
         self.detector = with_fields(detector, verifier=detector.verifier and SharedVerifier(detector.verifier))
         with detector.snapshot() as snapshot:  # so that the first check does not pay for loading the index
             snapshot.search([], 0) if snapshot else None
         self._checks = Workers(0.5 if detector.verifier else 0.02)
-        self._hearings = Workers(0, settings.judge_concurrency)
+        self._hearings = Workers(0, settings.detection.judge_concurrency)
         is_open = settings.guard_on_failure == "allow" or settings.guard_mode == "observe"
         self.health = Health("let it through unchecked" if is_open else "held it back")
         self._reports = Reports(settings, partial(self.conversations.follow, detector=self.detector))
@@ -83,7 +83,7 @@ class Checker:
         def use(policy: Policy) -> None:
             self.detector = with_fields(self.detector, policy=policy)
 
-        follow_policy(self.settings.policy, self.detector.policy, use)
+        follow_policy(self.settings.detection.policy, self.detector.policy, use)
 
     def run(self, trial: Trial) -> Trial:
         for futures, seconds in self._stages(trial):

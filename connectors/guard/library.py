@@ -45,7 +45,7 @@ class Guard(AbstractContextManager["Guard"]):
     ) -> None:
         own = {"guard_hold_on": hold_on, "guard_budget": budget, "guard_on_failure": on_failure}
         self._checker = Checker(Guarding.load(fast=fast, policy=policy, knowledge=knowledge, kafka=kafka, **own))
-        if self._checker.settings.publishes or self._checker.settings.knowledge:
+        if self._checker.settings.publishes or self._checker.settings.detection.knowledge:
             atexit.register(self.close)
 
     def check(

@@ -22,11 +22,11 @@ log = logging.getLogger("doubtline")
 class Reports:
     def __init__(self, settings: Guarding, on_news: Callable[[Review | Forget], None]) -> None:
         self._stop = threading.Event()
-        self._publisher = Publisher(settings) if settings.publishes else None
+        self._publisher = Publisher(settings.cluster) if settings.publishes else None
         if self._publisher:
-            threading.Thread(target=follow_reviews, args=[settings, self._stop, on_news], daemon=True).start()
+            threading.Thread(target=follow_reviews, args=[settings.cluster, self._stop, on_news], daemon=True).start()
         self._unlogged: queue.Queue[Verdict | None] = queue.Queue(10_000)
-        store = settings.store()
+        store = settings.detection.store()
         self._logger = store and threading.Thread(target=self._log, args=[store.database], daemon=True)
         if self._logger:
             self._logger.start()

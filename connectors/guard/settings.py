@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr
 
+from doubtline.connectors.configuration import Nested, SettingsGroup
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.settings import Detection
 from doubtline.schemas.events import Verdict
 from doubtline.streams.stats import has_fault
@@ -13,7 +15,10 @@ HoldOn = Literal["block", "review", "defer"]
 OnFailure = Literal["allow", "fallback"]
 
 
-class Guarding(Detection):
+class Guarding(SettingsGroup):
+    detection: Nested[Detection] = Field(default_factory=Detection)
+    cluster: Nested[Cluster] = Field(default_factory=Cluster)
+
     guard_upstream: str | None = None
     guard_mode: Literal["observe", "enforce"] = "enforce"
     guard_key: SecretStr | None = None
@@ -41,7 +46,7 @@ class Guarding(Detection):
 
     @property
     def publishes(self) -> bool:
-        return "kafka" in self.model_fields_set
+        return "kafka" in self.cluster.model_fields_set
 
     def fallback_for(self, labels: Mapping[str, str]) -> str:
         given = {f"{name}={value}" for name, value in labels.items()}

@@ -1,17 +1,14 @@
-"""How to reach Kafka. Settings come from arguments, then `DOUBTLINE_*` variables, then `doubtline.toml`."""
+"""How to reach Kafka."""
 
 import ssl
-import tomllib
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+from pydantic import Field, SecretStr
 
-from doubtline.connectors.folders import user_folder
+from doubtline.connectors.configuration import Nested, SettingsGroup, Storage
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.engines.cipher import Cipher
 
 if TYPE_CHECKING:
     from doubtline.connectors.kafka.oauth import Tokens
@@ -19,11 +16,7 @@ if TYPE_CHECKING:
 _SERVER = r"\s*(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?\s*"
 
 
-class Cluster(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="DOUBTLINE_", env_ignore_empty=True, toml_file="doubtline.toml", extra="ignore"
-    )
-
+class Cluster(SettingsGroup):
     kafka: Annotated[str, Field(pattern=rf"^{_SERVER}(?:,{_SERVER})*$")] = "127.0.0.1:9092"
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")] = "doubtline"
     partitions: Annotated[int, Field(ge=1, le=1000)] = 6
@@ -39,37 +32,8 @@ class Cluster(BaseSettings):
     kafka_ca: Path | None = None
     kafka_certificate: Path | None = None
     kafka_key: Path | None = None
-    # A publisher needs these three for its spool.
-    home: Path = Field(default_factory=lambda: user_folder("XDG_DATA_HOME", ".local/share"))
-    state_key: SecretStr | None = None
     spool_bytes: Annotated[int, Field(ge=0)] = 256 * 2**20
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
-
-    @classmethod
-    def load(cls, **flags: Any) -> Self:
-        try:
-            return cls(**{name: value for name, value in flags.items() if value is not None})
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise DoubtlineError(f"doubtline.toml: {error}") from error
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = str(first["loc"][0])
-            if first["type"] == "extra_forbidden":
-                raise DoubtlineError(f"doubtline.toml: {name} is none of {', '.join(cls.model_fields)}") from None
-            if name == "prefix" and flags.get(name) is not None:
-                raise DoubtlineError("--prefix takes up to 100 letters, digits, dots and dashes") from None
-            cause = "expected HOST:PORT, or several with commas between" if name == "kafka" else first["msg"]
-            raise DoubtlineError(f"DOUBTLINE_{name.upper()}, or {name} in doubtline.toml: {cause}") from None
+    storage: Nested[Storage] = Field(default_factory=Storage)  # for a publisher's spool
 
     @property
     def servers(self) -> list[str]:
@@ -77,9 +41,6 @@ class Cluster(BaseSettings):
 
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
-
-    def cipher(self) -> Cipher:
-        return Cipher(self.state_key.get_secret_value() if self.state_key else None)
 
     def tls(self) -> ssl.SSLContext | None:
         if not (self.kafka_tls or self.kafka_ca or self.kafka_certificate or self.kafka_token_provider == "aws-msk"):

@@ -60,8 +60,8 @@ class Spool:
     def __init__(self, cluster: Cluster, on_loss: Callable[[str, str, int], object]) -> None:
         # One folder for each cluster and prefix, so that no text is ever sent to another deployment.
         name = hashlib.sha256(repr(sorted(cluster.servers)).encode()).hexdigest()[:12]
-        self.folder = cluster.home.absolute() / "spool" / f"{cluster.prefix}-{name}"
-        self._limit, self._cipher, self._on_loss = cluster.spool_bytes, cluster.cipher(), on_loss
+        self.folder = cluster.storage.home.absolute() / "spool" / f"{cluster.prefix}-{name}"
+        self._limit, self._cipher, self._on_loss = cluster.spool_bytes, cluster.storage.cipher(), on_loss
         self._key_check = self._cipher.key_check or _NO_KEY
         self._own: list[Segment] = []
         self.claimed: list[Segment] = []

@@ -54,7 +54,7 @@ class Tap:
         except DoubtlineError as error:
             log.error("Doubtline's tap is off: %s", error)
             return
-        self._secret = cluster.state_key.get_secret_value().encode() if cluster.state_key else b""
+        self._secret = cluster.storage.state_key.get_secret_value().encode() if cluster.storage.state_key else b""
         logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it would log every attempt to reconnect
         atexit.register(self._publisher.close, 3)
 

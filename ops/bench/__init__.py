@@ -22,15 +22,15 @@ def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
         if name == "rules":
             return replay.rules(file)
         if name == "confidence":
-            return confidence.compare(file, settings.detector())
+            return confidence.compare(file, settings.detection.detector())
         if name == "guard":
-            return guard.compare(replay.sample_of(file, rows), settings.fast)
+            return guard.compare(replay.sample_of(file, rows), settings.detection.fast)
         if name == "knowledge":
-            return knowledge.compare(replay.sample_of(file, 10**9), rows, settings)
+            return knowledge.compare(replay.sample_of(file, 10**9), rows, settings.detection)
         if name == "jobs":
             return jobs.compare(replay.sample_of(file, rows))
         if name == "memory":
-            return replay.memory(replay.sample_of(file, rows), rows, settings)
+            return replay.memory(replay.sample_of(file, rows), rows, settings.detection)
         from doubtline.ops.bench.nli import compare
 
         return compare(replay.sample_of(file, rows), settings)
@@ -39,9 +39,9 @@ def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
     if name == "history":
         return history.cost()
     if name == "shapes":
-        return shapes.growth(settings)
+        return shapes.growth(settings.detection)
     if name == "turns":
-        return replay.turns(settings)
+        return replay.turns(settings.detection)
     if name != "tap" and find_spec("faust") is None:
         raise DoubtlineError(f"the {name} benchmark needs Faust: install Doubtline with its extra, `worker`")
     ours = {"tokens": live.tokens, "latency": live.latency, "worker": live.memory, "restore": live.restore}

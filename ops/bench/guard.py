@@ -20,6 +20,7 @@ from doubtline.connectors.guard.settings import Guarding
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.llm.chat import read_context
 from doubtline.connectors.logs import Conversation
+from doubtline.connectors.settings import Detection
 from doubtline.ops.bench.rig import Rig
 from doubtline.schemas.errors import DoubtlineError
 
@@ -65,7 +66,9 @@ def _post(connection: HTTPConnection, path: str, body: bytes) -> HTTPResponse:
 
 
 def _checks(rows: Sequence[dict[str, Any]], port: int, is_fast: bool) -> None:
-    checker = Checker(Guarding.model_construct(fast=is_fast))
+    checker = Checker(
+        Guarding.model_construct(detection=Detection.model_construct(fast=is_fast), cluster=Cluster.model_construct())
+    )
 
     def over_http(row: dict[str, Any]) -> object:
         return json.loads(_post(HTTPConnection("127.0.0.1", port), "/v1/check", json.dumps(row).encode()).read())

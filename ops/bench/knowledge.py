@@ -19,8 +19,8 @@ from doubtline.connectors.knowledge.files import Chunk
 from doubtline.connectors.knowledge.store import Store
 from doubtline.connectors.logs import Conversation
 from doubtline.connectors.model.runtime import Runtime
+from doubtline.connectors.settings import Detection
 from doubtline.ops.bench.guard import timed_in_turn
-from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.text.segments import sentences
 from doubtline.streams.detector import Detector
@@ -39,7 +39,7 @@ class _Noise:
         return self._draw.integers(-127, 128, self._size, np.int8)
 
 
-def compare(conversations: Sequence[Conversation], rows: int, settings: Settings) -> None:
+def compare(conversations: Sequence[Conversation], rows: int, settings: Detection) -> None:
     grounded = [each for each in conversations if any(_passages(each))]
     if len(grounded) <= rows:
         raise DoubtlineError("this benchmark needs more than --rows answers that have a context")

@@ -49,7 +49,7 @@ def _transformers(settings: Settings, precision: str) -> Logits:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
     except ImportError as error:
         raise DoubtlineError("this benchmark needs torch and transformers; `make bench` installs them") from error
-    folder = settings.model or default_folder()
+    folder = settings.detection.model or default_folder()
     tokenizer = AutoTokenizer.from_pretrained(folder, model_max_length=WINDOW)
     model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=getattr(torch, precision)).eval()
 
@@ -75,7 +75,7 @@ def _replay(conversation: Conversation, detector: Detector) -> None:
 
 def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
     fp32, bf16 = _transformers(settings, "float32"), _transformers(settings, "bfloat16")
-    detector = settings.detector()
+    detector = settings.detection.detector()
     runtime = detector.verifier
     if not isinstance(runtime, Runtime):
         raise DoubtlineError("this benchmark needs the model; leave out --fast")
@@ -83,7 +83,7 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
         raise DoubtlineError("this benchmark needs conversations that end in an answer with context")
     seconds: dict[str, list[float]] = defaultdict(list)
     depths = Counter[bool]()
-    exact = load_model(settings.model, exact=True)
+    exact = load_model(settings.detection.model, exact=True)
     gaps: dict[str, list[float]] = defaultdict(list)
 
     # The contenders take turns on each answer, so that machine noise hits them all.

@@ -15,16 +15,24 @@ from doubtline.streams.engines.faust.app import WorkerConfig, make_app
 
 def _app(route: str, settings: Settings) -> Any:
     source, _, sink = route.partition(":")
-    site = WorkerConfig(settings.servers, None, settings.prefix, settings.home / "noop", settings.session_timeout)
+    site = WorkerConfig(
+        settings.cluster.servers,
+        None,
+        settings.cluster.prefix,
+        settings.storage.home / "noop",
+        settings.session_timeout,
+    )
     app, count = make_app(site, f"noop-{source}", 2048), metrics.EVENTS.labels(source, "processed")
 
     async def consume(stream: Any) -> None:
         async for event in stream.events():
             if sink:
-                await app.producer.send(settings.topic(sink), event.message.key, event.message.value, None, None, None)
+                await app.producer.send(
+                    settings.cluster.topic(sink), event.message.key, event.message.value, None, None, None
+                )
             count.inc()
 
-    app.agent(app.topic(settings.topic(source), key_type=bytes, value_type=bytes), name=source)(consume)
+    app.agent(app.topic(settings.cluster.topic(source), key_type=bytes, value_type=bytes), name=source)(consume)
     return app
 
 

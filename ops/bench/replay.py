@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from doubtline.connectors.llm.chat import read_conversation
 from doubtline.connectors.logs import Conversation, Logs
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.engines.embedded.engine import Engine
 from doubtline.streams.engines.embedded.store import Store
@@ -31,7 +31,7 @@ def sample_of(file: Path, rows: int) -> list[Conversation]:
     return random.Random(0).sample(found, min(rows, len(found)))
 
 
-def memory(sample: Sequence[Conversation], rows: int, settings: Settings) -> None:
+def memory(sample: Sequence[Conversation], rows: int, settings: Detection) -> None:
     peaks = []
     for count in (rows, 10 * rows):
         with TemporaryDirectory() as folder:
@@ -44,7 +44,7 @@ def memory(sample: Sequence[Conversation], rows: int, settings: Settings) -> Non
     print(f"Ten times the file takes {peaks[1] / peaks[0]:.2f} times the memory.")
 
 
-def _peak_megabytes(log: Path, settings: Settings) -> float:
+def _peak_megabytes(log: Path, settings: Detection) -> float:
     flags = (
         ["--fast"] if settings.fast else ["--no-fast", *(["--model", str(settings.model)] if settings.model else [])]
     )
@@ -85,7 +85,7 @@ def rules(file: Path) -> None:
     )
 
 
-def turns(settings: Settings) -> None:
+def turns(settings: Detection) -> None:
     """Times turns near 1,000 and near 10,000 of one conversation, taking turns so that machine noise hits both."""
     draw = random.Random(0)
     goods = ["lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer"]

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from doubtline.connectors.llm.chat import read_conversation
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from doubtline.streams import limits
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
@@ -99,7 +99,7 @@ def seconds_for(turns: Turns, detector: Detector) -> float:
     return time.process_time() - began
 
 
-def growth(settings: Settings) -> None:
+def growth(settings: Detection) -> None:
     detector = settings.detector()
     seconds_for(_asked(_FACT, context=[_FACT]), detector)
     ratios, longest = [], 0.0

@@ -74,7 +74,9 @@ def fit(
     from doubtline.ops.training.fit import fit
 
     options = log_options(format, columns, encoding, dates)
-    raise typer.Exit(fit(files, out, load_settings(fast=fast, model=model, weights=weights).detector(), options))
+    raise typer.Exit(
+        fit(files, out, load_settings(fast=fast, model=model, weights=weights).detection.detector(), options)
+    )
 
 
 def bench(

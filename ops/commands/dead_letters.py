@@ -16,9 +16,9 @@ from doubtline.streams.engines.faust.roles import ROLES
 
 def _letters(settings: Settings) -> list[tuple[int, DeadLetter]]:
     """Numbered by their offset. A worker that crashed may have written one twice."""
-    wait_for_topics(settings, PATIENCE, needed=["dead-letters"])
+    wait_for_topics(settings.cluster, PATIENCE, needed=["dead-letters"])
     letters: dict[tuple[str, float], tuple[int, DeadLetter]] = {}
-    with Reader(settings, "dead-letters") as reader:
+    with Reader(settings.cluster, "dead-letters") as reader:
         for record in reader.between(reader.starts(), reader.ends()):
             if codec.holds(record.value or b"", DeadLetter):
                 letter = codec.decode(record.value, DeadLetter)
@@ -39,9 +39,9 @@ def resend(numbers: list[int], settings: Settings) -> int:
     letters = dict(_letters(settings))
     if unknown := [number for number in numbers if number not in letters]:
         raise DoubtlineError(f"there is no dead letter {unknown[0]}")
-    roles = {settings.topic(role.source): role for role in ROLES.values()}
+    roles = {settings.cluster.topic(role.source): role for role in ROLES.values()}
     sent = refused = 0
-    with publishing(settings) as publisher:
+    with publishing(settings.cluster) as publisher:
         for number in numbers or letters:
             letter = letters[number]
             try:
@@ -61,7 +61,7 @@ def resend(numbers: list[int], settings: Settings) -> int:
 
 
 def _original(letter: DeadLetter, name: str, settings: Settings) -> bytes:
-    with Reader(settings, name) as reader:
+    with Reader(settings.cluster, name) as reader:
         for record in reader.between({letter.partition: letter.offset}, {letter.partition: letter.offset + 1}):
             return bytes(record.value)
     raise RecordError("it was too large to copy, and its topic has dropped it")

@@ -24,14 +24,14 @@ _SEARCH_SECONDS = 20.0  # to look for the conversation, once the order is out
 def forget(conversation_id: str, settings: Settings) -> None:
     if not 0 < len(conversation_id) <= limits.NAME_CHARACTERS:
         raise DoubtlineError(f"a conversation's id has from 1 to {limits.NAME_CHARACTERS} characters")
-    if settings.judge_cache.is_file() and (
-        count := Records(settings.judge_cache, settings.cipher()).forget(
+    if settings.detection.judge_cache.is_file() and (
+        count := Records(settings.detection.judge_cache, settings.storage.cipher()).forget(
             conversation_id.encode(errors="replace").decode()
         )
     ):
         console().print(f"Erased {plural(count, 'answer')} of the judge's from its cache.")
     if settings.state:
-        cipher = settings.cipher()
+        cipher = settings.storage.cipher()
         with closing(Store(settings.state, read_only=True, cipher=cipher)) as store:
             if store.get("claims", conversation_id, Memory) is None:
                 raise DoubtlineError(f"the state in {settings.state} has no conversation {conversation_id!r}")
@@ -46,14 +46,14 @@ def forget(conversation_id: str, settings: Settings) -> None:
 def _forget_live(conversation_id: str, settings: Settings) -> str:
     """The order goes out even for an unknown id, since the feed keeps a conversation longer than Kafka does."""
     key = conversation_id.encode()
-    with publishing(settings) as publisher:
+    with publishing(settings.cluster) as publisher:
 
         def send(topic: str, order: Forget) -> None:
             publisher.publish(topic, order)
             keep_pace(publisher, 0)
 
-        rows_end = end_for(settings, "claims-changelog", key)
-        order = give_order(settings, conversation_id, send)
+        rows_end = end_for(settings.cluster, "claims-changelog", key)
+        order = give_order(settings.cluster, conversation_id, send)
     done = f"Every role and consumer will forget {conversation_id}. The topics keep it until their retention ends."
     try:
         if _was_known(key, order.offsets["messages"], rows_end, settings):
@@ -61,19 +61,20 @@ def _forget_live(conversation_id: str, settings: Settings) -> str:
     except TimeoutError:
         return f"{done}\nIt was not among the recent records, so check that the id is right."
     return (
-        f"Kafka and the workers know no conversation {conversation_id!r} under the prefix {settings.prefix}: the id "
-        "is wrong, or it is forgotten or has expired. The order was sent even so, in case the feed still holds it."
+        f"Kafka and the workers know no conversation {conversation_id!r} under the prefix {settings.cluster.prefix}: "
+        "the id is wrong, or it is forgotten or has expired. "
+        "The order was sent even so, in case the feed still holds it."
     )
 
 
 def _was_known(key: bytes, messages_end: int, rows_end: int, settings: Settings) -> bool:
     deadline = time.monotonic() + _SEARCH_SECONDS
-    with Reader(settings, "messages") as reader:
+    with Reader(settings.cluster, "messages") as reader:
         if latest := reader.latest(key, messages_end, deadline):
             return not codec.holds(latest, Forget)
-    with Reader(settings, "claims-changelog") as reader:
+    with Reader(settings.cluster, "claims-changelog") as reader:
         stored = reader.latest(key, rows_end, deadline)
     try:
-        return bool(stored and unpack(stored, key, settings.cipher(), Memory).state != Memory())
+        return bool(stored and unpack(stored, key, settings.storage.cipher(), Memory).state != Memory())
     except DoubtlineError:  # it has a row, under a state key that forgetting does not need
         return True

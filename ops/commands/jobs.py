@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import NamedTuple, Self
 
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.detector import Detector
@@ -53,7 +53,7 @@ def timed(answers: Iterable[list[Verdict]]) -> Iterator[tuple[list[Verdict], flo
 
 
 class Jobs(AbstractContextManager["Jobs"]):
-    def __init__(self, count: int, settings: Settings) -> None:
+    def __init__(self, count: int, settings: Detection) -> None:
         self._count = count
         self._rows = count * _TASKS * (_FAST_ROWS if settings.fast else 1)
         self._others = set(multiprocessing.active_children())
@@ -127,10 +127,10 @@ def _collect(rows: list[Row], pending: _Pending) -> Iterator[tuple[Row, Done]]:
 
 # The rest runs in the jobs.
 
-_settings: Settings
+_settings: Detection
 
 
-def _begin(settings: Settings) -> None:
+def _begin(settings: Detection) -> None:
     global _settings
     _settings = settings
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop

@@ -71,7 +71,7 @@ def replay(
         raise DoubtlineError("--to-kafka only reads and publishes; the workers judge, under their own settings")
     if prefix is not None and not (to_kafka or from_kafka):
         raise DoubtlineError("--prefix names Kafka's topics, so it goes with --to-kafka or --from-kafka")
-    outputs.check([*(files or []), settings.policy, settings.weights, settings.knowledge])
+    outputs.check([*(files or []), settings.detection.policy, settings.detection.weights, settings.detection.knowledge])
     options = log_options(format, columns, encoding, dates)
     source = open_source(files or [], from_kafka, since, until, out, settings, options)
     if to_kafka:
@@ -90,9 +90,8 @@ def demo(report: Report = None, fast: Fast = None, model: Model = None) -> None:
     outputs = Outputs(report=report)
     outputs.check([])
     # The samples must not end up in the user's own state or knowledge store, or be sent to their judge.
-    settings = load_settings(fast=fast, model=model).model_copy(
-        update={"state": None, "knowledge": None, "judge_url": None}
-    )
+    settings = load_settings(fast=fast, model=model)
+    settings.state = settings.detection.knowledge = settings.detection.judge_url = None
     with resources.as_file(resources.files("doubtline.ops") / "data" / "demo.jsonl") as log:
         status = replay(Logs([log]), outputs, False, 1, settings)
         advice = f"These conversations are in {log}. Check your own with `doubtline replay FILE`."

@@ -147,12 +147,16 @@ def replay(
 ) -> int:
     with ExitStack() as stack:
         folder = settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="doubtline-")))
-        store = stack.enter_context(closing(Store(folder, cipher=settings.cipher())))
+        store = stack.enter_context(closing(Store(folder, cipher=settings.storage.cipher())))
         reading = LogReader(source)
         old = outputs.compare
         comparison = stack.enter_context(closing(Comparison(old, reading.reject))) if old else None
-        judge = stack.enter_context(Jobs(jobs, settings)) if jobs > 1 else Engine(store, settings.detector())
-        knowledge = settings.store()
+        judge = (
+            stack.enter_context(Jobs(jobs, settings.detection))
+            if jobs > 1
+            else Engine(store, settings.detection.detector())
+        )
+        knowledge = settings.detection.store()
         run = _Replay(store, reading, outputs, comparison, knowledge.database if knowledge else None)
         with closing(run.file), reading:
             run.file.recover()

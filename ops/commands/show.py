@@ -49,17 +49,17 @@ def show(conversation_id: str, settings: Settings) -> None:
 
 
 def _stored(conversation_id: str, folder: Path, settings: Settings) -> tuple[Memory, Mood]:
-    with closing(Store(folder, read_only=True, cipher=settings.cipher())) as store:
+    with closing(Store(folder, read_only=True, cipher=settings.storage.cipher())) as store:
         memory = store.get("claims", conversation_id, Memory)
         return memory or Memory(), store.get("emotion", conversation_id, Mood) or Mood()
 
 
 def _live(conversation_id: str, settings: Settings) -> tuple[Memory, Mood]:
     """From the changelogs, so that it works from any machine, and no worker has to serve its tables."""
-    key, cipher = conversation_id.encode(errors="replace"), settings.cipher()
+    key, cipher = conversation_id.encode(errors="replace"), settings.storage.cipher()
 
     def state_of(role: Role) -> Any:
-        with Reader(settings, f"{role.name}-changelog") as reader:
+        with Reader(settings.cluster, f"{role.name}-changelog") as reader:
             stored = reader.latest(key)
         try:
             return unpack(stored, key, cipher, role.state).state if stored else role.state()
@@ -67,7 +67,7 @@ def _live(conversation_id: str, settings: Settings) -> tuple[Memory, Mood]:
             raise DoubtlineError(f"the {role.name} state of {conversation_id!r} cannot be read: {error}") from error
 
     try:
-        check_stamp(settings, cipher)
+        check_stamp(settings.cluster, cipher)
     except UnreachableError as error:
         raise DoubtlineError(f"{error}\nFor a replay's state, name its folder with --state DIR.") from error
     return state_of(CLAIMS), state_of(EMOTION)

@@ -32,7 +32,7 @@ def open_source(
         start, end = _moment(since, "--since"), _moment(until, "--until")
         if start is not None and end is not None and start >= end:
             raise DoubtlineError(f"--since {since} is not before --until {until}")
-        return History(settings, start, end)
+        return History(settings.cluster, start, end)
     if out and out.is_file() and any(_is_read(out, each, options) for each in files):
         raise DoubtlineError(f"--out {out} would overwrite a log that is being replayed")
     return Logs(files, options, leave_out=out)

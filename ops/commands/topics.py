@@ -46,7 +46,7 @@ def keep_pace(publisher: Publisher, down_to: int = _AHEAD) -> None:
 
 def publish_log(source: Source, last_only: bool, settings: Settings, is_apart: bool = False) -> int:
     answers = 0
-    with publishing(settings) as publisher, LogReader(source) as reading:
+    with publishing(settings.cluster) as publisher, LogReader(source) as reading:
         for conversation in reading:
             messages = conversation.last_only() if last_only else conversation.messages
             value = codec.encode(Transcript(messages[0].conversation_id, tuple(messages)))
@@ -59,17 +59,17 @@ def publish_log(source: Source, last_only: bool, settings: Settings, is_apart: b
                 answers += 1
                 reading.count_answer()
     reading.refuse_if_empty()
-    console().print(f"Published {plural(answers, 'answer')} to {settings.topic('messages')}.")
+    console().print(f"Published {plural(answers, 'answer')} to {settings.cluster.topic('messages')}.")
     if is_apart:
-        variable = f"DOUBTLINE_PREFIX={settings.prefix}"
+        variable = f"DOUBTLINE_PREFIX={settings.cluster.prefix}"
         console().print("Only workers with that prefix read it. Start any number, and collect the verdicts:")
         console().print(f"  {variable} doubtline worker\n  {variable} doubtline tail --from-start", soft_wrap=True)
     return 1 if reading.rejected else 0
 
 
 def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
-    wait_for_topics(settings, None if idle is None else max(idle, PATIENCE), needed=["verdicts"])
-    with Reader(settings, "verdicts") as reader:
+    wait_for_topics(settings.cluster, None if idle is None else max(idle, PATIENCE), needed=["verdicts"])
+    with Reader(settings.cluster, "verdicts") as reader:
         starts = reader.starts() if from_start else reader.ends()
         forgotten = reader.forgotten(starts)
         recent: FIFOCache[str, None] = FIFOCache(200_000)

@@ -85,8 +85,11 @@ def evaluate(
     options: Options | None = None,
     gate: Gate | None = None,
 ) -> int:
-    check_outputs({"--report": report}, [*files, settings.policy, settings.weights, settings.knowledge])
-    detector = settings.detector()
+    check_outputs(
+        {"--report": report},
+        [*files, settings.detection.policy, settings.detection.weights, settings.detection.knowledge],
+    )
+    detector = settings.detection.detector()
     with LogReader(Logs(files, options)) as reading:
         rows = list(_score(reading, detector, held_out))
     if not rows:

@@ -31,11 +31,14 @@ log = logging.getLogger("doubtline")
 
 def watch(host: str, port: int | None, settings: Settings) -> None:
     rules, sinks = configure(settings)
-    settings.client_options()  # bad settings should fail here, and not in a thread
+    settings.cluster.client_options()  # bad settings should fail here, and not in a thread
     database = open_alerts(settings.database("alerts"))
     with sole_user(database.path, "alerts"):
         ledger = Ledger(database, rules, {sink.key: sink.kind for sink in sinks}, time.time())
-        follower, lag = Follower(settings, "alerts", {"verdicts": Verdict}, database, ledger.store), LagWatch(settings)
+        follower, lag = (
+            Follower(settings.cluster, "alerts", {"verdicts": Verdict}, database, ledger.store),
+            LagWatch(settings.cluster),
+        )
         couriers = [Courier(sink, Outbox(database, sink.key)) for sink in sinks]
 
         def health() -> tuple[bool, dict[str, Any]]:
@@ -105,7 +108,7 @@ def _check_sinks(rules: Sequence[Rule], sinks: Sequence[Sink]) -> None:
 def _webhook_key(settings: Settings) -> bytes:
     if settings.webhook_secret:
         return signing_key(settings.webhook_secret.get_secret_value())
-    path = settings.home / "alerts" / "webhook-secret"
+    path = settings.storage.home / "alerts" / "webhook-secret"
     if not path.is_file():
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = path.with_suffix(".new")

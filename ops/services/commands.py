@@ -26,7 +26,7 @@ def kafka(port: Annotated[int, typer.Option(min=1, max=65535, metavar="P")] = 90
     """Run a one-node Apache Kafka on loopback. Needs Java 17 and Maven."""
     from doubtline.ops.services.broker import run
 
-    run(load_settings().home / "kafka", port)
+    run(load_settings().storage.home / "kafka", port)
 
 
 def worker(
@@ -154,7 +154,7 @@ def up(
     from doubtline.ops.services.up import up
 
     settings = load_settings(fast=fast, policy=policy)
-    flags = ["--fast" if settings.fast else "--no-fast", *([f"--policy={policy}"] if policy else [])]
+    flags = ["--fast" if settings.detection.fast else "--no-fast", *([f"--policy={policy}"] if policy else [])]
     up(host, port, demo, flags, settings)
 
 

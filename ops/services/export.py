@@ -31,11 +31,13 @@ def configure(settings: Settings) -> list[Sink]:
     if settings.export_langfuse:
         sinks.append(Langfuse(settings.export_langfuse))
     if settings.export_json_topic:
-        sinks.append(JsonTopic(settings, settings.export_json_topic))
+        sinks.append(JsonTopic(settings.cluster, settings.export_json_topic))
     if settings.export_avro_topic:
         if not settings.schema_registry or settings.export_avro_topic == settings.export_json_topic:
             raise DoubtlineError("--avro-topic needs --schema-registry, and a topic that is not --json-topic's")
-        sinks.append(AvroTopic(settings, settings.export_avro_topic, settings.schema_registry.get_secret_value()))
+        sinks.append(
+            AvroTopic(settings.cluster, settings.export_avro_topic, settings.schema_registry.get_secret_value())
+        )
     return sinks
 
 
@@ -48,10 +50,12 @@ def open_outboxes(settings: Settings) -> list[Outbox]:
 
 def follow(host: str, port: int | None, settings: Settings) -> None:
     """Each sink has its own consumer and database, so that none waits for another."""
-    settings.client_options()  # bad settings should fail here, and not in a thread
+    settings.cluster.client_options()  # bad settings should fail here, and not in a thread
     senders = {each.sink.kind: Sender(each) for each in open_outboxes(settings)}
     followers = {
-        kind: Follower(settings, f"export-{kind}", {"verdicts": Verdict}, each.outbox.database, each.outbox.store)
+        kind: Follower(
+            settings.cluster, f"export-{kind}", {"verdicts": Verdict}, each.outbox.database, each.outbox.store
+        )
         for kind, each in senders.items()
     }
 

@@ -32,7 +32,7 @@ _SWEEP_EVERY = 60.0
 
 
 def serve(host: str, port: int, settings: Settings) -> None:
-    settings.client_options()  # bad settings should fail here, and not in a thread
+    settings.cluster.client_options()  # bad settings should fail here, and not in a thread
     database = open_feed(settings.database("feed"))
     if not is_loopback(host) and not Accounts(database).exist():
         raise DoubtlineError(
@@ -40,8 +40,8 @@ def serve(host: str, port: int, settings: Settings) -> None:
             "add one with `doubtline users add NAME`, or leave --host on loopback"
         )
     listener, stop = listen(host, port), threading.Event()
-    intake, lag = Intake(database, settings.feed_retention_days, settings.feed_sample), LagWatch(settings)
-    follower = Follower(settings, "feed", KINDS, database, intake.store)
+    intake, lag = Intake(database, settings.feed_retention_days, settings.feed_sample), LagWatch(settings.cluster)
+    follower = Follower(settings.cluster, "feed", KINDS, database, intake.store)
 
     def health() -> tuple[bool, dict[str, Any]]:
         return follower.status == "ok", {"status": follower.status, "lag": follower.lag}
@@ -62,7 +62,13 @@ def serve(host: str, port: int, settings: Settings) -> None:
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
     log.info("The feed is at %s, with its data in %s", url, database.path)
-    loops = [lambda _: server.run([listener]), follower.run, partial(send_reviews, database, settings), lag.run, sweep]
+    loops = [
+        lambda _: server.run([listener]),
+        follower.run,
+        partial(send_reviews, database, settings.cluster),
+        lag.run,
+        sweep,
+    ]
     serving, *_ = run_together(loops, stop)  # type: ignore[arg-type]
     server.should_exit = True
     serving.join(5)

@@ -18,19 +18,19 @@ log = logging.getLogger("doubtline")
 
 
 def serve(host: str, port: int, settings: Settings) -> None:
-    url = settings.guard_upstream
+    url = settings.guard.guard_upstream
     upstream = Upstream(url) if url else None
     listen(host, port).close()  # before the model loads, and again after, so that no request waits for that
     VERDICTS.label = settings.metrics_label
-    checker = Checker(settings)
+    checker = Checker(settings.guard)
     checker.follow_policy()
     app = App(checker, upstream)
     listener = listen(host, port)
-    role = f"the proxy to {url}, in {settings.guard_mode} mode" if url else "no proxy"
+    role = f"the proxy to {url}, in {settings.guard.guard_mode} mode" if url else "no proxy"
     log.info("The guard is at http://%s:%d/v1, with /v1/check and %s", host, port, role)
     if url and not urlsplit(url).path.strip("/"):
         log.warning("The upstream has no path. That suits Anthropic's clients; for OpenAI's, it usually ends in /v1")
-    if not (settings.guard_key or is_loopback(host)):
+    if not (settings.guard.guard_key or is_loopback(host)):
         log.warning("Anyone who can reach %s can use the guard; DOUBTLINE_GUARD_KEY sets a key", host)
     sys.setswitchinterval(0.0005)  # or a token would wait 5 ms for each check that is running
     options = {"server_header": False, "date_header": False, "access_log": False, "proxy_headers": False}

@@ -25,7 +25,7 @@ _STARTING = 120.0  # seconds within which a service that cannot run is a mistake
 def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], settings: Settings) -> None:
     # What can be refused is refused before the half minute that a broker and a model take.
     alerts.configure(settings)
-    settings.detector(needs_model=False)
+    settings.detection.detector(needs_model=False)
     listen(host, port).close()
     url = settings.feed_address(host, port)
     services = {"worker": worker_flags, "feed": ["--host", host, "--port", str(port)], "alerts": []}
@@ -58,8 +58,8 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
             stop.wait(backoff(failures, 60))
 
     def play(stop: threading.Event) -> None:
-        wait_for_topics(settings)
-        demo.play(settings, stop)
+        wait_for_topics(settings.cluster)
+        demo.play(settings.cluster, stop)
 
     _say(
         "up",
@@ -76,8 +76,8 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
 
 def _port_to_serve(settings: Settings) -> int | None:
     """Kafka is ours to start if it should be on this machine, and is not there."""
-    address = urlsplit(f"//{settings.servers[0]}")
-    if len(settings.servers) > 1 or address.hostname not in ("127.0.0.1", "localhost"):
+    address = urlsplit(f"//{settings.cluster.servers[0]}")
+    if len(settings.cluster.servers) > 1 or address.hostname not in ("127.0.0.1", "localhost"):
         return None
     try:
         socket.create_connection(("127.0.0.1", address.port or 9092), 1).close()

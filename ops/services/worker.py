@@ -45,17 +45,17 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
     asked = _names(names, settings)
     roles = [ROLES[name] for name in asked if name in ROLES]
     judges: list[JudgeRole] = []
-    cipher, credentials = settings.cipher(), _credentials(settings)
+    cipher, credentials = settings.storage.cipher(), _credentials(settings)
     agents: list[Agent] = []
     VERDICTS.label = settings.metrics_label
     monitor.serve(host, port, lambda: health(agents, judges), 9470)
-    draws = "judge" in asked and settings.detector(needs_model=False).policy.draws_alternatives
-    detector = settings.detector(needs_model=CLAIMS in roles or draws)
-    cluster_id = prepare(settings, asked, cipher)
+    draws = "judge" in asked and settings.detection.detector(needs_model=False).policy.draws_alternatives
+    detector = settings.detection.detector(needs_model=CLAIMS in roles or draws)
+    cluster_id = prepare(settings.cluster, asked, cipher)
 
     def use(loop: asyncio.AbstractEventLoop, policy: Policy) -> None:
         """The judge needs no telling, since each request carries the rules that its answer was assessed under."""
-        if judges and policy.draws_alternatives and not (detector.verifier or settings.fast):
+        if judges and policy.draws_alternatives and not (detector.verifier or settings.detection.fast):
             raise DoubtlineError("to draw alternatives, this judge needs the model, which only a restart loads")
         changed = replace(detector, policy=policy)
         for agent in agents:
@@ -64,17 +64,25 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
     async def run(site: WorkerConfig) -> None:
         agents.extend([Agent(role, site, detector, cipher, settings.shed_after) for role in roles])
         if "judge" in asked and isinstance(detector.judge, EndpointJudge):
-            judges.append(JudgeRole(settings, detector.judge, detector, settings.session_timeout))
+            judges.append(JudgeRole(settings.cluster, detector.judge, detector, settings.session_timeout))
         loops: list[Callable[[], None]] = [judge.run for judge in judges]
-        if EMOTION in roles and (store := settings.store()):
-            loops.append(partial(follow_feedback, settings, store.database))
-        follow_policy(settings.policy, detector.policy, partial(use, asyncio.get_running_loop()))
+        if EMOTION in roles and (store := settings.detection.store()):
+            loops.append(partial(follow_feedback, settings.cluster, store.database))
+        follow_policy(settings.detection.policy, detector.policy, partial(use, asyncio.get_running_loop()))
         _shorten_pauses()
         _leave(await _supervise(agents, loops))
 
-    with _slot(settings.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.prefix}-{cluster_id}")) as folder:
+    with _slot(
+        settings.storage.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.cluster.prefix}-{cluster_id}")
+    ) as folder:
         log.info("Starting %s, with tables in %s", ", ".join(asked), folder)
-        asyncio.run(run(WorkerConfig(settings.servers, credentials, settings.prefix, folder, settings.session_timeout)))
+        asyncio.run(
+            run(
+                WorkerConfig(
+                    settings.cluster.servers, credentials, settings.cluster.prefix, folder, settings.session_timeout
+                )
+            )
+        )
     raise AssertionError("a worker ends in _leave")
 
 
@@ -89,17 +97,17 @@ def _shorten_pauses() -> None:
 def _names(given: Sequence[str], settings: Settings) -> list[str]:
     asked = [name.strip() for each in given for name in each.split(",")] or [
         *ROLES,
-        *["judge"] * bool(settings.judge_url),
+        *["judge"] * bool(settings.detection.judge_url),
     ]
     if unknown := [name for name in asked if name not in (*ROLES, "judge")]:
         raise DoubtlineError(f"there is no role {unknown[0]!r}; choose from {', '.join(ROLES)}, judge")
-    if "judge" in asked and not settings.judge_url:
+    if "judge" in asked and not settings.detection.judge_url:
         raise DoubtlineError("the judge role needs DOUBTLINE_JUDGE_URL and DOUBTLINE_JUDGE_MODEL")
     return list(dict.fromkeys(asked))
 
 
 def _credentials(settings: Settings) -> Any:
-    return credentials_from(settings.client_options())
+    return credentials_from(settings.cluster.client_options())
 
 
 @contextmanager

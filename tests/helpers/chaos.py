@@ -24,11 +24,11 @@ from kafka.errors import KafkaError
 from msgspec.structs import replace
 
 from doubtline.connectors.kafka.clients import UnreachableError
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.reader import Reader
 from doubtline.connectors.kafka.topics import TOPICS, create_topics, wait_for_topics
 from doubtline.ops.services.broker import java_command
-from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Transcript
 from helpers.hosts import make_hosts
@@ -70,7 +70,7 @@ def publish(name):
     """Writes a byte for each answer that was accepted, and never publishes one of those again."""
     real, folder = time.time, Path.cwd()
     time.time = lambda: real() + CLOCKS[name]
-    publisher = Publisher(Settings.load())
+    publisher = Publisher(Cluster.load())
     with (folder / "accepted").open("ab", buffering=0) as accepted:
         for transcript in islice(answers_of(name), accepted_in(folder), None):
             if (folder / "enough").exists():
@@ -95,7 +95,7 @@ class Deployment:
             DOUBTLINE_SESSION_TIMEOUT="6",
             DOUBTLINE_STATE_KEY="a key for the test",
         )
-        self.cluster = Settings.load()
+        self.cluster = Cluster.load()
 
     def _place(self, host):
         return f"{host.address}:{self._ports[host.name]}"

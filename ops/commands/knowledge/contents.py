@@ -16,18 +16,21 @@ from doubtline.connectors.knowledge.files import SUFFIXES, Chunk, files_in, read
 from doubtline.connectors.knowledge.index import Embedder
 from doubtline.connectors.knowledge.store import Store
 from doubtline.connectors.logs import Rejected
+from doubtline.connectors.settings import Detection
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 
 
-def with_store(settings: Settings) -> Settings:
-    return settings.model_copy(update={"knowledge": settings.knowledge or settings.database("knowledge")})
+def with_store(settings: Settings) -> Detection:
+    """The settings with the default store, if they name none."""
+    path = settings.detection.knowledge or settings.database("knowledge")
+    return settings.detection.model_copy(update={"knowledge": path})
 
 
 def existing(settings: Settings, embeds: bool = False) -> Store:
-    settings = with_store(settings)
-    store = settings.store(settings.embedder() if embeds else None)
+    detection = with_store(settings)
+    store = detection.store(detection.embedder() if embeds else None)
     assert store
     return store
 
@@ -59,7 +62,7 @@ def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) 
         f"{plural(counts[each], 'file')} {each}" for each in ("added", "replaced", "unchanged") if counts[each]
     )
     console().print(safe(f"{done or 'Nothing added'}. {size_of(store)}."), soft_wrap=True)
-    if settings.knowledge is None:
+    if settings.detection.knowledge is None:
         console().print(safe(f"To check answers against it, set DOUBTLINE_KNOWLEDGE={own.knowledge}"), soft_wrap=True)
     return int(counts["rejected"] > 0)
 

@@ -77,7 +77,7 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
     if not files:
         return 0
     with LogReader(Logs(files, options)) as reading:
-        result = backtest(text, rows_in(reading, settings.detector(needs_model=False)))
+        result = backtest(text, rows_in(reading, settings.detection.detector(needs_model=False)))
     reading.refuse_if_empty()
     table = Table(
         "Type", "Labelled flag", "Of those, new", "Labelled allow", "Unlabelled", box=box.SIMPLE_HEAD, pad_edge=False

@@ -49,7 +49,7 @@ class _Draft(msgspec.Struct):
 
 
 def propose(files: Sequence[Path], out: Path, settings: Settings, options: Options | None = None) -> int:
-    detector = settings.detector(needs_model=False)
+    detector = settings.detection.detector(needs_model=False)
     if not isinstance(judge := detector.judge, EndpointJudge):
         raise DoubtlineError("proposing rules needs a judge: set DOUBTLINE_JUDGE_URL and DOUBTLINE_JUDGE_MODEL")
     if out.exists() or not out.parent.is_dir():

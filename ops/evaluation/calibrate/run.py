@@ -59,9 +59,10 @@ def run(
     options: Options | None = None,
 ) -> int:
     check_outputs({"--out": out}, files)
-    policy = read_policy(settings.policy) if settings.policy else Policy()
+    base = settings.detection.policy
+    policy = read_policy(base) if base else Policy()
     if any("calibration" in each.settings for each in policy.overrides):
-        raise DoubtlineError(f"{settings.policy}: an override has its own calibration; start from a policy without")
+        raise DoubtlineError(f"{base}: an override has its own calibration; start from a policy without")
     with LogReader(Logs(files, options)) as reading:
         rows, left_out = read_rows(reading, policy)
     rows, weighed = as_traffic(rows, settings.feed_sample, flagged_share)
@@ -71,7 +72,7 @@ def run(
 
     old = policy.rules
     plain = structs.replace(policy, rules=structs.replace(old, calibration=UNSET))
-    fit, held = _score(rows, replace(settings.detector(), policy=plain, judge=None))
+    fit, held = _score(rows, replace(settings.detection.detector(), policy=plain, judge=None))
     calibration = fitting.fit_calibration(fit.rows, fit.raw)
     risks = fit.risks(structs.replace(old, calibration=calibration))
     choices = {
@@ -82,9 +83,9 @@ def run(
     if rate not in choices:
         advice = f"; --max-false-flags {min(choices):g} would" if choices else ""
         raise DoubtlineError(f"no threshold that keeps to {percent(rate)} false flags catches anything{advice}")
-    mode = "--fast" if settings.fast else "the model"
+    mode = "--fast" if settings.detection.fast else "the model"
     note = f"fitted on {plural(len(fit.rows), 'answer')}, with {mode}, for at most {percent(rate)} false flags"
-    write_policy(out, settings.policy, old, choices[rate], note)
+    write_policy(out, base, old, choices[rate], note)
     _print_trade_off(console(), held, old, choices, rate)
     console().print(safe(f"Wrote {out}: {note}. Use it with --policy.", "bold"), soft_wrap=True)
     return 1 if reading.rejected else 0

@@ -56,13 +56,18 @@ def write_page(path: Path, template: str, source: str, settings: Settings, **val
     environment.filters |= {"percent": percent, "plural": plural, "number": "{:,}".format, "clipped": clipped}
     # The page gets sent on, so it names files and not the folders of whoever made it.
     names = ", ".join(Path(each).name or each for each in source.split(", "))
-    files = {"weights": settings.weights, "store": settings.knowledge}
+    detection = settings.detection
+    files = {"weights": detection.weights, "store": detection.knowledge}
     made_with = [
         f"Doubtline {version('doubtline')}",
-        "no model (--fast)" if settings.fast else f"model {settings.model.name}" if settings.model else "default model",
-        f"policy {settings.policy.name}" if settings.policy else "default policy",
+        "no model (--fast)"
+        if detection.fast
+        else f"model {detection.model.name}"
+        if detection.model
+        else "default model",
+        f"policy {detection.policy.name}" if detection.policy else "default policy",
         *(f"{what} {file.name}" for what, file in files.items() if file),
-        *[f"judge {settings.judge_model}"] * bool(settings.judge_url),
+        *[f"judge {detection.judge_model}"] * bool(detection.judge_url),
     ]
     page = environment.get_template(template).render(source=clipped(names, 100), made_with=made_with, **values)
     with open(path, "w", encoding="utf-8", errors="replace", opener=_owner_only) as file:

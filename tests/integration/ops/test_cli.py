@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from doubtline.connectors.model import loading
+from doubtline.connectors.settings import Detection
 from doubtline.ops.cli import GROUPS, app
-from doubtline.ops.settings import Settings
 from helpers.ports import free_port
 
 
@@ -38,7 +38,7 @@ def test_downloaded_models_are_all_that_a_detector_needs(tmp_path, monkeypatch):
     assert f"DOUBTLINE_MODEL={folder}" in CliRunner().invoke(app, ["models", "download", str(folder)]).output
     try:
         monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: pytest.fail("it asked the hub"))
-        assert Settings.load(model=folder, knowledge=tmp_path / "k.db").embedder().embed("Hello").any()
+        assert Detection.load(model=folder, knowledge=tmp_path / "k.db").embedder().embed("Hello").any()
         monkeypatch.undo()
         for name in loading.NLI.files:
             assert not (folder / name).is_symlink()

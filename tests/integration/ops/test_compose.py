@@ -43,7 +43,7 @@ def test_variables_exist(services):
     names = {name for each in (*OURS, "vllm") for name in services[each]["environment"]}
     names |= set(re.findall(r"(\w+)=/", DOCKERFILE))
     ours = {name.removeprefix("DOUBTLINE_").lower() for name in names if name.startswith("DOUBTLINE_")}
-    assert {"kafka", "home"} <= ours <= set(Settings.model_fields)
+    assert {"kafka", "home"} <= ours <= Settings.names()
     assert {name for name in names if name.startswith("VLLM_")} == set(
         re.findall(r"VLLM_\w+", inspect.getsource(variables))
     )

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from doubtline.schemas.events import Judgement
 from doubtline.schemas.state import Memory, Mood
 from doubtline.streams.detect.judge import opinion
@@ -22,7 +22,7 @@ from helpers.talk import bot, last, messages, review_of, tool, unchecked, user, 
 
 
 def judged(policy=ASK_ALL, **settings):
-    return Detector(policy=parse_policy(policy), judge=Settings.load(**settings).judge())
+    return Detector(policy=parse_policy(policy), judge=Detection.load(**settings).judge())
 
 
 def referred(*turns, policy=ASK_ALL):
@@ -215,7 +215,7 @@ def test_a_second_replay_is_free_and_identical_until_forget(endpoint, doubtline,
     first = doubtline(*replay, "--state=state")
     assert [json.loads(each)["stage"] for each in first.stdout.splitlines()] == ["message", "judge"] * 2
     assert "2 answers" in first.stderr
-    assert not [each for each in Settings.load().judge_cache.parent.iterdir() if b"waived" in each.read_bytes()]
+    assert not [each for each in Detection.load().judge_cache.parent.iterdir() if b"waived" in each.read_bytes()]
     endpoint.say = "It would now say something else."
     assert (doubtline(*replay).stdout, len(endpoint.requests)) == (first.stdout, 2)
     assert "Erased 1 answer of the judge's" in doubtline("forget", "c1", "--state=state").stdout

@@ -2,7 +2,7 @@ import json
 import threading
 import time
 
-from doubtline.ops.settings import Settings
+from doubtline.connectors.settings import Detection
 from helpers.judging import ASK_ALL, DOUBTED, fine
 from helpers.live import embedded, eventually, issued, requests, send
 
@@ -24,7 +24,7 @@ def test_live_the_judge_is_a_role_of_its_own_that_survives_a_kill_and_forgets(
     workers.start("--role", "judge", policy=policy).ready()
     eventually(lambda: len(issued(cluster)) == 12, "each revision")
     asked = len(endpoint.requests)
-    assert issued(cluster) == embedded(transcripts, Settings.load(fast=True, policy=policy).detector())
+    assert issued(cluster) == embedded(transcripts, Detection.load(fast=True, policy=policy).detector())
     assert len(endpoint.requests) == asked, "the replay is served from the worker's cache"
     assert "judge-requests" in doubtline("dead-letters").stdout
 
@@ -38,7 +38,7 @@ def test_live_the_judge_is_a_role_of_its_own_that_survives_a_kill_and_forgets(
         "skipped" in feed.log.read_text(),
     ) == ([], False)
 
-    records = Settings.load().judge().endpoint.records
+    records = Detection.load().judge().endpoint.records
     records.keep(b"key", "c1", "A reply.")
     assert (
         doubtline(

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from doubtline.connectors.kafka import spool
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.shorten import shorten
-from doubtline.ops.settings import Settings
 from doubtline.schemas import codec
 from doubtline.schemas.events import Document, Message, Token, ToolCall, Transcript
 from doubtline.streams import limits
@@ -62,7 +62,7 @@ def answer(text):
 
 
 def files(cluster):
-    return sorted(cluster.home.glob("spool/*/*"))
+    return sorted(cluster.storage.home.glob("spool/*/*"))
 
 
 @pytest.fixture
@@ -108,14 +108,14 @@ def test_after_kill_9_the_next_publisher_sends_them_first_and_leaves_no_file(clu
 
 
 def test_a_shutdown_in_an_outage_leaves_a_private_encrypted_spool_for_the_right_key(cluster, outage, caplog):
-    keyed, wrong = (Settings.load(state_key=key) for key in ("right", "wrong"))
+    keyed, wrong = (Cluster.load(state_key=key) for key in ("right", "wrong"))
     assert leave(keyed, "The balance is $7,300.", "Second.").dropped == 0
     [file] = files(cluster)
     assert [each.stat().st_mode & 0o777 for each in (file, file.parent, file.parent.parent)] == [0o600, 0o700, 0o700]
     assert b"balance" not in file.read_bytes()
     assert "left 2 records" in caplog.text
     outage()
-    for other in (wrong, cluster, Settings.load(state_key="right", prefix=f"{cluster.prefix}-other")):
+    for other in (wrong, cluster, Cluster.load(state_key="right", prefix=f"{cluster.prefix}-other")):
         Publisher(other).close(60)
     assert (said(cluster), files(cluster)) == ([], [file])
     Publisher(keyed).close(60)
@@ -139,7 +139,7 @@ def test_without_a_disk_it_publishes_on_and_counts_what_it_then_loses(cluster, o
     def fail(*_, **__):
         raise OSError(code, os.strerror(code))
 
-    limited = Settings.load(spool_bytes=100) if fault == "spool full" else cluster
+    limited = Cluster.load(spool_bytes=100) if fault == "spool full" else cluster
     if fault != "spool full":
         monkeypatch.setattr(*((spool.Path, "mkdir") if fault == "read-only" else (os, "pwrite")), fail)
     publisher = Publisher(limited)
@@ -168,7 +168,7 @@ def test_a_disk_that_hangs_holds_up_neither_the_caller_nor_the_answers(cluster, 
 
 
 def test_the_spool_is_bounded_over_all_publishers(cluster, outage):
-    limited = Settings.load(spool_bytes=20_000)
+    limited = Cluster.load(spool_bytes=20_000)
     lost = sum(leave(limited, *["x" * 1000] * 8).dropped for _ in range(4))
     assert 15_000 < sum(each.stat().st_size for each in files(cluster)) <= 20_000
     outage()
@@ -180,7 +180,7 @@ def test_damaged_and_expired_records_are_counted_and_the_rest_are_sent(cluster, 
     leave(cluster, "First.", "Damaged.", "Third.", "Cut short.")
     [file] = files(cluster)
     file.write_bytes(file.read_bytes().replace(b"Damaged", b"DAMAGED")[:-5])
-    leave(Settings.load(prefix="abandoned"), "Old.", "Older.")
+    leave(Cluster.load(prefix="abandoned"), "Old.", "Older.")
     [old] = set(files(cluster)) - {file}
     os.utime(old, (0, 0))
     outage()

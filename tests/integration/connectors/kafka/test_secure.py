@@ -28,6 +28,7 @@ from kafka.admin import (
 
 from doubtline.connectors.database import OFFSETS_TABLE, Database
 from doubtline.connectors.kafka.clients import UnreachableError
+from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.follower import Follower
 from doubtline.connectors.kafka.history import History
 from doubtline.connectors.kafka.lag import LagWatch
@@ -39,7 +40,6 @@ from doubtline.ops.commands.forget import forget
 from doubtline.ops.commands.show import show
 from doubtline.ops.commands.topics import tail
 from doubtline.ops.services.broker import broker, jars
-from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget, Review, Transcript, Verdict
 from helpers.judging import ASK_ALL, DOUBTED
@@ -138,7 +138,7 @@ def cluster(secured, connect):
 
 @pytest.fixture
 def admin(cluster):
-    wait_for_topics(Settings.load(prefix="first"), 60)  # the broker listens before it takes logins
+    wait_for_topics(Cluster.load(prefix="first"), 60)  # the broker listens before it takes logins
     with KafkaAdminClient(**cluster.client_options()) as client:
         yield client
 
@@ -197,7 +197,7 @@ def issuer():
 
 
 def login(name):
-    return Settings.load(kafka_username=name)
+    return Cluster.load(kafka_username=name)
 
 
 def test_each_role_works_with_only_its_documented_acls_and_by_every_kind_of_login(
@@ -219,7 +219,7 @@ def test_each_role_works_with_only_its_documented_acls_and_by_every_kind_of_logi
         }.items():
             workers.start("--role", role, "--policy", "policy.toml", **{"kafka_username": role} | variables)
         publisher = Publisher(
-            Settings.load(kafka_username="publisher", kafka_mechanism="SCRAM-SHA-512", kafka_password="scram")
+            Cluster.load(kafka_username="publisher", kafka_mechanism="SCRAM-SHA-512", kafka_password="scram")
         )
         publisher.publish("messages", requests("c", *DOUBTED)[0])
         publisher.publish("tokens", doubtful("c"))
@@ -293,9 +293,9 @@ def test_topics_are_made_within_a_managed_clusters_limits(cluster, admin, caplog
     assert (changelog["cleanup.policy"], changelog["max.compaction.lag.ms"]) == ("compact", "86400000")
     assert "refused our max.message.bytes, segment.bytes, segment.ms" in caplog.text
     with pytest.raises(DoubtlineError, match=r"would not create other.messages: This plan does not allow that.$"):
-        create_topics(Settings.load(prefix="other", partitions=51))
+        create_topics(Cluster.load(prefix="other", partitions=51))
     with pytest.raises(UnreachableError, match="need 3 brokers, and 1 are up"):
-        create_topics(Settings.load(prefix="other", replication=3))
+        create_topics(Cluster.load(prefix="other", replication=3))
 
 
 def test_a_request_over_the_topics_limit_is_shortened_and_keeps_its_place(cluster, admin):
@@ -325,7 +325,7 @@ def test_a_token_from_your_own_function_and_tokens_that_are_refused(admin, issue
         "failing = lambda: 1 / 0"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    assert create_topics(Settings.load(kafka_password="unused", kafka_token_provider="my_tokens:good"))
+    assert create_topics(Cluster.load(kafka_password="unused", kafka_token_provider="my_tokens:good"))
     for variables, cause in (
         ({"kafka_token_provider": "my_tokens:expired"}, "Authentication"),
         ({"kafka_token_provider": "my_tokens:failing"}, "a token for Kafka: ZeroDivisionError"),
@@ -334,7 +334,7 @@ def test_a_token_from_your_own_function_and_tokens_that_are_refused(admin, issue
         ({"kafka_mechanism": "OAUTHBEARER"}, "OAUTHBEARER needs"),
     ):
         with pytest.raises(DoubtlineError, match=cause):
-            create_topics(Settings.load(**variables))
+            create_topics(Cluster.load(**variables))
 
 
 def test_the_hook_for_msk_signs_with_awss_own_library_for_the_brokers_region(monkeypatch):
@@ -346,7 +346,7 @@ def test_the_hook_for_msk_signs_with_awss_own_library_for_the_brokers_region(mon
     }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     address = "boot-example.c1.kafka-serverless.eu-west-2.amazonaws.com:9098"
-    options = Settings.load(kafka=address, kafka_token_provider="aws-msk").client_options()
+    options = Cluster.load(kafka=address, kafka_token_provider="aws-msk").client_options()
     url = urlsplit(base64.urlsafe_b64decode(options["sasl_oauth_token_provider"].token() + "==").decode())
     query = parse_qs(url.query)
     assert (options["security_protocol"], options["sasl_mechanism"]) == ("SASL_SSL", "OAUTHBEARER")

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from doubtline.ops.services.broker import broker
+from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Review
 from helpers.live import Services, embedded, events, eventually, send, traffic
 from helpers.moderation import exchange
@@ -61,7 +62,7 @@ def test_kill_9_loses_no_verdict_and_no_review_and_a_lost_database_is_rebuilt(cl
         lambda: {each.verdict.id for each in events(cluster, "assessments", Review)} == dismissed, "each on Kafka"
     )
     feed.stop()
-    for file in cluster.database("feed").parent.iterdir():
+    for file in Settings.load().database("feed").parent.iterdir():
         file.unlink()
     feed = feeds.start().ready()
     eventually(lambda: is_whole(feed), "it all read again")

@@ -90,7 +90,7 @@ def test_state_is_encrypted_and_a_wrong_key_erases_nothing(cluster, workers, dou
     worker.stop()
 
     def stored():
-        files = [each.read_bytes() for each in sorted(cluster.home.rglob("*")) if each.is_file()]
+        files = [each.read_bytes() for each in sorted(cluster.storage.home.rglob("*")) if each.is_file()]
         return files, [each.value for each in records(cluster, "claims-changelog")]
 
     before = stored()

@@ -97,8 +97,8 @@ def test_a_deleted_state_folder_is_rebuilt_from_the_changelogs(cluster, workers)
     assert_same(cluster, embedded(transcripts[:70]))
     for worker in pair:
         worker.ready().stop()
-    assert list(cluster.home.glob("tables/*/*/claims/**/CURRENT"))
-    shutil.rmtree(cluster.home / "tables")
+    assert list(cluster.storage.home.glob("tables/*/*/claims/**/CURRENT"))
+    shutil.rmtree(cluster.storage.home / "tables")
     workers.start(), workers.start()
     send(cluster, transcripts[70:])
     expected = embedded(transcripts)
@@ -111,7 +111,7 @@ def test_a_fetch_that_faust_drops_loses_no_record_and_no_row(cluster, workers):
     send(cluster, transcripts[:70])
     assert_same(cluster, embedded(transcripts[:70]))
     first.ready().stop()
-    shutil.rmtree(cluster.home / "tables")
+    shutil.rmtree(cluster.storage.home / "tables")
     workers.start(fault="lossy")
     send(cluster, transcripts[70:])
     assert_same(cluster, embedded(transcripts))
@@ -122,7 +122,7 @@ def test_a_table_that_is_ahead_of_its_changelog_is_refused(cluster, workers):
     send(cluster, transcripts[:7])
     drain(cluster)
     first.ready().stop()
-    (folder,) = cluster.home.glob("tables/*/0/claims")
+    (folder,) = cluster.storage.home.glob("tables/*/0/claims")
     for current in folder.glob("**/CURRENT"):
         with Rdict(str(current.parent), Options(raw_mode=True)) as database:
             database[OFFSET_KEY] = b"9999"

@@ -34,7 +34,7 @@ def test_each_format_opens_whole(kafka, connect, workers, doubtline, tmp_path, h
             topic,
         )
     if has_folder:
-        folder = cluster.home / "tables" / f"{cluster.prefix}-{cluster_id}"
+        folder = cluster.storage.home / "tables" / f"{cluster.prefix}-{cluster_id}"
         folder.mkdir(parents=True)
         (tmp_path / "tables").rename(folder / "0")
     before = issued(cluster)
