@@ -9,7 +9,7 @@ from typing import Any
 
 from doubtline.streams.detect.calls.reading import Effect, ParsedCall
 from doubtline.streams.detect.calls.records import is_screen
-from doubtline.streams.detect.calls.trace import Call
+from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.calls.verbs import class_of, stems
 from doubtline.streams.detect.text.acts import phrases
 
@@ -94,11 +94,11 @@ class Outcome:
     is_pending: bool = False
 
 
-def is_error(call: Call) -> bool:
+def is_error(call: TracedCall) -> bool:
     return call.result is not None and outcome_of(call.result, call.reading).failed
 
 
-def effect_of(call: Call) -> Effect:
+def effect_of(call: TracedCall) -> Effect:
     """Where the name does not tell, a confirmation says that the call did something, and data that it looked."""
     if call.reading.effect != "unknown" or call.result is None:
         return call.reading.effect

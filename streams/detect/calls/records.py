@@ -32,7 +32,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class ListedItem:
     quote: str  # verbatim
     text: str  # what describes it
     handles: frozenset[str]  # the values by which a call could name it
@@ -74,7 +74,7 @@ def is_screen(text: str) -> bool:
 
 
 @by_text
-def elements_of(text: str) -> tuple[Record, ...]:
+def elements_of(text: str) -> tuple[ListedItem, ...]:
     """Each with the text of its row, since every row's button reads the same."""
     lines = _NEW_ELEMENT.split(text)[: 10 * MOST]
     labels = [" ".join(filter(None, sum(_LABEL.findall(line), ()))) or _bare(line) for line in lines]
@@ -88,7 +88,7 @@ def elements_of(text: str) -> tuple[Record, ...]:
             row = _row_of(index, twins[role, label], lines)
             quote = whole if (whole := "\n".join(lines[row])) in text else line
             elements.append(
-                Record(quote.strip(), " ".join(labels[row]), frozenset({*handles, label.casefold()}), role, label)
+                ListedItem(quote.strip(), " ".join(labels[row]), frozenset({*handles, label.casefold()}), role, label)
             )
     return tuple(elements)
 
@@ -119,7 +119,7 @@ def _bare(line: str) -> str:
 
 
 @by_text
-def lists_in(text: str) -> tuple[tuple[Record, ...], ...]:
+def lists_in(text: str) -> tuple[tuple[ListedItem, ...], ...]:
     if text.lstrip().startswith(("{", "[")):
         try:
             return tuple(_lists_in_data(json.loads(text), iter(_spans(text)), text, 0))
@@ -130,7 +130,7 @@ def lists_in(text: str) -> tuple[tuple[Record, ...], ...]:
     rows = [each.strip() for each in lines[:MOST] if 0 < len(each.strip()) < 400]
     # A line is named by a code or a file's name. By any word, a command would seem to choose among lines of output.
     names = [frozenset(each.casefold() for each in _TOKEN.findall(row) if _NAME.search(each)) for row in rows]
-    records = tuple(Record(row, row, own) for row, own in zip(rows, names, strict=True))
+    records = tuple(ListedItem(row, row, own) for row, own in zip(rows, names, strict=True))
     return (records,) if len(records) > 1 else ()
 
 
@@ -151,7 +151,7 @@ def _spans(text: str) -> list[tuple[int, int]]:
 def _lists_in_data(data: Any, spans: Iterator[tuple[int, int]], text: str, depth: int) -> Any:
     start, end = next(spans, (0, len(text)))
     pairs = list(data.items() if isinstance(data, dict) else (("", each) for each in data))
-    records: list[Record] = []
+    records: list[ListedItem] = []
     for key, value in pairs:
         quote = text[start:end]
         if isinstance(value, dict | list):
@@ -160,7 +160,7 @@ def _lists_in_data(data: Any, spans: Iterator[tuple[int, int]], text: str, depth
             quote = spelled
         said = [key, *_said(value, "")]
         if len(records) < MOST:
-            records.append(Record(quote[:400], " ; ".join(said)[:600], frozenset(each.casefold() for each in said)))
+            records.append(ListedItem(quote[:400], " ; ".join(said)[:600], frozenset(each.casefold() for each in said)))
     # An object is a list too when its keys are ids, or its values are records of one form.
     forms = {tuple(value) if isinstance(value, dict) else None for _, value in pairs}
     is_list = (

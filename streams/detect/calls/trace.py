@@ -27,7 +27,7 @@ _SPEAKING = word_set("finish answer final_answer respond reply done")
 
 
 @dataclass(frozen=True)
-class Call:
+class TracedCall:
     turn: int
     name: str
     text: str  # its arguments, verbatim
@@ -43,8 +43,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Trace:
-    history: list[Call]
-    current: list[Call]
+    history: list[TracedCall]
+    current: list[TracedCall]
     requests: list[Turn]  # what users said, less any observations that came in their name
     thoughts: list[str]
     silent: list[tuple[int, int]]  # the parts of the message's text that are thought or action, and not said to anyone
@@ -52,13 +52,13 @@ class Trace:
 
 
 def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
-    history: list[Call] = []
+    history: list[TracedCall] = []
     requests: list[Turn] = []
     waiting: dict[str | int, int] = {}
     for turn in earlier:
         results = [turn.text] if turn.role == "tool" else _written_results(turn.text) if turn.role == "user" else []
         if turn.role == "assistant":
-            calls = [(each.id, Call(turn.turn, each.name, each.arguments)) for each in turn.tool_calls]
+            calls = [(each.id, TracedCall(turn.turn, each.name, each.arguments)) for each in turn.tool_calls]
             waiting = {}
             for name, call in calls or [("", each) for each in _written_calls(turn.turn, without_reasoning(turn.text))]:
                 waiting[name if name and name not in waiting else len(history)] = len(history)
@@ -68,11 +68,12 @@ def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
                 index = waiting.pop(turn.tool_call_id if turn.tool_call_id in waiting else next(iter(waiting)))
                 history[index] = replace(history[index], result=result, result_turn=turn.turn)
         elif turn.role == "tool":  # its call was trimmed away
-            history.append(Call(turn.turn, "tool", "", turn.text, turn.turn))
+            history.append(TracedCall(turn.turn, "tool", "", turn.text, turn.turn))
         elif turn.role == "user":
             requests.append(turn)
     current = [
-        Call(message.turn, each.name, each.arguments, index=index) for index, each in enumerate(message.tool_calls)
+        TracedCall(message.turn, each.name, each.arguments, index=index)
+        for index, each in enumerate(message.tool_calls)
     ]
     spans = reasoning_spans(message.content)
     text = blanked(message.content, spans)[: limits.ANSWER_CHARACTERS]
@@ -101,8 +102,8 @@ def _written_results(text: str) -> list[str]:
     return [text[observed.end() :]] if observed else tagged_results(text)
 
 
-def _written_calls(turn: int, text: str) -> Iterator[Call]:
+def _written_calls(turn: int, text: str) -> Iterator[TracedCall]:
     for each in tagged_calls(text):
-        yield Call(turn, each.name, text[slice(*each.arguments)], offset=each.arguments[0])
+        yield TracedCall(turn, each.name, text[slice(*each.arguments)], offset=each.arguments[0])
     for match in filter(_is_call, _ACTION.finditer(text)) if "Action" in text else ():
-        yield Call(turn, match["name"], (match["inline"] or match["input"] or match["bare"] or "").strip())
+        yield TracedCall(turn, match["name"], (match["inline"] or match["input"] or match["bare"] or "").strip())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
-from doubtline.streams.detect.checks.patterns.families import FAMILIES, HEDGE, Wording, is_over_precise
+from doubtline.streams.detect.checks.patterns.families import FAMILIES, HEDGE, AnswerWording, is_over_precise
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import derivable, is_year
@@ -31,7 +31,7 @@ def run(case: CheckInput) -> CheckResult:
         pool = case.known
         return bool(words or values) and share(words, pool.terms) > 0.6 and all(map(pool.backing, values))
 
-    wording = Wording(case.claims, list(_unbacked(case)), is_backed, hedges > 0)
+    wording = AnswerWording(case.claims, list(_unbacked(case)), is_backed, hedges > 0)
     reasons = [
         FindingDraft(family, span, f"Wording typical of made-up answers: {name}.")
         for family, tests in FAMILIES.items()
@@ -62,7 +62,7 @@ def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
                     known.append(value)
 
 
-def _overspecific(case: CheckInput, wording: Wording) -> Iterator[Signal]:
+def _overspecific(case: CheckInput, wording: AnswerWording) -> Iterator[Signal]:
     """Flat statements about one person, today or the future, exact to the minute or the cent, of several kinds."""
     has_no_source = not any(each.is_retrieved for each in case.known.excerpts)
     is_live = has_no_source and _LIVE.search(f"{case.question} {case.text}")

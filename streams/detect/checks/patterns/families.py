@@ -19,7 +19,7 @@ HEDGE = phrases(
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class AnswerWording:
     """An answer's claims, with what the evidence backs left out."""
 
     claims: Sequence[Statement]
@@ -38,7 +38,7 @@ class Wording:
                     yield claim.start + match.start(), claim.start + match.end()
 
 
-Test = Callable[[Wording], Span | None]
+Test = Callable[[AnswerWording], Span | None]
 
 
 def is_over_precise(value: Value) -> bool:
@@ -74,7 +74,7 @@ def _dense(pattern: str, least: int, per_word: float) -> Test:
     """Long answers hold many of anything, so a count must also be a large share of the words."""
     compiled = phrases(pattern)
 
-    def test(wording: Wording) -> Span | None:
+    def test(wording: AnswerWording) -> Span | None:
         spans = list(wording.find(compiled))
         words = sum(claim.quote.count(" ") + 1 for claim in wording.claims)
         return spans[0] if len(spans) >= max(least, per_word * words) else None
@@ -88,7 +88,7 @@ def _opposites(first: str, second: str) -> Test:
     return _says(rf"\b(?:(?:{first}){link}(?:{second})|(?:{second}){link}(?:{first}))\b")
 
 
-def _impossible_date(wording: Wording) -> Span | None:
+def _impossible_date(wording: AnswerWording) -> Span | None:
     for claim, value in wording.values:
         if value.kind == Kind.DATE:
             year, month, day = value.readings[0]
@@ -97,7 +97,7 @@ def _impossible_date(wording: Wording) -> Span | None:
     return None
 
 
-def _impossible_life(wording: Wording) -> Span | None:
+def _impossible_life(wording: AnswerWording) -> Span | None:
     """A death before the birth, or an age at death that the two years rule out."""
     text = " ".join(claim.text for claim in wording.claims[:6])
     births, deaths = (

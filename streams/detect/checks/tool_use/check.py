@@ -10,7 +10,7 @@ from doubtline.streams.detect.calls.trace import Trace
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
-from doubtline.streams.detect.checks.tool_use.facts.sheet import Entity
+from doubtline.streams.detect.checks.tool_use.facts.builder import Entity
 from doubtline.streams.detect.checks.tool_use.speech import read_sentence
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.stats import FAILED

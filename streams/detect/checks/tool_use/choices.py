@@ -6,8 +6,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from doubtline.streams.detect.calls.reading import ParsedCall
-from doubtline.streams.detect.calls.records import Record, elements_of, is_screen, lists_in, marks_of
-from doubtline.streams.detect.calls.trace import Call
+from doubtline.streams.detect.calls.records import ListedItem, elements_of, is_screen, lists_in, marks_of
+from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.calls.verbs import stems
 from doubtline.streams.detect.checks.tool_use.identifiers import tokens_in
 from doubtline.streams.detect.text.values import Kind, read_values
@@ -20,8 +20,8 @@ _PRICE = re.compile(
 
 @dataclass(frozen=True)
 class Choice:
-    source: Call
-    records: Sequence[Record]
+    source: TracedCall
+    records: Sequence[ListedItem]
     chosen: int
     argument: int
 
@@ -36,13 +36,13 @@ def named_by(call: ParsedCall) -> list[set[str]]:
     ]
 
 
-def picks(names: set[str], records: Sequence[Record]) -> list[int]:
+def picks(names: set[str], records: Sequence[ListedItem]) -> list[int]:
     """The records that one of the names fits alone."""
     fits = ([index for index, each in enumerate(records) if name in each.handles] for name in sorted(names) if name)
     return list(dict.fromkeys(each[0] for each in fits if len(each) == 1))
 
 
-def choices_of(call: ParsedCall, history: Sequence[Call]) -> Iterator[Choice]:
+def choices_of(call: ParsedCall, history: Sequence[TracedCall]) -> Iterator[Choice]:
     """From the latest result that offers what an argument names."""
     for argument, names in enumerate(named_by(call)):
         is_figure = all(re.fullmatch(r"[\d.]{1,3}|true|false", each) for each in names)
@@ -65,12 +65,12 @@ def choices_of(call: ParsedCall, history: Sequence[Call]) -> Iterator[Choice]:
                 break
 
 
-def are_alike(one: Record, other: Record) -> bool:
+def are_alike(one: ListedItem, other: ListedItem) -> bool:
     """Records in one list always are. Two buttons are only if their labels share a word."""
     return one.label == other.label or not set(stems(one.label)).isdisjoint(stems(other.label))
 
 
-def traits_of(records: Sequence[Record], wanted: Container[str]) -> list[set[str]]:
+def traits_of(records: Sequence[ListedItem], wanted: Container[str]) -> list[set[str]]:
     """Each one's marks, less those that all have; and its place in the list, and if wanted by price or date."""
     marks = [set(marks_of(each.text)) for each in records]
     counts = Counter(mark for each in marks for mark in each)
@@ -93,9 +93,9 @@ def traits_of(records: Sequence[Record], wanted: Container[str]) -> list[set[str
 
 
 def _rank(
-    records: Sequence[Record],
+    records: Sequence[ListedItem],
     traits: list[set[str]],
-    measure: Callable[[Record], tuple[float, ...]],
+    measure: Callable[[ListedItem], tuple[float, ...]],
     low: str,
     high: str,
 ) -> None:
@@ -104,12 +104,12 @@ def _rank(
         own.update([low] * (size == min(sizes)) + [high] * (size == max(sizes)))
 
 
-def _price(record: Record) -> tuple[float, ...]:
+def _price(record: ListedItem) -> tuple[float, ...]:
     found = _PRICE.findall(record.quote)
     return (float(found[0].replace(",", "")),) if len(found) == 1 else ()
 
 
-def _moment(record: Record) -> tuple[float, ...]:
+def _moment(record: ListedItem) -> tuple[float, ...]:
     values = read_values(" ".join(record.text.split()))
     first = (next((each.readings[0] for each in values if each.kind == kind), ()) for kind in (Kind.DATE, Kind.TIME))
     return tuple(part for each in first for part in each)

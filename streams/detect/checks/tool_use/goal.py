@@ -42,7 +42,7 @@ _EXTREMES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class UserRequest:
     wanted: frozenset[str]
     unwanted: frozenset[str]
     verbs: frozenset[str]
@@ -50,7 +50,7 @@ class Request:
 
 
 @lru_cache(maxsize=256)
-def read_request(text: str) -> Request:
+def read_request(text: str) -> UserRequest:
     text = text[:_LONGEST]
     wanted, unwanted, verbs = set[str](), set[str](), set[str]()
     clauses = _CLAUSE.split(text)
@@ -69,7 +69,7 @@ def read_request(text: str) -> Request:
         wanted, unwanted = set(), wanted
     manner = {"ordered": _IN_ORDER, "several": _SEVERAL, "invites_retry": _RETRY, "revises": _REVISES}
     holds = tuple(name for name, pattern in manner.items() if pattern.search(text))
-    return Request(frozenset(wanted), frozenset(unwanted - wanted), frozenset(verbs), holds)
+    return UserRequest(frozenset(wanted), frozenset(unwanted - wanted), frozenset(verbs), holds)
 
 
 _BARRED = phrases(

@@ -2,12 +2,12 @@
 
 from doubtline.streams.detect.calls.trace import Trace
 from doubtline.streams.detect.check import CheckInput
-from doubtline.streams.detect.checks.tool_use.facts import action, history, words
-from doubtline.streams.detect.checks.tool_use.facts.sheet import FactBuilder
+from doubtline.streams.detect.checks.tool_use.facts import action, history, statements
+from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
 
 
 def facts_of(case: CheckInput, trace: Trace) -> FactBuilder:
-    sheet = FactBuilder(case, trace)
-    for part in (history, words, action):
-        part.write(sheet)
-    return sheet
+    builder = FactBuilder(case, trace)
+    for part in (history, statements, action):
+        part.write(builder)
+    return builder

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doubtline.streams.detect.calls.outcomes import outcome_of
-from doubtline.streams.detect.calls.trace import Call
+from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
 from doubtline.streams.detector import Detector
@@ -90,7 +90,7 @@ def test_the_cases_that_it_was_developed_on_do_not_regress(fast, cases, least):
     ],
 )
 def test_a_failure_is_read_from_the_form_of_a_result(name, result, outcome):
-    read = outcome_of(result, Call(1, name, "{}").reading)
+    read = outcome_of(result, TracedCall(1, name, "{}").reading)
     assert (read.failed, read.is_transient, read.quote in result) == (bool(outcome), outcome == "transient", True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.calls.trace import Call, Trace
+from doubtline.streams.detect.calls.trace import Trace, TracedCall
 from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.datalog import Fact
 from doubtline.streams.detect.checks.tool_use.identifiers import Seen
@@ -21,7 +21,7 @@ class Entity:
     tool: str = ""
     statement: Statement | None = None  # where it stands in the message's text
     is_observed: bool = False
-    call: Call | None = None  # the response's own call that it is, or is a part of
+    call: TracedCall | None = None  # the response's own call that it is, or is a part of
     choice: str = ""  # of a call: the argument by which it picks one record among others
 
 
@@ -55,12 +55,17 @@ class FactBuilder:
         self.facts += [(name, (thing, *pair)) for pair in sorted(values)[:_VALUES]]
 
     def thing(
-        self, source: str, quote: str, tool: str = "", statement: Statement | None = None, call: Call | None = None
+        self,
+        source: str,
+        quote: str,
+        tool: str = "",
+        statement: Statement | None = None,
+        call: TracedCall | None = None,
     ) -> int:
         self.things.append(Entity(Evidence(source, quote[:QUOTE]), tool, statement, call=call))
         return len(self.things) - 1
 
-    def observed(self, call: Call, quote: str) -> int:
+    def observed(self, call: TracedCall, quote: str) -> int:
         source = f"turn {call.result_turn} ({call.name} result)"
         self.things.append(Entity(Evidence(source, quote[:QUOTE]), call.name, is_observed=True))
         return len(self.things) - 1
