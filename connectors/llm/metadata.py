@@ -11,6 +11,7 @@ from doubtline.streams import limits
 # W3C Trace Context, section 3.2. An id of all zeros is invalid, and a later version may add fields.
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(?:-.*)?")
 _KEY_HEADERS = b"authorization", b"api-key", b"x-api-key", b"x-goog-api-key"
+CALLER_BYTES = 12  # of a digest; enough that no two keys share one
 _MOST_TOOLS = 2000  # a longer list counts as unknown, so that it cannot fill a record
 
 
@@ -54,12 +55,16 @@ def _is_name(value: Any) -> bool:
     return isinstance(value, str) and 0 < len(value) <= limits.NAME_CHARACTERS and value.isprintable()
 
 
+def api_keys(headers: Mapping[bytes, bytes]) -> list[bytes]:
+    """A request's API keys, without a scheme such as "Bearer"."""
+    return sorted({key for name in _KEY_HEADERS for key in headers.get(name, b"").split()[-1:]})
+
+
 def caller_in(headers: Mapping[bytes, bytes], secret: bytes) -> str | None:
     """A digest of a request's API key. It is the same whichever header carries the key."""
-    values = (headers.get(name, b"").split()[-1:] for name in _KEY_HEADERS)  # without a scheme such as "Bearer"
-    return caller_digest(b" ".join(sorted({key for value in values for key in value})), secret)
+    return caller_digest(b" ".join(api_keys(headers)), secret)
 
 
 def caller_digest(key: bytes, secret: bytes) -> str | None:
     """Without `secret`, whoever reads the digest cannot test guesses at the key."""
-    return hmac.digest(secret, b"caller " + key, "sha256")[:12].hex() if key else None
+    return hmac.digest(secret, b"caller " + key, "sha256")[:CALLER_BYTES].hex() if key else None

@@ -17,9 +17,11 @@ from doubtline.connectors.llm import routes
 from doubtline.connectors.llm.chat import ConversationError, read_context, read_labels, read_name
 from doubtline.connectors.llm.entries import UNREADABLE, Json
 from doubtline.connectors.llm.exchange import Continuations, Exchange
+from doubtline.connectors.llm.metadata import api_keys
 from doubtline.connectors.llm.request import Request, request_of
 from doubtline.connectors.llm.thinking import Habits
 from doubtline.connectors.vllm import variables
+from doubtline.connectors.vllm.callers import LONG_KEY_BYTES, ShortKeyPublisher
 from doubtline.connectors.vllm.relay import Event, Relay, Send
 from doubtline.connectors.vllm.watch import Watch
 from doubtline.schemas.errors import DoubtlineError
@@ -31,6 +33,7 @@ log = logging.getLogger("doubtline")
 
 # The tap runs before the API key is checked, so anyone can make it parse this much. Past it, only the answer is read.
 LARGEST_BODY = 64 * 2**20
+_CLOSE_SECONDS = 3  # that a server's shutdown waits for Kafka
 _UNREAD = Counter("doubtline_tap_unread", "Requests on routes that the tap does not read.", ["route", "generates"])
 _MISSED = Counter("doubtline_tap_missed", "Requests that the tap could not follow whole, by cause.", ["cause"])
 
@@ -55,13 +58,14 @@ class Tap:
             log.error("Doubtline's tap is off: %s", error)
             return
         self._secret = cluster.storage.state_key.get_secret_value().encode() if cluster.storage.state_key else b""
+        self._short_keys = ShortKeyPublisher(partial(self._publisher.publish, "messages"))
         logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it would log every attempt to reconnect
-        atexit.register(self._publisher.close, 3)
+        atexit.register(self._publisher.close, _CLOSE_SECONDS)
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         publisher = self._publisher
         if publisher and scope["type"] == "lifespan":
-            return await self._app(scope, receive, partial(_close_at_shutdown, publisher, send))
+            return await self._app(scope, receive, partial(self._close_at_shutdown, publisher, send))
         if publisher is None or scope.get("method") != "POST":
             return await self._app(scope, receive, send)
         path = routes.normal_path(scope["path"])
@@ -106,7 +110,16 @@ class Tap:
 
     def flush(self, timeout: float = 30) -> bool:
         """Whether Kafka stored all that was waiting within `timeout` seconds."""
-        return self._publisher is None or self._publisher.flush(timeout)
+        if self._publisher is None:
+            return True
+        self._short_keys.flush()
+        return self._publisher.flush(timeout)
+
+    async def _close_at_shutdown(self, publisher: Publisher, send: Send, event: Event) -> None:
+        if event["type"] == "lifespan.shutdown.complete":  # a server that ends by a signal runs no exit handlers
+            self._short_keys.flush()
+            publisher.close(_CLOSE_SECONDS)
+        await send(event)
 
     async def _follow(
         self, publisher: Publisher, request: Request, adds: bool, scope: Event, receive: Receive, send: Send
@@ -136,7 +149,7 @@ class Tap:
                 raise
             return False
         finally:
-            if watch and self._publish(publisher, request, watch) and adds:
+            if watch and self._publish(publisher, request, watch, scope) and adds:
                 self._gives_logprobs.add(request.api)
         if relay.status == 200 and not (relay.was_refused or (watch and watch.has_read)):
             self._miss("unreadable", "a response ended with no answer in a known shape")
@@ -157,11 +170,15 @@ class Tap:
             return None
         return attachment
 
-    def _publish(self, publisher: Publisher, request: Request, watch: Watch) -> bool:
+    def _publish(self, publisher: Publisher, request: Request, watch: Watch, scope: Event) -> bool:
+        is_guessable = not self._secret and any(len(key) < LONG_KEY_BYTES for key in api_keys(dict(scope["headers"])))
         try:
             transcripts = watch.transcripts()
             for transcript in transcripts:
-                publisher.publish("messages", transcript)
+                if request.caller and is_guessable:
+                    self._short_keys.publish(request.caller, transcript)
+                else:
+                    publisher.publish("messages", transcript)
                 self._continuations.add(request, transcript.messages[-1])
         except Exception as error:
             self._miss("unreadable", f"{type(error).__name__}: {error}")
@@ -189,12 +206,6 @@ def _object_in(body: bytes | None) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return fields if isinstance(fields, dict) else None
-
-
-async def _close_at_shutdown(publisher: Publisher, send: Send, event: Event) -> None:
-    if event["type"] == "lifespan.shutdown.complete":  # a server that ends by a signal runs no exit handlers
-        publisher.close(3)
-    await send(event)
 
 
 async def _read(receive: Receive) -> tuple[list[Event], bytes | None]:

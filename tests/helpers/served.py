@@ -80,6 +80,9 @@ class Published(dict):
         self.setdefault(topic, []).append(event)
         return True
 
+    def flush(self, seconds):
+        return True
+
     def close(self, seconds):
         pass
 

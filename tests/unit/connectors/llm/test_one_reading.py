@@ -47,7 +47,9 @@ def reply(api, answer, stream=False):
 
 
 def tapped(published, api, request, answer, stream=False, headers=None):
-    post(Tap(Server(scripted(reply(api, answer, stream)))), PATHS[api], request | {"stream": stream}, headers)
+    app = Tap(Server(scripted(reply(api, answer, stream))))
+    post(app, PATHS[api], request | {"stream": stream}, headers)
+    app.flush()
     return published["messages"][-1].messages
 
 
