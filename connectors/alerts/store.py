@@ -82,7 +82,7 @@ class Ledger:
         if isinstance(event, Forget):
             db.execute("DELETE FROM quotes WHERE conversation_id = ?", [event.conversation_id])
             self._database.must_scrub = True
-        elif _is_news(event, at) and at > self.clock - self._span:
+        elif _is_live(arrival) and at > self.clock - self._span:
             fact = fact_of(event)
             db.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?)", [fact.id, at, msgpack.encode(fact)])
             if event.findings and any(rule.quotes and rule.applies_to(fact) for rule in self._counting):
@@ -166,9 +166,11 @@ def _hand_over(db: Connection, sinks: Mapping[str, str]) -> None:
     db.execute("UPDATE notices SET refused = 0")
 
 
-def _is_news(verdict: Verdict, at: float) -> bool:
-    """Old conversations are history, even when they are published as live."""
-    return verdict.origin == "live" and verdict.stage != "token" and (verdict.time is None or at - verdict.time < _DAY)
+def _is_live(arrival: Arrival) -> bool:
+    """An old conversation is history, even when it is published as live. A slow clock does not make an answer old."""
+    verdict: Verdict = arrival.event
+    age = 0.0 if verdict.time is None else arrival.received - (verdict.time + arrival.clock_error)
+    return verdict.origin == "live" and verdict.stage != "token" and age < _DAY
 
 
 def _alerts(rows: Iterable[Sequence[bytes]]) -> list[Alert]:

@@ -33,6 +33,7 @@ class Arrival(NamedTuple):
     event: Any
     received: float  # when it reached Kafka
     accepted: float | None = None  # when a publisher accepted the answer that it is about, by the same clock
+    clock_error: float = 0.0  # seconds to add to the event's own time, to get that clock's
 
 
 class Follower:
@@ -159,4 +160,5 @@ class Follower:
             log.warning("%s is skipped: %a", place_of(record), str(error))
             return None
         received = min(record.timestamp / 1000, time.time())
-        return Arrival(event, received, min(received, origin_in(self._cluster, record).time))
+        origin = origin_in(self._cluster, record)
+        return Arrival(event, received, min(received, origin.time), origin.clock_error)

@@ -24,7 +24,7 @@ from doubtline.connectors.kafka.spool import Record
 from doubtline.connectors.kafka.topics import LARGEST_RECORD, ForbiddenTopicError, MissingTopicError, create_topics
 from doubtline.schemas import codec
 from doubtline.schemas.events import Transcript
-from doubtline.streams.engines.faust.origins import origin_header, waited_header
+from doubtline.streams.engines.faust.origins import origin_header, publisher_headers
 
 Loss = tuple[str, str]  # a cause for the metric, and a sentence for the log
 
@@ -121,7 +121,8 @@ class Sender:
         compression = chosen if record.topic == "messages" and chosen != "none" else None
         if compression not in self._producers:
             self._producers[compression] = open_producer(self._cluster, compression, _Producer)
-        headers = origin_header(record.origin) if record.origin else waited_header(time.monotonic() - record.accepted)
+        waited = time.monotonic() - record.accepted
+        headers = origin_header(record.origin) if record.origin else publisher_headers(waited, time.time())
         now = int(1000 * (time.time() + self._clock_error))
         topic = self._cluster.topic(record.topic)
         return self._producers[compression].send(topic, value, record.key, headers, timestamp_ms=now)

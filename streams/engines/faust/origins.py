@@ -4,7 +4,7 @@ A role copies the origin of its input into a header of each output. So the value
 replay, and a consumer can still tell whether the answer came before an order.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,7 +15,7 @@ from doubtline.schemas.events import Forget
 Header = tuple[str, bytes]
 Seconds = Annotated[float, Meta(ge=0, lt=1e11)]
 
-_ORIGIN, _WAITED = "doubtline-origin", "doubtline-waited"
+_ORIGIN, _WAITED, _CLOCK = "doubtline-origin", "doubtline-waited", "doubtline-clock"
 _LOG_APPEND_TIME = 1  # Kafka's number for a timestamp that the broker set
 _SHORTEST_WAIT = 1.0  # seconds; below that, a record's place in the log says enough
 # A topic that is made again starts its offsets again. So offsets are compared only within this many seconds.
@@ -27,30 +27,42 @@ class Origin(Struct, frozen=True, array_like=True):
     offset: int
     time: Seconds  # when its publisher accepted it
     is_late: bool = False  # it waited to be sent, and `time` is by the broker's clock
+    clock_error: float = 0.0  # seconds to add to a time from its publisher's clock, to get the broker's
 
 
 def origin_header(origin: Origin) -> list[Header]:
     return [(_ORIGIN, msgspec.json.encode(origin))]
 
 
-def waited_header(seconds: float) -> list[Header]:
-    """A duration means the same on every clock."""
-    return [(_WAITED, b"%.3f" % seconds)] if seconds >= _SHORTEST_WAIT else []
+def publisher_headers(waited: float, clock: float) -> list[Header]:
+    """How many seconds a record waited to be sent, and what its publisher's clock said as it was sent."""
+    headers = [(_CLOCK, b"%d" % clock)]
+    if waited >= _SHORTEST_WAIT:
+        headers.append((_WAITED, b"%.3f" % waited))
+    return headers
 
 
 def origin_of(record: Any, topic: str, timestamp: float) -> Origin:
-    """Takes a record of any Kafka client, with its timestamp in seconds. A header that cannot be read is ignored."""
-    timestamp = max(0.0, timestamp)
-    for name, value in record.headers or ():
-        try:
-            if name == _ORIGIN:
-                return msgspec.json.decode(value or b"", type=Origin)
-            if name == _WAITED:
-                accepted = max(0.0, timestamp - msgspec.json.decode(value or b"", type=Seconds))
-                return Origin(topic, record.offset, accepted, record.timestamp_type == _LOG_APPEND_TIME)
-        except (msgspec.DecodeError, UnicodeError):
-            continue
-    return Origin(topic, record.offset, timestamp)
+    """Takes a record of any Kafka client, with its timestamp in seconds."""
+    headers, timestamp = dict(record.headers or ()), max(0.0, timestamp)
+    if (inherited := _decoded(headers.get(_ORIGIN), Origin)) is not None:
+        return cast(Origin, inherited)
+    waited, clock = _decoded(headers.get(_WAITED), Seconds), _decoded(headers.get(_CLOCK), Seconds)
+    return Origin(
+        topic,
+        record.offset,
+        time=max(0.0, timestamp - (waited or 0.0)),
+        is_late=waited is not None and record.timestamp_type == _LOG_APPEND_TIME,
+        clock_error=0.0 if clock is None else round(timestamp - clock),
+    )
+
+
+def _decoded(header: bytes | None, kind: Any) -> Any:
+    """None for a header that is missing or cannot be read."""
+    try:
+        return msgspec.json.decode(header, type=kind) if header else None
+    except (msgspec.DecodeError, UnicodeError):
+        return None
 
 
 def as_stored(order: Forget, origin: Origin | None, timestamp: float) -> Forget:

@@ -1,5 +1,6 @@
 import random
 import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from doubtline.connectors.kafka.follower import Arrival
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget, Unchecked
+from doubtline.streams.engines.faust.origins import origin_header, origin_of, publisher_headers
 from doubtline.streams.stats import BEHIND
 from helpers.moderation import exchange, good, warning_for
 from helpers.talk import bot
@@ -93,6 +95,17 @@ def test_history_warnings_and_repeats_never_count(tmp_path):
     assert service.wait() == []
     service.store(once, replace(once, id="made again under another policy"))
     assert service.wait() == []
+
+
+@pytest.mark.parametrize(("clock_error", "age", "fires"), [(3, 0, True), (3, 2, False), (-3, 0, True), (-3, 2, False)])
+def test_an_answers_age_is_by_its_publishers_own_clock(tmp_path, clock_error, age, fires):
+    service, clock = Service(tmp_path, rule(kind="severe")), START - clock_error * 86400
+    message = SimpleNamespace(headers=publisher_headers(0, clock), offset=0, timestamp_type=1)
+    output = SimpleNamespace(headers=origin_header(origin_of(message, "messages", START)))  # as a worker passes it on
+    origin, verdict = origin_of(output, "verdicts", START), replace(SEVERE, time=clock - age * 86400)
+    with service.database.write() as db:
+        service.ledger.store(db, Arrival(verdict, START + 0.1, origin.time, origin.clock_error))
+    assert bool(service.wait()) == fires
 
 
 def test_what_happened_while_it_was_down_is_told_in_order(tmp_path):
