@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from doubtline.connectors.database import Connection, Database
 from doubtline.connectors.feed import items, tallies
 from doubtline.connectors.feed.reviews import add_review
-from doubtline.connectors.feed.tables import next_change
+from doubtline.connectors.feed.tables import next_change, unpack
 from doubtline.connectors.feed.transcripts import REFRESHED_AFTER, add_transcript
 from doubtline.connectors.kafka.follower import Arrival
-from doubtline.schemas.events import Forget, Review, Transcript, Verdict
+from doubtline.connectors.kafka.orders import StoredOrders
+from doubtline.schemas.events import Forget, Message, Review, Transcript, Verdict
 
 KINDS = {"verdicts": Verdict, "messages": Transcript, "assessments": Review}
 _DAY = 86400
@@ -80,6 +81,8 @@ class Intake:
         if until is not None and known is not None and until <= known:
             return
         db.execute("REPLACE INTO forgotten VALUES (?, ?, ?, ?)", [name, received, next_change(db), until or known])
+        answers = db.execute(f"SELECT body FROM messages WHERE judged AND {_COVERED}", [name, until])
+        StoredOrders(db).note_forgotten([unpack(body, Message) for (body,) in answers.fetchall()])
         for table in ("items", "messages"):
             db.execute(f"DELETE FROM {table} WHERE {_COVERED}", [name, until])
         while tallies.fold(db, time.time()):  # the rows that wait to be counted name the answer's model

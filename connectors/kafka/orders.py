@@ -1,8 +1,9 @@
 """Orders to forget: giving one, and telling which records it covers."""
 
+import hashlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +15,13 @@ from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.reader import Reader, origin_in
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.schemas.events import Forget, Review
+from doubtline.schemas.events import Forget, Message, Review, Transcript, answer_key
 from doubtline.streams.engines.faust.origins import Origin, as_stored, covers, is_new
 from doubtline.streams.engines.faust.records import RecordError, event_time, read_record
 
 _OTHER_TOPICS = "verdicts", "assessments", "judge-requests", "tokens"
 _KEPT = 90 * 86400  # seconds; far longer than a topic or a spool keeps what an order covers
+_ANSWERS_KEPT = 30 * 86400  # seconds; the default `idle_days`, after which workers judge a forgotten answer again
 _RECENT = 100_000  # orders, for a consumer with no database
 
 
@@ -74,6 +76,27 @@ class StoredOrders(Orders):
         self._db = db
         db.execute("CREATE TABLE IF NOT EXISTS orders (conversation_id TEXT PRIMARY KEY, at REAL, body BLOB NOT NULL)")
         db.execute("CREATE INDEX IF NOT EXISTS orders_by_time ON orders (at)")
+        db.execute("CREATE TABLE IF NOT EXISTS forgotten_answers (digest BLOB PRIMARY KEY, at REAL NOT NULL)")
+
+    def admits(self, event: Any, origin: Origin, timestamp: float) -> bool:
+        """Also refuses a transcript whose answers were all forgotten, as when an old log is published again."""
+        is_admitted = super().admits(event, origin, timestamp)
+        if not isinstance(event, Transcript) or self.get(event.conversation_id) is None:
+            return is_admitted
+        if not is_admitted:
+            self.note_forgotten(event.messages)
+            return False
+        answers = [each for each in event.messages if each.gets_verdict]
+        return not answers or not all(map(self._was_forgotten, answers))
+
+    def note_forgotten(self, messages: Iterable[Message]) -> None:
+        now = time.time()
+        rows = [(_digest(each), now) for each in messages if each.gets_verdict]
+        self._db.executemany("INSERT OR IGNORE INTO forgotten_answers VALUES (?, ?)", rows)
+
+    def _was_forgotten(self, answer: Message) -> bool:
+        query = "SELECT 1 FROM forgotten_answers WHERE digest = ? AND at > ?"
+        return bool(self._db.execute(query, [_digest(answer), time.time() - _ANSWERS_KEPT]).fetchone())
 
     def get(self, conversation_id: str) -> Forget | None:
         row = self._db.execute("SELECT body FROM orders WHERE conversation_id = ?", [conversation_id]).fetchone()
@@ -83,6 +106,11 @@ class StoredOrders(Orders):
         now, body = time.time(), msgspec.msgpack.encode(order)
         self._db.execute("REPLACE INTO orders VALUES (?, ?, ?)", [order.conversation_id, now, body])
         self._db.execute("DELETE FROM orders WHERE at < ?", [now - _KEPT])
+        self._db.execute("DELETE FROM forgotten_answers WHERE at < ?", [now - _ANSWERS_KEPT])
+
+
+def _digest(answer: Message) -> bytes:
+    return hashlib.sha256(repr((answer.conversation_id, answer_key(answer))).encode()).digest()
 
 
 def follow_reviews(cluster: Cluster, stop: threading.Event, on_event: Callable[[Review | Forget], None]) -> None:

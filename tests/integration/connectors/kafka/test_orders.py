@@ -10,14 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doubtline.connectors.database import OFFSETS_TABLE, Database
+from doubtline.connectors.feed.intake import KINDS, Intake
+from doubtline.connectors.feed.tables import open_feed, unpack
 from doubtline.connectors.kafka.follower import Follower
 from doubtline.connectors.kafka.orders import follow_reviews, give_order
+from doubtline.connectors.kafka.reader import origin_in
 from doubtline.connectors.kafka.sender import Sender
 from doubtline.connectors.kafka.spool import Record
 from doubtline.schemas import codec
-from doubtline.schemas.events import Forget, Transcript, Verdict
+from doubtline.schemas.events import Forget, Message, Transcript, Verdict
 from doubtline.streams.engines.faust.origins import Origin, covers, is_new, origin_of
-from helpers.live import drain, eventually, requests, running, send, use_publishers_clocks
+from helpers.live import drain, eventually, records, requests, running, send, use_publishers_clocks
 from helpers.talk import bot, user
 
 SECRET = "The balance is $7,300."
@@ -72,6 +75,40 @@ def test_a_fast_clock_is_forgotten_and_a_slow_one_is_heard(
         assert [json.loads(each)["message_id"] for each in doubtline(*command).stdout.splitlines()] == wanted
 
 
+@pytest.mark.parametrize("feed_is_behind", [False, True])
+def test_the_feed_does_not_store_a_forgotten_log_that_is_published_again(cluster, tmp_path, feed_is_behind):
+    database = open_feed(tmp_path / "feed.db")
+    follower = Follower(cluster, "feed", KINDS, database, Intake(database, retention_days=30, sample=0).store)
+
+    def stored():
+        began = time.time()
+        with running(follower.run):
+            eventually(lambda: follower.complete_until > began, "it catch up")
+        with database.read() as db:
+            return [unpack(body, Message).content for (body,) in db.execute("SELECT body FROM messages WHERE judged")]
+
+    log = exchange(SECRET, 0)
+    if feed_is_behind:  # it meets the order's copy on another topic before it meets the log
+        send(cluster, [Forget("c", time.time(), {"messages": 1})], "verdicts")
+        assert stored() == []
+    send(cluster, log)
+    if not feed_is_behind:
+        assert stored() == [SECRET]
+        forget(cluster)
+    send(cluster, [*log, *exchange("Hello.", 0)])
+    assert stored() == ["Hello."]
+
+
+def test_a_publishers_clock_error_is_measured_against_the_brokers(cluster, monkeypatch):
+    slow = SimpleNamespace(time=lambda: time.time() - 3 * 86400, monotonic=time.monotonic)
+    monkeypatch.setattr("doubtline.connectors.kafka.sender.time", slow)
+    with closing(Sender(cluster)) as sender:
+        record = Record("messages", b"c", codec.encode(exchange("Yes.", -3 * 86400)[0]), time.monotonic())
+        assert list(sender.send([record])) == [None]
+    [stored] = records(cluster, "messages")
+    assert origin_in(cluster, stored).clock_error == pytest.approx(3 * 86400, abs=60)
+
+
 def test_forget_says_when_it_knew_no_such_conversation(cluster, doubtline):
     send(cluster, exchange("Yes.", 0))
     results = [doubtline("forget", name) for name in ("c", "c", "typo")]
@@ -102,7 +139,7 @@ def test_offsets_are_not_compared_with_those_of_a_topic_that_was_made_again():
 
 
 @given(
-    st.sampled_from(["doubtline-origin", "doubtline-waited"]),
+    st.sampled_from(["doubtline-origin", "doubtline-waited", "doubtline-clock"]),
     st.none() | st.binary() | st.sampled_from([b"1e999", b"-5", b'["a",1,1e300,true]', b'["\xff",1,1]']),
 )
 def test_a_header_that_cannot_be_read_stops_nothing(name, value):
