@@ -11,6 +11,7 @@ from collections import deque
 
 from doubtline.schemas.errors import DoubtlineError
 
+BYTE_ORDER_MARK = "\ufeff"
 _WESTERN = "cp1252"
 # The encodings in which Windows programs save text.
 _CODE_PAGES = ("cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp125{digit}" for digit in range(8)))
@@ -65,7 +66,9 @@ class TextReader:
         self._is_decided = True
         if self._is_western:
             return _bytes_of(line).decode(_WESTERN, _MARK)
-        return line.lstrip("\ufeff") or self.readline(size)  # files that were joined have a mark in the middle too
+        return line.lstrip(BYTE_ORDER_MARK) or self.readline(
+            size
+        )  # files that were joined have a mark in the middle too
 
     def _decide(self, line: str, size: int) -> None:
         held = 0
@@ -111,6 +114,11 @@ def decode(data: bytes, encoding: str | None = None, has_flag: bool = False) -> 
     except UnicodeError as error:  # a codec that takes no error handler, or UTF-16 that was named and has no mark
         raise DecodingError(f"it is not {encoding}: {error}") from None
     return "".join(lines)
+
+
+def without_mark(data: bytes) -> bytes:
+    """For text that must be UTF-8, such as a request's body."""
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def check_encoding(name: str | None) -> None:

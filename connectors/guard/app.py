@@ -7,6 +7,7 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 
+from doubtline.connectors.decoding import without_mark
 from doubtline.connectors.guard.call import Call, as_headers, finish_detached, note_of, reading
 from doubtline.connectors.guard.checker import Checker, Trial
 from doubtline.connectors.guard.enforce import enforce
@@ -175,7 +176,7 @@ def _busy(cause: str) -> HttpError:
 
 def _object_in(body: bytes) -> dict[str, Any]:
     try:
-        fields = read_json(body.decode("utf-8-sig"))
+        fields = read_json(without_mark(body).decode())
     except UnicodeDecodeError as error:
         raise ConversationError(f"the body is not UTF-8 at byte {error.start + 1}") from None
     except ConversationError as error:

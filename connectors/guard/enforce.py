@@ -15,10 +15,11 @@ from doubtline.connectors.guard.prompts import correction
 from doubtline.connectors.guard.sentences import excerpt, next_check_at
 from doubtline.connectors.guard.shapes import Fallback
 from doubtline.connectors.guard.upstream import LARGEST_ANSWER, failure_of, headers_of, relay, too_large, whole_body
-from doubtline.connectors.guard.wire import MALFORMED, Frames, Headers, HttpError, decode, encode, is_stream
+from doubtline.connectors.guard.wire import MALFORMED, Frames, Headers, HttpError, decode, encode
 from doubtline.connectors.llm.answers import Answers
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.prompt import conversation_of
+from doubtline.connectors.llm.sse import is_event_stream
 from doubtline.schemas.events import Verdict
 from doubtline.streams import limits
 from doubtline.streams.detect.text.reasoning import blanked
@@ -41,7 +42,7 @@ async def enforce(call: Call) -> None:
             async with call.ask(correction(withdrawn.draft) if withdrawn else "") as response:
                 if response.status_code != 200:
                     return await (withdrawn.fall_back() if withdrawn else relay(response, call.client))
-                is_streamed = is_stream(response.headers.get("content-type", ""))
+                is_streamed = is_event_stream(response.headers.get("content-type", ""))
                 attempt = (_Stream if is_streamed else _Attempt)(call, response, left > 0, withdrawn is not None)
                 if await attempt.run() is None:
                     return None

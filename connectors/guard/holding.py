@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from doubtline.connectors.guard.sentences import ends
 from doubtline.connectors.guard.shapes import Fallback, wants_json
-from doubtline.connectors.guard.wire import MALFORMED, Frame, comment, frame
+from doubtline.connectors.guard.wire import MALFORMED, Frame, comment
 from doubtline.connectors.llm.answers import Answers, streamed_text
 from doubtline.connectors.llm.anthropic import SERVER_CALLS
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.responses import text_parts
+from doubtline.connectors.llm.sse import encode_event
 from doubtline.connectors.llm.thinking import InlineReasoning
 
 _BEFORE_TEXT = re.compile(r"response\.(?:created|in_progress|queued|reasoning.*)")
@@ -108,14 +109,14 @@ class Holding:
         if not held:
             return b"".join(self._rest(notes))
         if self._api in ("chat", "completions"):
-            return b"".join([*map(frame, self._sifted(notes, held)), _DONE])
+            return b"".join([*map(encode_event, self._sifted(notes, held)), _DONE])
         out, sent = self.release(self.sent), self.text[: self.sent]
         if self._api == "responses":
             closing = self._fallback.response_events(self._envelope, self._gone, sent, held[0])
         else:
             usage = next((each["usage"] for each in self._waiting() if each.get("type") == "message_delta"), None)
             closing = self._fallback.message_events(self._gone, sent, usage, held[0])
-        return out + b"".join(map(frame, closing))
+        return out + b"".join(map(encode_event, closing))
 
     def _waiting(self) -> list[Json]:
         return [each.frame.data for each in self._held if each.frame.data]
@@ -140,13 +141,13 @@ class Holding:
             if not (self.is_readable and event and untold):
                 yield raw
             elif self._api == "responses" and isinstance(event.get("response"), dict) and event is last:
-                yield frame(event | {"response": event["response"] | {"doubtline": untold.pop(0)}})
+                yield encode_event(event | {"response": event["response"] | {"doubtline": untold.pop(0)}})
             elif event.get("type") == "message_delta":
-                yield frame(event | {"doubtline": untold.pop(0)})
+                yield encode_event(event | {"doubtline": untold.pop(0)})
             else:
                 ended = [each.get("index") or 0 for each in event.get("choices") or () if each.get("finish_reason")]
                 told = [untold.pop(each) for each in ended if each in untold]
-                yield frame(event | {"doubtline": told[0]}) if told else raw
+                yield encode_event(event | {"doubtline": told[0]}) if told else raw
         yield from (b"\n\n" + comment(each) for each in untold.values())  # no event ended these answers
 
     def _due(self, event: Json, start: int) -> float:
@@ -206,4 +207,4 @@ class Holding:
             said = {"content" if delta.get("content") else "refusal": text}
             part = {"text": text} if self._api == "completions" else {"delta": said if is_rest else delta | said}
             event = event | {"choices": [(choice if is_rest else {"index": 0, "finish_reason": None}) | part]}
-        return Frame(frame(event), event)
+        return Frame(encode_event(event), event)

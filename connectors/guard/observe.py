@@ -6,16 +6,17 @@ import httpx
 
 from doubtline.connectors.guard.call import Call, as_headers, detach, worst
 from doubtline.connectors.guard.upstream import headers_of, relay, whole_body
-from doubtline.connectors.guard.wire import MALFORMED, Frames, HttpError, comment, decode, is_stream
+from doubtline.connectors.guard.wire import MALFORMED, Frames, HttpError, comment, decode
 from doubtline.connectors.llm.answers import Answers
 from doubtline.connectors.llm.entries import Json
+from doubtline.connectors.llm.sse import is_event_stream
 
 
 async def observe(call: Call) -> None:
     async with call.ask() as response:
         if response.status_code != 200:
             return await relay(response, call.client)
-        if is_stream(response.headers.get("content-type", "")):
+        if is_event_stream(response.headers.get("content-type", "")):
             return await _stream(call, response)
         body = await whole_body(response)
     answers = Answers()

@@ -9,8 +9,9 @@ from prometheus_client import Counter
 from doubtline.connectors.guard.checker import Checker
 from doubtline.connectors.guard.stored import is_stored
 from doubtline.connectors.guard.upstream import Upstream, headers_of, relay, whole_body
-from doubtline.connectors.guard.wire import MALFORMED, Client, HttpError, decode, encode, is_stream
+from doubtline.connectors.guard.wire import MALFORMED, Client, HttpError, decode, encode
 from doubtline.connectors.llm.routes import UnreadRoutes, may_generate
+from doubtline.connectors.llm.sse import is_event_stream
 
 _UNREAD = Counter("doubtline_guard_unread", "Requests that passed on a route that is not read.", ["route", "generates"])
 _SETTING = "DOUBTLINE_GUARD_UNCHECKED_ROUTES"
@@ -79,7 +80,7 @@ class Passing:
         async with self._upstream.ask(client, body, is_api=False, will_read=True) as response:
             if response.status_code != 200:
                 return await relay(response, client)
-            if is_stream(response.headers.get("content-type", "")):
+            if is_event_stream(response.headers.get("content-type", "")):
                 name = client.scope["path"].rstrip("/").rpartition("/")[2]
                 if stored.was_held(name):
                     raise HttpError(409, "answer_held", "this answer was held back; fetch it without `stream`")

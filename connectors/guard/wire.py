@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, NamedTuple
 
 import msgspec
 
+from doubtline.connectors.llm import sse
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.routes import api_of, normal_path
 from doubtline.streams import limits
@@ -20,8 +20,6 @@ Headers = list[tuple[bytes, bytes]]
 MALFORMED = AttributeError, LookupError, TypeError, ValueError  # what JSON of another shape raises
 _TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
 _ANTHROPIC_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_too_large", 500: "api_error"}
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_DATA = re.compile(rb"(?:^|(?<=\r))(?:\xef\xbb\xbf)?data: ?([^\r\n]*)", re.M)
 
 
 class HttpError(Exception):
@@ -66,7 +64,10 @@ class Client:
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
         headers = list(headers)
-        self.is_started, self.is_stream = True, is_stream(dict(headers).get(b"content-type", b"").decode("latin-1"))
+        self.is_started, self.is_stream = (
+            True,
+            sse.is_event_stream(dict(headers).get(b"content-type", b"").decode("latin-1")),
+        )
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, body: bytes, more: bool = True) -> None:
@@ -85,7 +86,7 @@ class Client:
         if not self.is_started:
             await self.reply(error.status, encode(body), [(b"retry-after", b"1")] * (error.status == 429))
         elif self.is_stream:
-            await self.write(b"\n\n" + frame(body), more=False)
+            await self.write(b"\n\n" + sse.encode_event(body), more=False)
 
 
 class Frame(NamedTuple):
@@ -94,27 +95,19 @@ class Frame(NamedTuple):
 
 
 class Frames:
-    """Cuts a stream into its events, wherever its pieces end."""
+    """The events of an upstream's stream, each with its JSON."""
 
     def __init__(self) -> None:
-        self._rest = bytearray()
+        self._splitter = sse.EventSplitter()
 
     def add(self, piece: bytes) -> list[Frame]:
-        searched = max(0, len(self._rest) - 3)
-        self._rest += piece
-        ends = [each.end() for each in _BLANK_LINE.finditer(self._rest, searched)]
-        frames = [_read(bytes(self._rest[start:end])) for start, end in zip([0, *ends], ends, strict=False)]
-        del self._rest[: ends[-1] if ends else 0]
-        if len(self._rest) > limits.RECORD_BYTES:
+        events = self._splitter.add(piece)
+        if len(self._splitter.unfinished) > limits.RECORD_BYTES:
             raise HttpError(502, "upstream_unreadable", "an event of the upstream's is over 16 MB")
-        return frames
+        return [Frame(raw, decode(b"\n".join(sse.data_lines(raw)))) for raw in events]
 
     def end(self) -> list[Frame]:
-        return self.add(b"\n\n") if self._rest.strip() else []
-
-
-def _read(raw: bytes) -> Frame:
-    return Frame(raw, decode(b"\n".join(_DATA.findall(raw))))
+        return self.add(b"\n\n") if self._splitter.unfinished.strip() else []
 
 
 def decode(text: bytes) -> Json | None:
@@ -131,13 +124,3 @@ def encode(data: Any) -> bytes:
 
 def comment(note: Json) -> bytes:
     return b": doubtline %b\n\n" % encode(note)
-
-
-def frame(event: Json) -> bytes:
-    """Anthropic's client drops an event that has no name."""
-    name = str(event.get("type", ""))
-    return (b"event: %b\n" % name.encode() if name and name.isprintable() else b"") + b"data: %b\n\n" % encode(event)
-
-
-def is_stream(content_type: str) -> bool:
-    return content_type.lower().startswith("text/event-stream")

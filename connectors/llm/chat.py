@@ -27,7 +27,7 @@ _AZURE_CONTEXT = {"citations", "intent", "all_retrieved_documents"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
 _JSON_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|\s+')
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])')
+_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 
 
 class ConversationError(ValueError):
@@ -35,22 +35,26 @@ class ConversationError(ValueError):
 
 
 def read_json(text: str, first_line: int = 1) -> Any:
-    if _is_too_deep(text):
-        raise ConversationError(f"nested deeper than the limit of {limits.NESTING} levels")
     try:
-        return json.loads(text, strict=False)
+        value = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        place = f"line {first_line + error.lineno - 1}, " * (error.lineno > 1) + f"column {error.colno}"
-        raise ConversationError(f"not JSON: {error.msg.removesuffix(' at')} at {place}") from None
+        line = f"line {first_line + error.lineno - 1}, " if error.lineno > 1 else ""
+        raise ConversationError(f"not JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}") from None
     except ValueError:
         raise ConversationError("a number has too many digits") from None
+    except RecursionError:
+        raise ConversationError(_TOO_DEEP) from None
+    if text.count("[") + text.count("{") > limits.NESTING and _is_too_deep(value):
+        raise ConversationError(_TOO_DEEP)
+    return value
 
 
-def _is_too_deep(text: str) -> bool:
-    if text.count("[") + text.count("{") <= limits.NESTING:
-        return False
-    steps = ((0, 1, -1)[match.lastindex or 0] for match in _STRING_OR_BRACKET.finditer(text))
-    return any(depth > limits.NESTING for depth in itertools.accumulate(steps))
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.NESTING):
+        children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        level = [child for child in children if isinstance(child, (dict, list))]
+    return bool(level)
 
 
 def plain(value: Any) -> Any:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from doubtline.connectors.decoding import BYTE_ORDER_MARK
 from doubtline.connectors.llm.chat import ConversationError, read_json
 from doubtline.connectors.logs.files import Entry
 from doubtline.connectors.logs.formats import ENVELOPES
@@ -16,7 +17,7 @@ from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
 REMARK = re.compile(r"```\w*\s*$|//|#")  # a code fence or a comment
-_BETWEEN = " \t\n,\ufeff\x1a\x1e"  # what may stand between records, where files were joined or streamed
+_BETWEEN = f" \t\n,{BYTE_ORDER_MARK}\x1a\x1e"  # what may stand between records, where files were joined or streamed
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _TO_BRACKETS = re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+(?:([\[{{]+)|([\]}}]+)|("))?')
 _SCALAR = re.compile(rf"(?:{_STRING}|[\w.+-]++)(?=\s*(?:[,\]]|$))")

@@ -6,20 +6,17 @@ from typing import Any
 
 import msgspec
 
+from doubtline.connectors.llm import sse
 from doubtline.connectors.llm.entries import Json
 
 Event = MutableMapping[str, Any]
 Send = Callable[[Event], Awaitable[None]]
 
 _REFUSAL = re.compile(rb'\s*(?:event: ?error\s|(?:event:[^\n]*\n)?(?:data: ?)?\{\s*"error").*logprob', re.I | re.S)
-_BEGUN = re.compile(rb"(?:^|\n)data:[^\n]*\n|^\s*:")
+_REFUSAL_BYTES = 4096  # a refusal says its cause within this many
 # The Responses API sends these before it has looked at the sampling parameters.
-_OPENINGS = re.compile(rb"(?:\s*event: ?response\.(?:created|in_progress)\s+data:[^\n]*\n)*")
+_OPENINGS = b"response.created", b"response.in_progress"
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
-
-
-def _after_openings(body: bytes | bytearray) -> bytes:
-    return _OPENINGS.sub(b"", body, count=1)
 
 
 class Relay:
@@ -28,7 +25,8 @@ class Relay:
     def __init__(self, send: Send, see: Callable[[Json], None], may_retry: bool, eager: bool) -> None:
         self._send, self._see, self._may_retry, self._eager = send, see, may_retry, eager
         self._start: Event | None = None
-        self._held = bytearray()
+        self._splitter = sse.EventSplitter()
+        self._held: list[bytes] = []  # whole events of a stream, or pieces of any other body
         self._is_stream = False
         self.status = 0
         self.was_refused = False
@@ -41,7 +39,7 @@ class Relay:
         if event["type"] == "http.response.start":
             self.status = event["status"]
             headers = {name.lower(): value for name, value in event.get("headers", ())}
-            self._is_stream = headers.get(b"content-type", b"").startswith(b"text/event-stream")
+            self._is_stream = sse.is_event_stream(headers.get(b"content-type", b"").decode("latin-1"))
             self._start = event
             if self._is_stream and (self._eager or not self._may_retry):
                 await self._open(None)
@@ -52,19 +50,21 @@ class Relay:
             await self._body(event.get("body", b""), event.get("more_body", False))
 
     async def _body(self, piece: bytes, more: bool) -> None:
-        self._held += piece
-        if more and not (self._is_stream and b"\n" in piece):
+        self._held += self._splitter.add(piece) if self._is_stream else [piece]
+        if not more:
+            self._held.append(bytes(self._splitter.unfinished))
+        elif not (self._is_stream and self._held):
             return
-        if self._start is not None and more and not _BEGUN.search(_after_openings(self._held)):
-            return
-        end = self._held.rfind(b"\n") + 1 if more else len(self._held)
-        body = bytes(self._held[:end])
-        del self._held[:end]
-        if self._start is not None and self._may_retry and _REFUSAL.match(_after_openings(body)[:4096]):
-            self.was_refused = True
-            return
+        if self._start is not None:
+            opening = self._past_openings()
+            if more and not opening:
+                return
+            if self._may_retry and _REFUSAL.match(opening[:_REFUSAL_BYTES]):
+                self.was_refused = True
+                return
+        body, self._held = b"".join(self._held), []
         if self.status == 200:
-            body = b"\n".join(map(self._line, body.split(b"\n"))) if self._is_stream else self._json(body)
+            body = sse.map_data_lines(body, self._json) if self._is_stream else self._json(body)
         if self._start is not None:
             await self._open(None if more else len(body))
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
@@ -77,12 +77,12 @@ class Relay:
                 headers.append((b"content-length", b"%d" % length))
             await self._send({**start, "headers": headers})
 
-    def _line(self, line: bytes) -> bytes:
-        if not line.startswith(b"data:") or b"{" not in line[5:7]:
-            return line
-        return b"data: %b%b" % (self._json(line[5:].strip()), b"\r" * line.endswith(b"\r"))
+    def _past_openings(self) -> bytes:
+        return b"".join(each for each in self._held if not (self._is_stream and sse.name_of(each) in _OPENINGS))
 
     def _json(self, text: bytes) -> bytes:
+        if self._is_stream and not text.startswith(b"{"):  # such as [DONE]
+            return text
         try:
             event = _decode(text)
         except (ValueError, RecursionError):

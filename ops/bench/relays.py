@@ -12,7 +12,8 @@ from fastapi import Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from prometheus_client import generate_latest
 
-from doubtline.connectors.guard.wire import Event, Receive, Send, frame
+from doubtline.connectors.guard.wire import Event, Receive, Send
+from doubtline.connectors.llm.sse import encode_event
 from doubtline.ops.services.feed import listen
 
 _FIRST_TOKEN, _TOKEN = 0.1, 0.01  # seconds
@@ -21,9 +22,11 @@ _FIRST_TOKEN, _TOKEN = 0.1, 0.01  # seconds
 async def _generate(text: str, by: str, pace: float) -> AsyncIterator[bytes]:
     await asyncio.sleep(_FIRST_TOKEN)
     for piece in re.split(r"(?<=\. )" if by == "sentence" else "(?<= )", text):
-        yield frame({"id": "r", "choices": [{"index": 0, "delta": {"content": piece}}]})
+        yield encode_event({"id": "r", "choices": [{"index": 0, "delta": {"content": piece}}]})
         await asyncio.sleep(pace * piece.count(" "))
-    yield frame({"id": "r", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}) + b"data: [DONE]\n\n"
+    yield (
+        encode_event({"id": "r", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}) + b"data: [DONE]\n\n"
+    )
 
 
 async def _model(scope: Event, receive: Receive, send: Send) -> None:

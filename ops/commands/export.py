@@ -1,16 +1,19 @@
 """`doubtline export FILE`: sends a replay's verdicts to each sink."""
 
+import io
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
+from doubtline.connectors.decoding import DecodingError, TextReader
 from doubtline.connectors.delivery import RefusedError
 from doubtline.connectors.export.outbox import Outbox
 from doubtline.connectors.export.records import Record
@@ -21,6 +24,7 @@ from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, plural, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
+from doubtline.streams import limits
 
 _TRIES = 3  # few, since the file keeps the verdicts for another run
 _FIRST_LINES = 3  # if none of them is a verdict, it is the wrong file
@@ -71,7 +75,10 @@ def export_files(files: Sequence[Path], settings: Settings) -> int:
     uploads = [_Upload(each) for each in open_outboxes(settings)]
     total = rejected = 0
     with ExitStack() as stack:
-        streams = [sys.stdin.buffer if str(each) == "-" else stack.enter_context(each.open("rb")) for each in files]
+        streams = [
+            cast(io.BufferedReader, sys.stdin.buffer) if str(each) == "-" else stack.enter_context(each.open("rb"))
+            for each in files
+        ]
         pool = stack.enter_context(ThreadPoolExecutor(len(uploads)))
         read = (each for path, stream in zip(files, streams, strict=True) for each in _verdicts(path, stream))
         while (batch := list(islice(read, BATCH))) and not all(each.failure for each in uploads):
@@ -88,14 +95,15 @@ def export_files(files: Sequence[Path], settings: Settings) -> int:
     return 1 if rejected or any(each.refused or each.outbox.untraced for each in uploads) else 0
 
 
-def _verdicts(path: Path, stream: Iterable[bytes]) -> Iterator[Verdict | None]:
+def _verdicts(path: Path, stream: io.BufferedReader) -> Iterator[Verdict | None]:
     """Gives None for a line that is rejected."""
     misses = 0  # in a row, from the file's start
-    for number, line in enumerate(stream, 1):
+    text = TextReader(stream)
+    for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_BYTES), ""), 1):
         try:
             if line.strip():
-                yield msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=Verdict)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                yield msgspec.json.decode(text.check(line), type=Verdict)
+        except (msgspec.DecodeError, DecodingError) as error:
             misses += misses == number - 1
             if misses == _FIRST_LINES:
                 raise DoubtlineError(f"{path} is not the JSON Lines that `doubtline replay --out` writes") from None

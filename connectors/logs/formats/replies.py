@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from doubtline.connectors.llm import responses
+from doubtline.connectors.llm import responses, sse
 from doubtline.connectors.llm.answers import Answer, Answers
 from doubtline.connectors.llm.chat import ConversationError, read_json
 from doubtline.connectors.logs.formats import chunks, citations
@@ -14,7 +14,6 @@ from doubtline.connectors.logs.records import Json
 
 _MOST_CHOICES = 128  # OpenAI's limit on `n`; each choice is compared with all the others
 _EVENTS = re.compile(r"\s*(?:event: \S+\s+)?data: ?\{")
-_DATA = re.compile(r"^data: ?(\{.*)", re.MULTILINE)
 _FIRST_EVENTS = "chat.completion.chunk", "message_start", "response.created"
 _CHUNK_KEYS = (
     {"choices"},
@@ -65,7 +64,9 @@ def _is_anthropic(value: Json) -> bool:
 def _events(response: Any) -> list[Json]:
     """A stream's events, which a log has as a list or as the text that was sent."""
     if isinstance(response, str) and _EVENTS.match(response):
-        return [fields(read_json(each)) for each in _DATA.findall(response)]
+        # Line by line, because loggers often drop the blank lines between events.
+        lines = sse.data_lines(response.encode(errors="replace"))
+        return [fields(read_json(line.decode())) for line in lines if line.startswith(b"{")]
     items = decoded(response)
     opening = fields(items[0]) if isinstance(items, list) and items else {}
     is_stream = first(opening, "object", "type") in _FIRST_EVENTS or any(keys <= opening.keys() for keys in _CHUNK_KEYS)

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from doubtline.connectors.guard.holding import Holding
 from doubtline.connectors.guard.sentences import excerpt
 from doubtline.connectors.guard.shapes import Fallback
-from doubtline.connectors.guard.wire import Frames, frame
+from doubtline.connectors.guard.wire import Frames
 from doubtline.connectors.llm.answers import Answers
 from doubtline.connectors.llm.request import request_of
+from doubtline.connectors.llm.sse import encode_event
 from helpers.guarding import chat_events, message_events, response_events
 
 TEXTS = st.lists(
@@ -32,7 +33,7 @@ def holding_of(api, text, cuts=()):
     holding = Holding(Fallback(request_of(api, {}, {}), "Sorry."))
     own = {"responses": response_events, "messages": message_events}.get(api)
     events = own(text, split) if own else chat_events([text], key, split)
-    return holding, Frames().add(b"".join(map(frame, events)))
+    return holding, Frames().add(b"".join(map(encode_event, events)))
 
 
 def text_of(stream):

@@ -118,6 +118,7 @@ def test_a_conversation_that_the_server_keeps_is_followed_for_its_own_caller(pub
     for key in ("a", "a", "b"):
         body = {"input": QUESTION, "conversation": {"id": "conv_1"}, "tools": [FUNCTION]}
         post(app, "/v1/responses", body, {"authorization": f"Bearer {key}"})
+    app.flush()
     assert [(each.conversation_id, each.turn, each.incomplete, each.offered_tools) for each in published.answers] == [
         ("conv_1", 1, True, None),
         ("conv_1", 3, False, None),
