@@ -21,7 +21,7 @@ class RefusedError(Exception):
         self.blames_body = status in (400, 413, 422)
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     content_type: str
     body: bytes
@@ -33,7 +33,7 @@ def open_http(**options: Any) -> httpx.Client:
     return client
 
 
-def request(client: httpx.Client, method: str, url: str, **options: Any) -> Reply:
+def request(client: httpx.Client, method: str, url: str, **options: Any) -> HttpReply:
     """No error names the URL, which can be a secret. A redirect is a failure."""
     try:
         with client.stream(method, url, **options) as response:
@@ -43,7 +43,7 @@ def request(client: httpx.Client, method: str, url: str, **options: Any) -> Repl
     if not response.is_success:
         said, wait = body[:200].decode(errors="replace").strip(), retry_after(response.headers.get("retry-after"))
         raise RefusedError(f"HTTP {response.status_code} {said}".strip(), response.status_code, wait)
-    return Reply(response.status_code, response.headers.get("content-type", ""), body)
+    return HttpReply(response.status_code, response.headers.get("content-type", ""), body)
 
 
 def checked_url(name: str, url: str) -> httpx.URL:

@@ -17,7 +17,7 @@ from doubtline.connectors.llm.entries import REMEMBERED, Json, with_context
 from doubtline.connectors.llm.exchange import Continuations
 from doubtline.connectors.llm.metadata import current_traceparent
 from doubtline.connectors.llm.prompt import conversation_of, entries_of
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.connectors.llm.responses import is_response
 from doubtline.schemas.events import Transcript
 
@@ -56,11 +56,11 @@ class Producer(AbstractContextManager["Producer"]):
         context = context if context is None or isinstance(context, str | dict) else list(context)
         fields = {"messages": history, "system": plain(system), "tools": plain(list(tools or ()))}
         extras = {"context": context, "labels": dict(labels or {})}
-        request = Request("chat", fields, extras, conversation_id, traceparent or current_traceparent())
+        request = ApiRequest("chat", fields, extras, conversation_id, traceparent or current_traceparent())
         transcripts = [_of_messages(request)] if response is None else self._of_response(request, response)
         return all([self._publisher.publish("messages", each) for each in transcripts])  # noqa: C419
 
-    def _of_response(self, request: Request, response: Any) -> list[Transcript]:
+    def _of_response(self, request: ApiRequest, response: Any) -> list[Transcript]:
         answers, whole = Answers(), plain(response)
         try:
             for event in whole if isinstance(whole, Iterable) and not isinstance(whole, dict) else [whole]:
@@ -91,7 +91,7 @@ class Producer(AbstractContextManager["Producer"]):
         self.close()
 
 
-def _of_messages(request: Request) -> Transcript:
+def _of_messages(request: ApiRequest) -> Transcript:
     entries = entries_of(request.fields["messages"], request.fields["system"])
     answers = [i for i, each in enumerate(entries) if isinstance(each, dict) and role_of(each) == "assistant"]
     if answers:  # what came with this call is about the last answer, and may not hold for earlier ones
@@ -107,7 +107,7 @@ def _of_messages(request: Request) -> Transcript:
     return Transcript(messages[0].conversation_id, messages)
 
 
-def _as_echoed(request: Request, response: Json) -> Request:
+def _as_echoed(request: ApiRequest, response: Json) -> ApiRequest:
     """A Responses server repeats the request's settings, so the caller need not hand them over."""
     given = request.fields
     entries = [each for each in entries_of(given["messages"]) if isinstance(each, dict)]
@@ -117,4 +117,4 @@ def _as_echoed(request: Request, response: Json) -> Request:
     if not any(role_of(each) == "assistant" for each in entries):  # or else the caller gave the whole history
         fields |= {key: response.get(key) for key in ("previous_response_id", "conversation")}
     name = request.conversation_id or conversation_of(response)
-    return Request("responses", fields, request.extras, name, request.traceparent)
+    return ApiRequest("responses", fields, request.extras, name, request.traceparent)

@@ -17,7 +17,7 @@ from doubtline.streams.policy import Policy, parse_policy
 if TYPE_CHECKING:
     from doubtline.connectors.judge.hearing import EndpointJudge
     from doubtline.connectors.knowledge.embedding import MiniLm
-    from doubtline.connectors.knowledge.store import Store
+    from doubtline.connectors.knowledge.store import KnowledgeStore
 
 Parsed = TypeVar("Parsed")
 
@@ -84,14 +84,14 @@ class Detection(SettingsGroup):
         beside = self.model / EMBEDDINGS_FOLDER if self.model else None
         return MiniLm(self.embeddings or (beside if beside and beside.is_dir() else None))
 
-    def store(self, embedder: "MiniLm | None" = None) -> "Store | None":
+    def store(self, embedder: "MiniLm | None" = None) -> "KnowledgeStore | None":
         if self.knowledge is None:
             return None
         if not self.knowledge.is_file():
             raise DoubtlineError(f"there is no knowledge store {self.knowledge}; `doubtline knowledge add` makes one")
-        from doubtline.connectors.knowledge.store import Store
+        from doubtline.connectors.knowledge.store import KnowledgeStore
 
-        return Store(self.knowledge, embedder, self.knowledge_version)
+        return KnowledgeStore(self.knowledge, embedder, self.knowledge_version)
 
 
 def checked_rules(text: str) -> str:

@@ -13,10 +13,10 @@ from typing import BinaryIO, Literal
 import msgspec
 
 from doubtline.connectors import verdict_sheet
-from doubtline.connectors.wording import Wording
+from doubtline.connectors.wording import AnswerTexts
 from doubtline.schemas.events import Verdict
 from doubtline.schemas.state import Outbox
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.verdicts import latest
 
 _FIRST_FIELDS = ("id", "conversation_id", "message_id", "turn", "stage", "revision")
@@ -37,7 +37,7 @@ def open_private(path: Path, mode: Literal["ab", "wb"]) -> BinaryIO:
 
 
 class _Worded(Verdict, frozen=True, kw_only=True):
-    wording: Wording | None = None  # in the outbox of a sheet, whose rows hold the text too
+    wording: AnswerTexts | None = None  # in the outbox of a sheet, whose rows hold the text too
 
 
 def _is_sheet(path: str | None) -> bool:
@@ -53,7 +53,7 @@ def _as_rows(lines: bytes) -> bytes:
 
 
 class VerdictFile:
-    def __init__(self, store: Store, path: Path | None, show: Callable[[Sequence[Verdict]], None]) -> None:
+    def __init__(self, store: StateStore, path: Path | None, show: Callable[[Sequence[Verdict]], None]) -> None:
         self._store, self._show = store, show
         outbox = store.get("replay", "outbox", Outbox)
         self._unwritten = _unwritten(outbox) if outbox else b""
@@ -75,7 +75,7 @@ class VerdictFile:
             verdicts = [msgspec.json.decode(line, type=Verdict) for line in self._unwritten.splitlines()]
             self.commit(verdicts, {each.message_id: each.wording for each in _read(self._unwritten) if each.wording})
 
-    def commit(self, verdicts: Sequence[Verdict], wordings: Mapping[str, Wording] | None = None) -> None:
+    def commit(self, verdicts: Sequence[Verdict], wordings: Mapping[str, AnswerTexts] | None = None) -> None:
         """`wordings` is by message id."""
         kept = verdicts
         if self._is_sheet:

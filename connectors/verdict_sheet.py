@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from doubtline.connectors.coverage import coverage_of, unchecked_reasons
-from doubtline.connectors.wording import Wording, clipped, parts_of
+from doubtline.connectors.wording import AnswerTexts, clipped, parts_of
 from doubtline.schemas.events import Verdict
 
 _CELL = 16_000  # Excel holds 32,767 units of UTF-16, and a character can take two
@@ -19,11 +19,11 @@ def _joined(texts: Iterable[str]) -> str:
     return " | ".join(dict.fromkeys(filter(None, texts)))
 
 
-def _text(wording: Wording, *kinds: str) -> str:
+def _text(wording: AnswerTexts, *kinds: str) -> str:
     return " | ".join(part.text for part in parts_of(wording, ()) if part.kind in kinds)
 
 
-def _marked(verdict: Verdict, wording: Wording) -> str:
+def _marked(verdict: Verdict, wording: AnswerTexts) -> str:
     return _joined(part.text[start:end] for part in parts_of(wording, verdict.findings) for start, end in part.marks)
 
 
@@ -34,7 +34,7 @@ def moment_of(verdict: Verdict) -> datetime | None:
         return None
 
 
-_COLUMNS: dict[str, Callable[[Verdict, Wording], object]] = {
+_COLUMNS: dict[str, Callable[[Verdict, AnswerTexts], object]] = {
     "conversation_id": lambda verdict, _: verdict.conversation_id,
     "turn": lambda verdict, _: verdict.turn,
     "time_utc": lambda verdict, _: f"{moment:%Y-%m-%d %H:%M:%S}" if (moment := moment_of(verdict)) else "",
@@ -67,8 +67,8 @@ _COLUMNS: dict[str, Callable[[Verdict, Wording], object]] = {
 HEADER = codecs.BOM_UTF8 + f"{','.join(_COLUMNS)}\r\n".encode()  # without the mark, Excel misreads UTF-8
 
 
-def to_row(verdict: Verdict, wording: Wording | None) -> bytes:
-    cells = (_cell(column(verdict, wording or Wording("", "", ""))) for column in _COLUMNS.values())
+def to_row(verdict: Verdict, wording: AnswerTexts | None) -> bytes:
+    cells = (_cell(column(verdict, wording or AnswerTexts("", "", ""))) for column in _COLUMNS.values())
     return f"{','.join(cells)}\r\n".encode(errors="replace")
 
 

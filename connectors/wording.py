@@ -14,7 +14,7 @@ _QUESTION = 500  # characters
 _LEAST_CUT = 40  # characters; to leave out fewer would not make the text easier to read
 
 
-class Wording(Struct, frozen=True):
+class AnswerTexts(Struct, frozen=True):
     question: str
     answer: str
     calls: str  # each as name(arguments), with a line break between them
@@ -29,7 +29,7 @@ class Part(NamedTuple):
     marks: list[Span]
 
 
-def wordings_of(messages: Sequence[Message]) -> dict[str, Wording]:
+def wordings_of(messages: Sequence[Message]) -> dict[str, AnswerTexts]:
     """By the id of each answer."""
     found, question = {}, ""
     for message in messages:
@@ -41,17 +41,17 @@ def wordings_of(messages: Sequence[Message]) -> dict[str, Wording]:
     return found
 
 
-def wording_of(answer: Message, question: str = "") -> Wording:
+def wording_of(answer: Message, question: str = "") -> AnswerTexts:
     calls, starts, position = [], [], 0
     for call in answer.tool_calls:
         if position < limits.ANSWER_CHARACTERS:
             starts.append(position)
             calls.append(f"{call.name}({clipped(call.arguments, limits.ANSWER_CHARACTERS)})")
             position += len(calls[-1]) + 1
-    return Wording(question, answer.content[: limits.ANSWER_CHARACTERS], "\n".join(calls), tuple(starts))
+    return AnswerTexts(question, answer.content[: limits.ANSWER_CHARACTERS], "\n".join(calls), tuple(starts))
 
 
-def parts_of(wording: Wording, findings: Sequence[Finding], otherwise: Iterable[Span] = ()) -> list[Part]:
+def parts_of(wording: AnswerTexts, findings: Sequence[Finding], otherwise: Iterable[Span] = ()) -> list[Part]:
     """The text, with its reasoning set apart, and then each call. With no findings, `otherwise` is marked."""
     spans = [(each.start, each.end) for each in findings if not each.call] if findings else list(otherwise)
     text, position, parts = wording.answer, 0, []

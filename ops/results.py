@@ -8,7 +8,7 @@ import msgspec
 
 from doubtline.connectors.coverage import describe_coverage
 from doubtline.connectors.verdict_file import to_line
-from doubtline.connectors.wording import Wording, parts_of, pieces
+from doubtline.connectors.wording import AnswerTexts, parts_of, pieces
 from doubtline.ops.terminal import plural, visible
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
@@ -21,11 +21,11 @@ _COLOURS = {"ALLOW": "#2e8b57", "HUMAN_IN_THE_LOOP": "#c77700", "BLOCK": "#d1242
 class Result(Verdict, frozen=True, kw_only=True):
     """A verdict, with the text that it is about."""
 
-    wording: Wording
+    wording: AnswerTexts
     row: Any = None  # the index of the row that it came from, if that row had no id
 
     @classmethod
-    def of(cls, verdict: Verdict, wording: Wording, row: Any) -> Self:
+    def of(cls, verdict: Verdict, wording: AnswerTexts, row: Any) -> Self:
         return cls(**msgspec.structs.asdict(verdict), wording=wording, row=row)
 
     @property

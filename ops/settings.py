@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr
 
 from doubtline.connectors.configuration import Nested, SettingsGroup, Storage, settings_in_file
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
@@ -18,7 +18,7 @@ class Settings(SettingsGroup):
     storage: Nested[Storage]
     cluster: Nested[Cluster]
     detection: Nested[Detection]
-    guard: Nested[Guarding]
+    guard: Nested[GuardSettings]
 
     metrics_label: str | None = None
     state: Path | None = None

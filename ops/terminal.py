@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from doubtline.connectors.logs import Conversation, Logs, Rejected, Source
+from doubtline.connectors.logs import Conversation, Logs, LogSource, Rejected
 from doubtline.schemas.errors import DoubtlineError
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -57,7 +57,7 @@ def percent(share: float) -> str:
 class LogReader(AbstractContextManager["LogReader"]):
     """Goes through logs, and reports bad records and progress on stderr."""
 
-    def __init__(self, logs: Source) -> None:
+    def __init__(self, logs: LogSource) -> None:
         self._logs = logs
         self._console = console(stderr=True)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()

@@ -14,7 +14,7 @@ from contextlib import closing
 import httpx
 from msgspec.structs import replace
 
-from doubtline.connectors.kafka.spool import Record, Spool
+from doubtline.connectors.kafka.spool import OutgoingRecord, Spool
 from doubtline.connectors.kafka.topics import CHANGELOGS, wait_for_topics
 from doubtline.connectors.settings import Detection
 from doubtline.ops.settings import Settings
@@ -59,7 +59,7 @@ def test_record_a_replay(doubtline, log, tmp_path):
 
 def test_record_a_spool(connect):
     spool = Spool(connect("127.0.0.1:1", state_key=KEY), print)
-    spool.append(Record("messages", b"kept", codec.encode(requests("kept", *STORED)[-1]), time.monotonic()))
+    spool.append(OutgoingRecord("messages", b"kept", codec.encode(requests("kept", *STORED)[-1]), time.monotonic()))
     spool.release()
     keep_folder("spool-1.tar.gz", spool=spool.folder)
 

@@ -181,7 +181,7 @@ class NoTraffic(Windowed, frozen=True, kw_only=True, tag="no_traffic"):
     hold: Duration = Duration(0)
 
 
-class Behind(Rule, frozen=True, kw_only=True, tag="lag"):
+class ConsumerLag(Rule, frozen=True, kw_only=True, tag="lag"):
     above: Duration
     groups: tuple[str, ...] = tuple(GROUPS)
 
@@ -190,7 +190,7 @@ class Behind(Rule, frozen=True, kw_only=True, tag="lag"):
             raise ValueError(f"`groups` takes some of {', '.join(GROUPS)}")
 
 
-_KINDS = Severe, FlagRate, Embarrassment, UncheckedShare, NoTraffic, Behind
+_KINDS = Severe, FlagRate, Embarrassment, UncheckedShare, NoTraffic, ConsumerLag
 
 
 def _duration(kind: type, value: Any) -> Duration:

@@ -6,8 +6,8 @@ import time
 
 from prometheus_client import Counter, Gauge
 
-from doubtline.connectors.alerts.sinks import Sink
-from doubtline.connectors.alerts.store import Batch, Outbox
+from doubtline.connectors.alerts.sinks import AlertSink
+from doubtline.connectors.alerts.store import Batch, NoticeOutbox
 from doubtline.connectors.delivery import RefusedError, open_http, request
 from doubtline.connectors.retries import backoff
 
@@ -18,14 +18,14 @@ _WAITING = Gauge("doubtline_alert_notices_waiting", "Notices that a sink has yet
 _TRIES = 3
 
 
-def send(sink: Sink, batch: Batch) -> None:
+def send(sink: AlertSink, batch: Batch) -> None:
     url, headers, body = sink.request(batch)
     with open_http() as client:
         request(client, "POST", url, headers=headers | {"Content-Type": "application/json"}, content=body)
 
 
-class Courier:
-    def __init__(self, sink: Sink, outbox: Outbox) -> None:
+class NoticeSender:
+    def __init__(self, sink: AlertSink, outbox: NoticeOutbox) -> None:
         self.sink, self.outbox = sink, outbox
         self.trouble: str | None = None
         self._reminded = -float("inf")

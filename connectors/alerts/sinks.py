@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 
 from doubtline.connectors.alerts.rules import SinkKind
 from doubtline.connectors.alerts.store import Batch
-from doubtline.connectors.alerts.watch import Alert, Example
+from doubtline.connectors.alerts.watch import Alert, AlertExample
 from doubtline.schemas.errors import DoubtlineError
 
 _VALUE = 256  # characters of a label's value
@@ -23,7 +23,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 
 
 @dataclass(frozen=True)
-class Sink:
+class AlertSink:
     name: str
     url: str
     feed_url: str
@@ -63,7 +63,7 @@ def _where(alert: Alert) -> str:
     return ", ".join(f"{name} {_line(value) or '(none)'}" for name, value in alert.group)
 
 
-def _example(example: Example) -> str:
+def _example(example: AlertExample) -> str:
     about = f"risk {example.risk:.2f}" + "".join(f", {_line(each, 40)}" for each in example.types)
     return f"{about} in {_line(example.conversation_id)}" + (f": {_line(example.quote, 400)}" if example.quote else "")
 
@@ -89,7 +89,7 @@ def signing_key(secret: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Webhook(Sink):
+class Webhook(AlertSink):
     """As Standard Webhooks has it, so that its libraries can verify the signature."""
 
     secret: bytes
@@ -129,7 +129,7 @@ class Webhook(Sink):
 
 
 @dataclass(frozen=True)
-class Slack(Sink):
+class Slack(AlertSink):
     kind = "slack"
     most = 10  # of two blocks each; a message takes 50
     spacing = 1.0
@@ -166,7 +166,7 @@ def _slack_time(seconds: float) -> str:
 
 
 @dataclass(frozen=True)
-class Alertmanager(Sink):
+class Alertmanager(AlertSink):
     """It keeps no alert for long, so each is sent again while it fires, and for five minutes after."""
 
     kind = "alertmanager"

@@ -15,7 +15,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from doubtline.connectors.alerts.rules import Counting, Fact, Rule, fact_of
-from doubtline.connectors.alerts.watch import Alert, Watch
+from doubtline.connectors.alerts.watch import Alert, RuleEvaluator
 from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.connectors.kafka.lag import Lag
@@ -57,7 +57,7 @@ def open_alerts(path: Path) -> Database:
     return Database(path, "alerts", [_FORMAT_1])
 
 
-class Ledger:
+class AlertStore:
     def __init__(self, database: Database, rules: Sequence[Rule], sinks: Mapping[str, str], now: float) -> None:
         """`sinks` gives each one's kind by its key."""
         self._database, self._sinks = database, sinks
@@ -73,7 +73,9 @@ class Ledger:
             self._counting = [rule for rule in rules if isinstance(rule, Counting)]
             self._span = max([_REMEMBERED, *(1.1 * rule.window for rule in self._counting)])
             firing = _alerts(db.execute("SELECT body FROM alerts WHERE ended IS NULL"))
-            self._watch = Watch(rules, firing, dict(map(tuple, db.execute("SELECT * FROM last_seen"))), self.clock)
+            self._watch = RuleEvaluator(
+                rules, firing, dict(map(tuple, db.execute("SELECT * FROM last_seen"))), self.clock
+            )
             for at, body in db.execute("SELECT at, body FROM counted ORDER BY at"):
                 self._watch.count(msgpack.decode(body, type=Fact), at)
 
@@ -177,7 +179,7 @@ def _alerts(rows: Iterable[Sequence[bytes]]) -> list[Alert]:
     return [msgpack.decode(row[0], type=Alert) for row in rows]
 
 
-class Outbox:
+class NoticeOutbox:
     """One sink's notices, in order."""
 
     def __init__(self, database: Database, sink: str) -> None:

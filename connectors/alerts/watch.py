@@ -7,14 +7,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doubtline.connectors.alerts.rules import Behind, Counting, Duration, Fact, Group, NoTraffic, Rate, Rule, SinkKind
+from doubtline.connectors.alerts.rules import (
+    ConsumerLag,
+    Counting,
+    Duration,
+    Fact,
+    Group,
+    NoTraffic,
+    Rate,
+    Rule,
+    SinkKind,
+)
 from doubtline.connectors.kafka.lag import GROUPS, Lag
 
 _BUCKETS = 60  # in a window
 _EXAMPLES = 3
 
 
-class Example(Struct, frozen=True):
+class AlertExample(Struct, frozen=True):
     id: str
     conversation_id: str
     risk: float
@@ -31,7 +41,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     started: float
     ended: float | None = None
     when: dict[str, str] = {}
-    examples: tuple[Example, ...] = ()
+    examples: tuple[AlertExample, ...] = ()
     quotes: bool = False
     sinks: tuple[SinkKind, ...] | None = None
 
@@ -52,7 +62,7 @@ class _Window:
         self._buckets: defaultdict[int, Counter[tuple[Group, bool]]] = defaultdict(Counter)
         self._oldest = 0
         self._totals = Counter[tuple[Group, bool]]()
-        self.examples: dict[Group, dict[bytes, Example]] = {}
+        self.examples: dict[Group, dict[bytes, AlertExample]] = {}
         self.changed: set[Group] = set()
 
     def totals(self, group: Group) -> tuple[int, int]:
@@ -69,7 +79,7 @@ class _Window:
         elif is_hit:
             latest = [*self.examples.get(group, {}).items()][1 - _EXAMPLES :]
             self.examples[group] = dict(
-                [*latest, (fact.key, Example(fact.id, fact.conversation_id, fact.risk, fact.types[:3]))]
+                [*latest, (fact.key, AlertExample(fact.id, fact.conversation_id, fact.risk, fact.types[:3]))]
             )
 
     def expire(self, now: float) -> None:
@@ -87,7 +97,7 @@ class _Window:
                 self.examples.pop(group, None)
 
 
-class Watch:
+class RuleEvaluator:
     def __init__(
         self, rules: Sequence[Rule], firing: Iterable[Alert], last_seen: Mapping[str, float], now: float
     ) -> None:
@@ -137,7 +147,7 @@ class Watch:
         """By the wall clock. `lags` is None when unknown, and `unreachable` is for how long Kafka has not answered."""
         self._blind_since = None if lags is not None else min(self._blind_since or now, now - unreachable)
         for rule in self._rules.values():
-            if isinstance(rule, Behind):
+            if isinstance(rule, ConsumerLag):
                 blind = now - (self._blind_since or now)
                 cause = "Kafka has not answered" if unreachable else "Lag could not be measured"
                 if lags is not None or blind > rule.above:
@@ -160,7 +170,7 @@ class Watch:
             yield from self._settle(rule, (), f"No live verdict for {rule.window}{cause}" if is_silent else None, now)
 
     def _settle(
-        self, rule: Rule, group: Group, summary: str | None, now: float, examples: tuple[Example, ...] = ()
+        self, rule: Rule, group: Group, summary: str | None, now: float, examples: tuple[AlertExample, ...] = ()
     ) -> Iterator[Alert]:
         """`summary` is None when all is well."""
         firing, key = self._firing[rule.name], (rule.name, group)

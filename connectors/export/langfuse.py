@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from doubtline.connectors.delivery import RefusedError, checked_url, open_http, request, with_path
-from doubtline.connectors.export.records import Record, explanation
+from doubtline.connectors.export.records import ExportRecord, explanation
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
@@ -29,7 +29,7 @@ class Langfuse:
         self._environment = os.environ.get("LANGFUSE_TRACING_ENVIRONMENT") or None
         self._takes_lists: bool | None = None  # older servers take one score in a request
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ExportRecord]) -> None:
         scores: list[dict[str, Any]] = []
         for record in {each.answer_id: each for each in records}.values():  # Langfuse keeps no order within a batch
             if record.verdict:
@@ -64,7 +64,7 @@ class Langfuse:
                 if refusal.status != 404:
                     raise
 
-    def _scores(self, record: Record, verdict: Verdict) -> Iterator[dict[str, Any]]:
+    def _scores(self, record: ExportRecord, verdict: Verdict) -> Iterator[dict[str, Any]]:
         for name, value in zip(_SCORES, (verdict.risk, verdict.decision, verdict.scores.coverage), strict=True):
             score = {
                 "id": f"{record.answer_id}-{name}",

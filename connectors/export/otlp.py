@@ -16,7 +16,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from doubtline.connectors.delivery import RefusedError, checked_url, open_http, request, with_path
-from doubtline.connectors.export.records import Record, explanation
+from doubtline.connectors.export.records import ExportRecord, explanation
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
@@ -39,7 +39,7 @@ class Otlp:
         self._resource = Resource(attributes=_attributes(resource))
         self._scope = InstrumentationScope(name="doubtline", version=version("doubtline"))
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ExportRecord]) -> None:
         events = ScopeLogs(
             scope=self._scope, log_records=[_event(each, each.verdict) for each in records if each.verdict]
         )
@@ -56,7 +56,7 @@ class Otlp:
             log.warning("The OTLP endpoint dropped %d events: %a", partial.rejected_log_records, partial.error_message)
 
 
-def _event(record: Record, verdict: Verdict) -> LogRecord:
+def _event(record: ExportRecord, verdict: Verdict) -> LogRecord:
     attributes = {
         "gen_ai.evaluation.name": "hallucination",
         "gen_ai.evaluation.score.value": verdict.risk,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
-from doubtline.connectors.export.records import Record, Sink, answer_id, without_quotes
+from doubtline.connectors.export.records import ExportRecord, ExportSink, answer_id, without_quotes
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.schemas import codec
 from doubtline.schemas.events import Forget, Verdict
@@ -29,8 +29,8 @@ _BATCH_BYTES = 2**20
 _REPEATS_WITHIN = 8 * 86400  # seconds; past the retention of the verdicts topic
 
 
-class Outbox:
-    def __init__(self, path: Path, sink: Sink, quotes: bool) -> None:
+class ExportOutbox:
+    def __init__(self, path: Path, sink: ExportSink, quotes: bool) -> None:
         self.database, self.sink, self._quotes = Database(path, "export", [_FORMAT_1]), sink, quotes
         self.untraced = 0  # verdicts left out, since the sink has no place for one without a trace
 
@@ -45,7 +45,7 @@ class Outbox:
                 row = record.answer_id, record.time, codec.encode(self._shown(event))
                 db.execute("INSERT INTO outbox (answer_id, time, verdict) VALUES (?, ?, ?)", row)
 
-    def record_of(self, db: Connection, verdict: Verdict) -> Record | None:
+    def record_of(self, db: Connection, verdict: Verdict) -> ExportRecord | None:
         """Notes the answer for a later `forget`. None for an early warning, and for a revision that is out of date."""
         if verdict.stage == "token":
             return None
@@ -61,7 +61,7 @@ class Outbox:
         first_seen, latest = db.execute("SELECT first_seen, revision FROM answers WHERE id = ?", [name]).fetchone()
         if verdict.revision < latest:
             return None
-        return Record(name, first_seen if verdict.time is None else verdict.time, self._shown(verdict))
+        return ExportRecord(name, first_seen if verdict.time is None else verdict.time, self._shown(verdict))
 
     def _shown(self, verdict: Verdict) -> Verdict:
         return verdict if self._quotes else without_quotes(verdict)
@@ -78,18 +78,18 @@ class Outbox:
         with self.database.read() as db:
             return int(db.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
-    def next_batch(self, most: int) -> dict[int, Record]:
+    def next_batch(self, most: int) -> dict[int, ExportRecord]:
         """The oldest records by their numbers. Quotes are removed again, in case they were queued while asked for."""
         batch, size = {}, 0
         with self.database.read() as db:
             query = "SELECT number, answer_id, time, verdict FROM outbox WHERE refused = 0 ORDER BY number LIMIT ?"
             for number, name, at, body in db.execute(query, [most]):
-                batch[number] = Record(name, at, self._shown(codec.decode(body, Verdict)) if body else None)
+                batch[number] = ExportRecord(name, at, self._shown(codec.decode(body, Verdict)) if body else None)
                 if (size := size + len(body or b"")) > _BATCH_BYTES:
                     break
         return batch
 
-    def remove(self, batch: dict[int, Record]) -> None:
+    def remove(self, batch: dict[int, ExportRecord]) -> None:
         """Earlier revisions that were set aside go too, or a restart would send them over the later ones."""
         with self.database.write() as db:
             rows = [(record.answer_id, number) for number, record in batch.items()]

@@ -14,19 +14,19 @@ from doubtline.streams.verdicts import RECOMMENDATIONS
 _EXPLANATION_CHARACTERS = 2000  # tracing back ends drop or cut longer values
 
 
-class Record(NamedTuple):
+class ExportRecord(NamedTuple):
     answer_id: str
     time: float  # the answer's, or else when it was first exported; the same for all of its revisions
     verdict: Verdict | None  # None erases the answer
 
 
-class Sink(Protocol):
+class ExportSink(Protocol):
     kind: str
     name: str  # of its database
     erases: bool  # whether it can take an answer back
     needs_trace: bool
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ExportRecord]) -> None:
         """Returns once all are stored, or raises `RefusedError`. It may be given a record twice."""
 
 

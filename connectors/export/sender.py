@@ -7,7 +7,7 @@ import time
 from prometheus_client import Counter, Gauge
 
 from doubtline.connectors.delivery import RefusedError
-from doubtline.connectors.export.outbox import Outbox
+from doubtline.connectors.export.outbox import ExportOutbox
 from doubtline.connectors.retries import backoff
 
 log = logging.getLogger("doubtline")
@@ -20,8 +20,8 @@ _FAILURES = Counter("doubtline_export_failures", "Attempts that a sink failed.",
 _WAITING = Gauge("doubtline_export_waiting", "Records that a sink has yet to take.", ["sink"])
 
 
-class Sender:
-    def __init__(self, outbox: Outbox) -> None:
+class ExportSender:
+    def __init__(self, outbox: ExportOutbox) -> None:
         self.outbox, self._kind = outbox, outbox.sink.kind
         self.trouble: str | None = None
         self._singly = 0  # records to send one at a time, to find the one that the sink refuses

@@ -8,7 +8,7 @@ import msgspec
 from kafka import KafkaAdminClient, errors
 
 from doubtline.connectors.delivery import RefusedError, checked_url, open_http, request, with_path
-from doubtline.connectors.export.records import Record
+from doubtline.connectors.export.records import ExportRecord
 from doubtline.connectors.kafka.clients import kafka_errors, open_client
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.sender import open_producer
@@ -39,7 +39,7 @@ class JsonTopic:
     def encode(self, verdict: Verdict) -> bytes:
         return to_line(verdict).rstrip(b"\n")
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ExportRecord]) -> None:
         values = [each.verdict and self.encode(each.verdict) for each in records]
         try:
             with kafka_errors(self._cluster):

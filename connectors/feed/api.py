@@ -19,7 +19,7 @@ from doubtline.connectors.database import Database
 from doubtline.connectors.feed import detail, export, items, overview, queue, reviews, stream
 from doubtline.connectors.feed.accounts import Accounts
 from doubtline.connectors.feed.logins import Logins, Session
-from doubtline.connectors.feed.middleware import Gate, host_of, is_loopback
+from doubtline.connectors.feed.middleware import AccessMiddleware, host_of, is_loopback
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
 
@@ -29,7 +29,7 @@ _SEARCH_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Service:
+class FeedContext:
     """What the API needs of the process around it."""
 
     database: Database
@@ -69,7 +69,7 @@ def _gives(kind: type, media: str = "application/json") -> dict[int | str, dict[
     return {200: {"content": {media: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}}}
 
 
-def _routes(service: Service, logins: Logins) -> APIRouter:
+def _routes(service: FeedContext, logins: Logins) -> APIRouter:
     router, database = APIRouter(prefix="/api", dependencies=[Depends(logins.session)]), service.database
 
     @router.get("/verdicts", responses=_gives(queue.Page))
@@ -140,7 +140,7 @@ def _routes(service: Service, logins: Logins) -> APIRouter:
 
 def _refuse(_: Request, error: Exception) -> Response:
     match error:
-        case reviews.ClashError():
+        case reviews.ReviewConflictError():
             return _json({"detail": str(error), "item": error.item}, 409)
         case RequestValidationError():  # its own answer would echo the input, passwords too
             causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
@@ -148,7 +148,7 @@ def _refuse(_: Request, error: Exception) -> Response:
     return _json({"detail": str(error)}, 404 if isinstance(error, items.NotFoundError) else 503)
 
 
-def make_app(service: Service) -> FastAPI:
+def make_app(service: FeedContext) -> FastAPI:
     # FastAPI's own documentation pages load from a CDN.
     app = FastAPI(
         title="Doubtline feed",
@@ -167,11 +167,13 @@ def make_app(service: Service) -> FastAPI:
         is_well, state = service.health()
         return _json(state, 200 if is_well else 503)
 
-    for kind in (reviews.ClashError, items.NotFoundError, DoubtlineError, RequestValidationError):
+    for kind in (reviews.ReviewConflictError, items.NotFoundError, DoubtlineError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     described = app.openapi()
     described["components"]["schemas"] |= msgspec.json.schema_components(_ANSWERS, ref_template=_REFERENCE)[1]
     app.openapi = lambda: described  # type: ignore[method-assign]
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True, follow_symlink=True))
-    app.add_middleware(Gate, hosts={service.host, host_of(service.url.split("/")[2])}, public_url=service.url)
+    app.add_middleware(
+        AccessMiddleware, hosts={service.host, host_of(service.url.split("/")[2])}, public_url=service.url
+    )
     return app

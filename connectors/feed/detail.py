@@ -27,7 +27,7 @@ _AROUND = 160  # characters on each side of a quote
 _TRAIL = 60  # answers
 
 
-class Said(Struct):
+class ShownMessage(Struct):
     turn: int
     role: Role
     text: str
@@ -46,7 +46,7 @@ class Shade(Struct):
     probability: float
 
 
-class Passage(Struct):
+class QuotedPassage(Struct):
     """A quote with the words around it."""
 
     source: str
@@ -66,10 +66,10 @@ class Point(Struct):
 class Detail(Struct):
     item: Item
     automatic: Verdict  # before any moderator
-    history: list[Said]
-    answer: Said | None  # None until its text has come
-    reply: Said | None
-    passages: list[list[Passage]]  # for each finding of `automatic`
+    history: list[ShownMessage]
+    answer: ShownMessage | None  # None until its text has come
+    reply: ShownMessage | None
+    passages: list[list[QuotedPassage]]  # for each finding of `automatic`
     tokens: list[Shade]
     trail: list[Point]
     found: list[Document]  # the text of each of `automatic.passages`, with its source as the id
@@ -125,9 +125,9 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
 
 
-def _said(message: Message, length: int) -> Said:
+def _said(message: Message, length: int) -> ShownMessage:
     text, calls, context = _cut(message.content, length), message.tool_calls, message.context or ()
-    return Said(
+    return ShownMessage(
         message.turn,
         message.role,
         text,
@@ -150,15 +150,15 @@ def _found(passage: FoundPassage, texts: Mapping[int, str]) -> str:
     return texts.get(passage.turn, "")[passage.start : passage.end]
 
 
-def _passage(evidence: Evidence, path: Sequence[Message], found: Mapping[str, str]) -> Passage:
+def _passage(evidence: Evidence, path: Sequence[Message], found: Mapping[str, str]) -> QuotedPassage:
     for text in chain([found.get(evidence.source, "")], _places(evidence, path)):
         if (start := text.find(evidence.quote)) >= 0:
             end = start + len(evidence.quote)
             before, after = text[max(0, start - _AROUND) : start], text[end : end + _AROUND]
             before = "…" + before.partition(" ")[2] if start > _AROUND else before
             after = after.rpartition(" ")[0] + "…" if len(text) - end > _AROUND else after
-            return Passage(evidence.source, before, evidence.quote, after)
-    return Passage(evidence.source, "", evidence.quote, "")
+            return QuotedPassage(evidence.source, before, evidence.quote, after)
+    return QuotedPassage(evidence.source, "", evidence.quote, "")
 
 
 def _places(evidence: Evidence, path: Sequence[Message]) -> Iterator[str]:

@@ -34,7 +34,7 @@ def host_of(authority: str) -> str:
         return ""
 
 
-class Gate:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, hosts: Collection[str], public_url: str) -> None:
         """`hosts` are the names that it answers to beside loopback's, which keeps out DNS rebinding."""
         self._app, self._hosts, self._public = app, hosts, urlsplit(public_url).netloc.lower()

@@ -68,7 +68,7 @@ class Choices(Struct):
 
 def overview(db: Connection, filters: Filters, seconds: float, now: float) -> Overview:
     step = seconds / tallies.PERIODS
-    window = tallies.Window(db, filters, step, now)
+    window = tallies.TallyWindow(db, filters, step, now)
     total, periods = Tally(), [Tally() for _ in range(tallies.PERIODS)]
     named = {facet: defaultdict[str, Tally](Tally) for facet in ("model", "type", "emotion")}
     samples_confirmed = samples_dismissed = 0

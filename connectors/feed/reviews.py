@@ -53,7 +53,7 @@ class Overrulings(Struct):
     overrulings: list[Overruling]
 
 
-class ClashError(Exception):
+class ReviewConflictError(Exception):
     def __init__(self, cause: str, item: Item) -> None:
         super().__init__(cause)
         self.item = item
@@ -65,12 +65,12 @@ def act(db: Connection, verdict_id: str, reviewer: str, asked: Decision) -> Item
     action, note, standing = asked.outcome, asked.note.strip(), item.feed.decision
     if earlier := db.execute("SELECT item, reviewer FROM reviews WHERE id = ?", [asked.id]).fetchone():
         if tuple(earlier) != (row["number"], reviewer):
-            raise ClashError("Another review has this id.", item)
+            raise ReviewConflictError("Another review has this id.", item)
         return item
     if row["warning"]:
-        raise ClashError("This is an early warning. The answer can be reviewed once it has its verdict.", item)
+        raise ReviewConflictError("This is an early warning. The answer can be reviewed once it has its verdict.", item)
     if len(item.feed.reviews) >= _MOST_REVIEWS:
-        raise ClashError(f"This answer has had {_MOST_REVIEWS} reviews, which is the limit.", item)
+        raise ReviewConflictError(f"This answer has had {_MOST_REVIEWS} reviews, which is the limit.", item)
     if standing and (standing.outcome, standing.reviewer) == (action, reviewer) and not asked.id:
         if not note or note == standing.note:  # a request that was sent again
             return item
@@ -96,7 +96,7 @@ def _refuse_clash(item: Item, reviewer: str, asked: Decision, named_revision: in
     standing = item.feed.decision
     if standing is None:
         if asked.outcome == "undo":
-            raise ClashError("There is no decision to undo.", item)
+            raise ReviewConflictError("There is no decision to undo.", item)
         return
     last = next(each for each in reversed(item.feed.reviews) if each.action != "note")
     if asked.undoes:
@@ -107,7 +107,9 @@ def _refuse_clash(item: Item, reviewer: str, asked: Decision, named_revision: in
         is_excused = asked.outcome == standing.outcome or (is_own and (reviewer != LOCAL or asked.outcome == "undo"))
         is_unseen = not is_excused and last.revision > (named_revision if asked.seen is None else asked.seen)
     if is_unseen:
-        raise ClashError(f"{standing.reviewer} {standing.outcome} this answer, and you had not seen that.", item)
+        raise ReviewConflictError(
+            f"{standing.reviewer} {standing.outcome} this answer, and you had not seen that.", item
+        )
 
 
 def _outcome_after(item: Item, action: Action) -> Outcome:

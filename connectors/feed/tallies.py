@@ -42,7 +42,7 @@ class Count(NamedTuple):
     measures: tuple[int, ...]  # in the order of `_MEASURES`
 
 
-class Window:
+class TallyWindow:
     """The answers of the last `PERIODS` steps that match the filters."""
 
     def __init__(self, db: Connection, filters: Filters, step: float, now: float) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 
 from doubtline.connectors.decoding import without_mark
-from doubtline.connectors.guard.call import Call, as_headers, finish_detached, note_of, reading
+from doubtline.connectors.guard.call import ProxyCall, as_headers, finish_detached, note_of, reading
 from doubtline.connectors.guard.checker import Checker, Trial
 from doubtline.connectors.guard.enforce import enforce
 from doubtline.connectors.guard.library import SECRET, trial_of
 from doubtline.connectors.guard.observe import observe
-from doubtline.connectors.guard.passing import Passing
+from doubtline.connectors.guard.passing import PassThrough
 from doubtline.connectors.guard.upstream import Upstream
 from doubtline.connectors.guard.wire import Client, Event, HttpError, HungUpError, Receive, Send, decode, encode
 from doubtline.connectors.llm.chat import ConversationError, read_json
@@ -36,7 +36,7 @@ class App:
         key = self._settings.guard_key
         self._key = key.get_secret_value().strip().encode() if key else None
         self._largest = int(self._settings.guard_body_mb * 2**20)
-        self._passing = Passing(checker, upstream) if upstream else None
+        self._passing = PassThrough(checker, upstream) if upstream else None
         self._open: dict[Client, int] = {}  # with the bytes of each one's body
         self._bytes = 0
 
@@ -133,7 +133,7 @@ class App:
         action = "fallback" if self._settings.holds(verdict) else "unchecked" if has_fault(verdict) else "passed"
         await client.reply(200, encode(verdict), as_headers(note_of(verdict, action)))
 
-    async def _answer(self, client: Client, api: Api | None, upstream: Upstream, passing: Passing) -> None:
+    async def _answer(self, client: Client, api: Api | None, upstream: Upstream, passing: PassThrough) -> None:
         body, is_enforced = await self._body(client), self._settings.guard_mode == "enforce"
         fields = await reading(body, lambda: _object_in(body) if api or decode(body) else {})
         if (api := api or api_of_invocation(fields)) is None:
@@ -143,7 +143,7 @@ class App:
             return await passing.forward_background(client, client.path, encode(fields))
         if is_enforced:
             self._refuse_if_behind()
-        call = await reading(body, lambda: Call(client, request, body, self._checker, upstream))
+        call = await reading(body, lambda: ProxyCall(client, request, body, self._checker, upstream))
         return await (enforce if is_enforced else observe)(call)
 
     def _refuse_if_behind(self) -> None:

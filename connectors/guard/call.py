@@ -19,7 +19,7 @@ from doubtline.connectors.llm.answers import Answers
 from doubtline.connectors.llm.chat import read_context, read_labels, read_messages, read_name
 from doubtline.connectors.llm.entries import UNREADABLE, Json
 from doubtline.connectors.llm.exchange import Exchange
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.schemas.events import Transcript, Verdict
 from doubtline.streams import limits
 from doubtline.streams.stats import has_fault
@@ -32,8 +32,8 @@ _SMALL = 32_000  # bytes
 _detached: set[asyncio.Task[Any]] = set()
 
 
-class Call:
-    def __init__(self, client: Client, request: Request, body: bytes, checker: Checker, upstream: Upstream) -> None:
+class ProxyCall:
+    def __init__(self, client: Client, request: ApiRequest, body: bytes, checker: Checker, upstream: Upstream) -> None:
         self.client, self.request, self.checker, self.settings = client, request, checker, checker.settings
         self._body, self._upstream = body, upstream
         self._context = read_context(request.extras.get("context"), "doubtline.context")
@@ -111,7 +111,7 @@ class Call:
             conversations.continuations.add(self.request, trial.answers[-1])
         if not trials:
             return {0: self.unchecked("the upstream's answer is in no known shape")}
-        conversations.habits.learn(self.request, self._answers)
+        conversations.reasoning_models.learn(self.request, self._answers)
         if holding and (self.request.api == "responses" or self.request.fields.get("store")):
             if withheld := {index: each for index, each in notes.items() if each["action"] == holding}:
                 conversations.stored.add_held(self._answers, self.fallback_text, withheld)

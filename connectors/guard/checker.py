@@ -15,7 +15,7 @@ from doubtline.connectors.guard.budget import SharedVerifier, Workers, check_tim
 from doubtline.connectors.guard.conversations import Conversations, Key
 from doubtline.connectors.guard.health import Health
 from doubtline.connectors.guard.reports import Reports
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.reloading import follow_policy
 from doubtline.schemas.events import (
     Assessment,
@@ -57,7 +57,7 @@ class Trial:
 
 
 class Checker:
-    def __init__(self, settings: Guarding) -> None:
+    def __init__(self, settings: GuardSettings) -> None:
         self.settings, self.conversations = settings, Conversations()
         detector = settings.detection.detector()
         self.detector = with_fields(detector, verifier=detector.verifier and SharedVerifier(detector.verifier))

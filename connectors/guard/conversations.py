@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from doubtline.connectors.guard.stored import Stored
+from doubtline.connectors.guard.stored import StoredAnswers
 from doubtline.connectors.llm.exchange import Continuations
-from doubtline.connectors.llm.thinking import Habits
+from doubtline.connectors.llm.thinking import ReasoningModels
 from doubtline.schemas.events import Forget, Review
 from doubtline.schemas.state import Memory, Mood
 from doubtline.streams.detector import Detector
@@ -23,7 +23,7 @@ class Key(NamedTuple):
 
 
 class Conversations:
-    """Hold `lock` to use `memories` and `moods`. `stored` and `habits` belong to the proxy's event loop."""
+    """Hold `lock` to use `memories` and `moods`. `stored` and `reasoning_models` belong to the proxy's event loop."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -32,7 +32,7 @@ class Conversations:
             lambda memory: 500 + sum(turn.size + 400 for turns in (memory.turns, *memory.branches) for turn in turns),
         )
         self.moods: LRUCache[Key, Mood] = LRUCache(_EMOTIONAL_EVENTS, lambda mood: 2 + len(mood.events + mood.others))
-        self.continuations, self.stored, self.habits = Continuations(), Stored(), Habits()
+        self.continuations, self.stored, self.reasoning_models = Continuations(), StoredAnswers(), ReasoningModels()
 
     def follow(self, event: Review | Forget, detector: Detector) -> None:
         if isinstance(event, Forget):

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import httpx
 
-from doubtline.connectors.guard.call import Call, as_headers, detach, note_of, worst
+from doubtline.connectors.guard.call import ProxyCall, as_headers, detach, note_of, worst
 from doubtline.connectors.guard.checker import Trial
 from doubtline.connectors.guard.holding import Holding
 from doubtline.connectors.guard.prompts import correction
@@ -33,7 +33,7 @@ _SALVAGES = 4  # checks that may be spent on finding the sentences that can go o
 _KEEP_ALIVE = 15.0  # seconds between comments to a client that is kept waiting, so that no proxy drops it
 
 
-async def enforce(call: Call) -> None:
+async def enforce(call: ProxyCall) -> None:
     withdrawn: _Attempt | None = None
     # The upstream would add the question and each draft to a conversation that it keeps.
     drafts = 0 if conversation_of(call.request.fields) else call.settings.guard_regenerate
@@ -43,7 +43,7 @@ async def enforce(call: Call) -> None:
                 if response.status_code != 200:
                     return await (withdrawn.fall_back() if withdrawn else relay(response, call.client))
                 is_streamed = is_event_stream(response.headers.get("content-type", ""))
-                attempt = (_Stream if is_streamed else _Attempt)(call, response, left > 0, withdrawn is not None)
+                attempt = (_StreamAttempt if is_streamed else _Attempt)(call, response, left > 0, withdrawn is not None)
                 if await attempt.run() is None:
                     return None
         except HttpError:
@@ -55,7 +55,7 @@ async def enforce(call: Call) -> None:
 
 
 class _Attempt:
-    def __init__(self, call: Call, response: httpx.Response, may_retry: bool, is_retry: bool) -> None:
+    def __init__(self, call: ProxyCall, response: httpx.Response, may_retry: bool, is_retry: bool) -> None:
         self.call, self.client, self.response, self.settings = call, call.client, response, call.settings
         self.may_retry, self.passing = may_retry, "regenerated" if is_retry else "passed"
         self.fallback = Fallback(call.request, call.fallback_text)
@@ -102,7 +102,7 @@ class _Attempt:
         return self.call.settle(trials, self.passing, "fallback")
 
 
-class _Stream(_Attempt):
+class _StreamAttempt(_Attempt):
     async def run(self) -> Verdict | None:
         self.holding, self.has_news = Holding(self.fallback), asyncio.Event()
         self.broke: HttpError | None = None
@@ -240,8 +240,10 @@ class _Stream(_Attempt):
         """Whether a closing mark may still come, for an opening one that was in the chat template."""
         answers = self.holding.answers
         has_its_own_place = answers.by_index[0].entries()[-1].get("reasoning")
-        habit = self.call.checker.conversations.habits.starts_in_reasoning(self.call.request, answers)
-        return not (has_its_own_place or self.holding.reasoning.spans) and habit is not False
+        starts_in_reasoning = self.call.checker.conversations.reasoning_models.starts_in_reasoning(
+            self.call.request, answers
+        )
+        return not (has_its_own_place or self.holding.reasoning.spans) and starts_in_reasoning is not False
 
     def _has_passed(self, verdict: Verdict) -> bool:
         """Names after an empty search do not block alone, but their dates and prices, which do, tend to follow."""

@@ -24,7 +24,7 @@ _HOSTED = re.compile(
 _DONE = b"data: [DONE]\n\n"
 
 
-class _Held(NamedTuple):
+class _HeldFrame(NamedTuple):
     frame: Frame
     start: int  # where its text lies in the answer's
     due: float  # how much of the answer must have passed; infinity for the whole of it
@@ -38,7 +38,7 @@ class Holding:
         self.size = 0  # in bytes that came
         self.length = self.sent = 0  # in characters that came, and that went
         self.is_readable, self.tells_of_error = True, False
-        self._held: deque[_Held] = deque()
+        self._held: deque[_HeldFrame] = deque()
         self._gone: list[Json] = []
         self._cuts: list[int] = []
         self._reach: float = inf  # where the first event lies that waits for the whole answer
@@ -73,7 +73,7 @@ class Holding:
                 self._envelope = whole
         if due == inf:
             self._reach = min(self._reach, start)
-        self._held.append(_Held(received, start, due))
+        self._held.append(_HeldFrame(received, start, due))
 
     def cuts(self) -> list[int]:
         """Where each sentence and each stretch of reasoning ends, as far as nothing else stands in their way."""
@@ -95,7 +95,7 @@ class Holding:
             text, cut = streamed_text(event), until - held[0].start
             if text[:cut].strip() and event.get("type") != "content_block_start":
                 out.append(self._saying(event, text[:cut], False))
-                held[0] = _Held(self._saying(event, text[cut:], True), until, held[0].due)
+                held[0] = _HeldFrame(self._saying(event, text[cut:], True), until, held[0].due)
         self.sent = max(self.sent, min(until, held[0].start if held else until))
         if self._api in ("responses", "messages"):
             self._gone += [each.data for each in out if each.data]

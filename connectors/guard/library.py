@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from doubtline.connectors.guard.checker import Checker, Trial
 from doubtline.connectors.guard.conversations import Key
-from doubtline.connectors.guard.settings import Guarding, HoldOn, OnFailure
+from doubtline.connectors.guard.settings import GuardSettings, HoldOn, OnFailure
 from doubtline.connectors.llm import anthropic
 from doubtline.connectors.llm.chat import ConversationError, plain, read_context, read_conversation, read_labels
 from doubtline.connectors.llm.entries import joined_context, with_context
@@ -44,7 +44,7 @@ class Guard(AbstractContextManager["Guard"]):
         on_failure: OnFailure | None = None,
     ) -> None:
         own = {"guard_hold_on": hold_on, "guard_budget": budget, "guard_on_failure": on_failure}
-        self._checker = Checker(Guarding.load(fast=fast, policy=policy, knowledge=knowledge, kafka=kafka, **own))
+        self._checker = Checker(GuardSettings.load(fast=fast, policy=policy, knowledge=knowledge, kafka=kafka, **own))
         if self._checker.settings.publishes or self._checker.settings.detection.knowledge:
             atexit.register(self.close)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import httpx
 
-from doubtline.connectors.guard.call import Call, as_headers, detach, worst
+from doubtline.connectors.guard.call import ProxyCall, as_headers, detach, worst
 from doubtline.connectors.guard.upstream import headers_of, relay, whole_body
 from doubtline.connectors.guard.wire import MALFORMED, Frames, HttpError, comment, decode
 from doubtline.connectors.llm.answers import Answers
@@ -12,7 +12,7 @@ from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.sse import is_event_stream
 
 
-async def observe(call: Call) -> None:
+async def observe(call: ProxyCall) -> None:
     async with call.ask() as response:
         if response.status_code != 200:
             return await relay(response, call.client)
@@ -26,7 +26,7 @@ async def observe(call: Call) -> None:
     return await call.client.reply(200, body, [*headers_of(response), *as_headers(note)])
 
 
-async def _stream(call: Call, response: httpx.Response) -> None:
+async def _stream(call: ProxyCall, response: httpx.Response) -> None:
     answers, frames = Answers(), Frames()
     await call.client.start(200, headers_of(response))
     try:
@@ -41,7 +41,7 @@ async def _stream(call: Call, response: httpx.Response) -> None:
     await call.client.write(b"\n\n" * bool(frames.end()) + comment(await noting), more=False)
 
 
-async def _note(call: Call, answers: Answers) -> Json:
+async def _note(call: ProxyCall, answers: Answers) -> Json:
     if call.checker.is_overloaded:
         return call.unchecked("too many checks are waiting")
     return worst(call.settle(await call.check(answers), "observed"))

@@ -17,7 +17,7 @@ _UNREAD = Counter("doubtline_guard_unread", "Requests that passed on a route tha
 _SETTING = "DOUBTLINE_GUARD_UNCHECKED_ROUTES"
 
 
-class Passing:
+class PassThrough:
     def __init__(self, checker: Checker, upstream: Upstream) -> None:
         self._conversations, self._upstream = checker.conversations, upstream
         self._is_enforced = checker.settings.guard_mode == "enforce"

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.routes import Api
 from doubtline.schemas.events import Document, Message, Verdict
@@ -18,7 +18,7 @@ from doubtline.streams.detect.evidence.retrieval import Mode, find_retrieval
 
 
 def grounding(
-    history: list[Message], answer: Message, attached: Sequence[Document], mode: Mode, settings: Guarding
+    history: list[Message], answer: Message, attached: Sequence[Document], mode: Mode, settings: GuardSettings
 ) -> str:
     """`answer` has no text yet. `attached` is the part of its context that the model may not have been given."""
     context = answer.context

@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from doubtline.connectors.database import Database
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.kafka.orders import follow_reviews
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.knowledge.feedback import log_feedback
@@ -20,7 +20,7 @@ log = logging.getLogger("doubtline")
 
 
 class Reports:
-    def __init__(self, settings: Guarding, on_news: Callable[[Review | Forget], None]) -> None:
+    def __init__(self, settings: GuardSettings, on_news: Callable[[Review | Forget], None]) -> None:
         self._stop = threading.Event()
         self._publisher = Publisher(settings.cluster) if settings.publishes else None
         if self._publisher:

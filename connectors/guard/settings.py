@@ -15,7 +15,7 @@ HoldOn = Literal["block", "review", "defer"]
 OnFailure = Literal["allow", "fallback"]
 
 
-class Guarding(SettingsGroup):
+class GuardSettings(SettingsGroup):
     detection: Nested[Detection] = Field(default_factory=Detection)
     cluster: Nested[Cluster] = Field(default_factory=Cluster)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from doubtline.connectors.llm.entries import Json
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.streams.detect.text.reasoning import closing_mark
 
 # Anything else could repeat the answer, as token ids or a server's debugging fields do.
@@ -16,7 +16,7 @@ _MESSAGE = "id", "type", "role", "model", "usage"
 
 @dataclass(frozen=True)
 class Fallback:
-    request: Request
+    request: ApiRequest
     text: str
 
     def in_body(self, body: Json, held: Sequence[int]) -> Json:

@@ -11,7 +11,7 @@ from doubtline.connectors.guard.shapes import Fallback, message_item
 from doubtline.connectors.guard.wire import HttpError
 from doubtline.connectors.llm.answers import Answers
 from doubtline.connectors.llm.entries import Json
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.connectors.llm.responses import is_response, text_parts
 
 _ROUTES = {
@@ -26,7 +26,7 @@ _ROUTES = {
 _PASSED, _HELD = 300_000, 50_000  # ids and texts; about 40 MB. An answer that is no longer among them is refused.
 
 
-class _Held(NamedTuple):
+class _HeldAnswer(NamedTuple):
     fallback: str
     choices: tuple[int, ...]
     note: Json
@@ -37,12 +37,12 @@ def is_stored(method: str, path: str) -> bool:
     return method in _ROUTES and bool(_ROUTES[method].search(path))
 
 
-class Stored:
+class StoredAnswers:
     """What became of each answer. It is not kept by caller, since other keys of one account can fetch it too."""
 
     def __init__(self) -> None:
         self._passed: LRUCache[bytes, None] = LRUCache(_PASSED)
-        self._held: LRUCache[bytes, _Held] = LRUCache(_HELD)
+        self._held: LRUCache[bytes, _HeldAnswer] = LRUCache(_HELD)
 
     def add_passed(self, answers: Answers) -> None:
         """Texts too, since a client may save a copy of what it was given under an id of its own."""
@@ -51,7 +51,7 @@ class Stored:
             self._passed[_digest(name)] = None
 
     def add_held(self, answers: Answers, fallback: str, notes: Mapping[int, Json]) -> None:
-        held = _Held(fallback, tuple(notes), next(iter(notes.values())))
+        held = _HeldAnswer(fallback, tuple(notes), next(iter(notes.values())))
         self._passed[_digest(fallback)] = None
         for name in filter(None, (answers.id, *answers.item_ids)):
             self._held[_digest(name)] = held
@@ -70,7 +70,7 @@ class Stored:
         held = self._held.get(_digest(body.get("id")))
         if is_response(body) or "choices" in body:
             if held:
-                request = Request("responses" if is_response(body) else "chat", {}, {}, None)
+                request = ApiRequest("responses" if is_response(body) else "chat", {}, {}, None)
                 return Fallback(request, held.fallback).in_body(body, held.choices) | {"doubtline": held.note}
             is_known = self.has_passed(body.get("id")) or not (body.get("output") or body.get("choices"))
         elif held and (body.get("type") == "message" or body.get("call_id")):

@@ -39,7 +39,7 @@ class _PassingError(JudgeError):
         self.wait = wait
 
 
-class _Reply(NamedTuple):
+class _Completion(NamedTuple):
     text: str
     is_cut: bool  # by the limit on tokens
     used: int  # tokens, or 0 if the endpoint did not say
@@ -98,7 +98,7 @@ class Endpoint:
             raise self._noted(JudgeError("it ran out of tokens before it answered"))
         return reply.text
 
-    def _with_retries(self, body: dict[str, Any], is_raised: bool = False) -> _Reply:
+    def _with_retries(self, body: dict[str, Any], is_raised: bool = False) -> _Completion:
         if time.monotonic() < self._resting_until:
             raise JudgeError(self._trouble)
         for attempt in range(1, _TRIES + 1):
@@ -122,7 +122,7 @@ class Endpoint:
         self._trouble = str(error)
         return JudgeError(str(error))
 
-    def _paid_for(self, body: dict[str, Any], is_raised: bool) -> _Reply:
+    def _paid_for(self, body: dict[str, Any], is_raised: bool) -> _Completion:
         """The most that it could cost is set aside first, so that requests side by side cannot pass the limit."""
         most = cost = len(json.dumps(body, ensure_ascii=False).encode()) // 2 + body["max_tokens"]
         if not self.records.spend(most, self.limits.daily_tokens):
@@ -174,12 +174,12 @@ class Endpoint:
             return response.status_code, response.headers, data
 
 
-def _read(data: bytes) -> _Reply:
+def _read(data: bytes) -> _Completion:
     try:
         whole = json.loads(data)
         choice, used = whole["choices"][0], (whole.get("usage") or {}).get("total_tokens")
         text = (choice["message"].get("content") or "").encode(errors="replace").decode()
         is_cut = choice.get("finish_reason") == "length"
-        return _Reply(text, is_cut, used if type(used) is int and 0 < used < 10**9 else 0)
+        return _Completion(text, is_cut, used if type(used) is int and 0 < used < 10**9 else 0)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise JudgeError("its reply is not a chat completion") from error

@@ -11,7 +11,7 @@ from doubtline.connectors.configuration import Nested, SettingsGroup, Storage
 from doubtline.schemas.errors import DoubtlineError
 
 if TYPE_CHECKING:
-    from doubtline.connectors.kafka.oauth import Tokens
+    from doubtline.connectors.kafka.oauth import TokenProvider
 
 _SERVER = r"\s*(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?\s*"
 
@@ -61,7 +61,7 @@ class Cluster(SettingsGroup):
             raise DoubtlineError("SASL needs both DOUBTLINE_KAFKA_USERNAME and DOUBTLINE_KAFKA_PASSWORD")
         return self.kafka_username, self.kafka_password.get_secret_value()
 
-    def tokens(self) -> "Tokens | None":
+    def tokens(self) -> "TokenProvider | None":
         """Either source of tokens turns OAUTHBEARER on."""
         if self.kafka_token_provider:
             return _tokens(None, self.kafka_token_provider, tuple(self.servers))
@@ -93,8 +93,8 @@ class Cluster(SettingsGroup):
 
 
 @cache
-def _tokens(url: str | None, *details: Any) -> "Tokens":
+def _tokens(url: str | None, *details: Any) -> "TokenProvider":
     """One for all of a process's clients, so that they share a token."""
     from doubtline.connectors.kafka import oauth  # every command loads this file, and few need Kafka's client
 
-    return oauth.Tokens(oauth.endpoint_source(url, *details) if url else oauth.named_source(*details))
+    return oauth.TokenProvider(oauth.endpoint_source(url, *details) if url else oauth.named_source(*details))

@@ -26,7 +26,7 @@ class TokenError(DoubtlineError):
     """The source has said no, so waiting will not help."""
 
 
-class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, source: Source) -> None:
         self._source = source
         self._latest = "", 0.0

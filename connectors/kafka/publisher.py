@@ -18,7 +18,7 @@ from doubtline.connectors.kafka.disk import DiskThread
 from doubtline.connectors.kafka.exits import ExitHooks
 from doubtline.connectors.kafka.sender import Sender
 from doubtline.connectors.kafka.shorten import shorten
-from doubtline.connectors.kafka.spool import Record, Spool
+from doubtline.connectors.kafka.spool import OutgoingRecord, Spool
 from doubtline.schemas import codec
 from doubtline.schemas.events import Assessment, Forget, Judgement, TokenChunk, Transcript, Verdict
 from doubtline.streams import limits
@@ -65,8 +65,8 @@ class Publisher:
             self._start()
 
     def _reset(self) -> None:
-        self._waiting: deque[Record] = deque()
-        self._inherited: deque[Record] = deque()  # from the first file that the spool has claimed
+        self._waiting: deque[OutgoingRecord] = deque()
+        self._inherited: deque[OutgoingRecord] = deque()  # from the first file that the spool has claimed
         self._held = 0
         self._changed = threading.Condition(_LOCK)
         self._senders.append(Sender(self._cluster))
@@ -94,7 +94,7 @@ class Publisher:
 
     def put(self, topic: str, key: bytes | None, value: bytes, origin: Origin | None = None) -> bool:
         """False if the record was dropped. `origin` is that of the record from which this one was made."""
-        record = Record(topic, key, value, time.monotonic(), origin)
+        record = OutgoingRecord(topic, key, value, time.monotonic(), origin)
         with self._changed:
             if len(value) > limits.RECORD_BYTES:
                 return self._drop("too_large", f"a record is over the limit of {limits.RECORD_BYTES // 2**20} MB")
@@ -239,7 +239,7 @@ class Publisher:
         finally:
             self._strike(queue, batch[:done])
 
-    def _strike(self, queue: deque[Record], records: list[Record]) -> None:
+    def _strike(self, queue: deque[OutgoingRecord], records: list[OutgoingRecord]) -> None:
         if self._spool and queue is self._inherited:
             self._spool.claim()  # the next files, before `flush` can find that there are none
             self._spool.mark_sent(records)
@@ -253,8 +253,8 @@ class Publisher:
             self._changed.notify_all()
 
 
-def _batch(records: Iterable[Record]) -> list[Record]:
-    batch: list[Record] = []
+def _batch(records: Iterable[OutgoingRecord]) -> list[OutgoingRecord]:
+    batch: list[OutgoingRecord] = []
     for record in records:
         if batch and (len(batch) == _BATCH or max(len(record.value), len(batch[0].value)) >= _SENT_ALONE):
             break

@@ -20,7 +20,7 @@ from kafka.errors import (
 from doubtline.connectors.kafka.clients import kafka_errors, may_pass, open_client
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.shorten import shorten
-from doubtline.connectors.kafka.spool import Record
+from doubtline.connectors.kafka.spool import OutgoingRecord
 from doubtline.connectors.kafka.topics import LARGEST_RECORD, ForbiddenTopicError, MissingTopicError, create_topics
 from doubtline.schemas import codec
 from doubtline.schemas.events import Transcript
@@ -81,7 +81,7 @@ class Sender:
         for producer in producers.values():
             producer.close(seconds)
 
-    def send(self, records: Sequence[Record]) -> Iterator[Loss | None]:
+    def send(self, records: Sequence[OutgoingRecord]) -> Iterator[Loss | None]:
         """What became of each, in order. It may stop early, and it raises for trouble that a later try may get past."""
         topics = {each.topic for each in records}
         self.connect(topics - {"tokens"})
@@ -115,7 +115,7 @@ class Sender:
         self._tokens_refused = cause, time.monotonic() + _ASK_AGAIN_AFTER
         return "refused", cause
 
-    def _start(self, record: Record, value: bytes) -> Any:
+    def _start(self, record: OutgoingRecord, value: bytes) -> Any:
         # Only transcripts are compressed. They are the bulk, and users' own consumers may lack the codec.
         chosen = self._cluster.kafka_compression
         compression = chosen if record.topic == "messages" and chosen != "none" else None
@@ -127,7 +127,7 @@ class Sender:
         topic = self._cluster.topic(record.topic)
         return self._producers[compression].send(topic, value, record.key, headers, timestamp_ms=now)
 
-    def _send_alone(self, record: Record) -> Loss | None:
+    def _send_alone(self, record: OutgoingRecord) -> Loss | None:
         topic, value, has_set_clock = self._cluster.topic(record.topic), record.value, False
         while True:
             self.close()  # a producer can be unusable after a refusal

@@ -36,7 +36,7 @@ _REST = 10.0  # seconds for which a full or failing disk is left alone
 
 
 @dataclass(slots=True, eq=False)
-class Segment:
+class SpoolFile:
     path: Path
     descriptor: int
     size: int = _HEAD.size
@@ -44,13 +44,13 @@ class Segment:
 
 
 @dataclass(slots=True)
-class Record:
+class OutgoingRecord:
     topic: str
     key: bytes | None
     value: bytes  # emptied once Kafka has it
     accepted: float  # by time.monotonic()
     origin: Origin | None = None
-    segment: Segment | None = None  # None while it is in memory alone
+    segment: SpoolFile | None = None  # None while it is in memory alone
     end: int = 0  # in the segment
 
 
@@ -63,8 +63,8 @@ class Spool:
         self.folder = cluster.storage.home.absolute() / "spool" / f"{cluster.prefix}-{name}"
         self._limit, self._cipher, self._on_loss = cluster.spool_bytes, cluster.storage.cipher(), on_loss
         self._key_check = self._cipher.key_check or _NO_KEY
-        self._own: list[Segment] = []
-        self.claimed: list[Segment] = []
+        self._own: list[SpoolFile] = []
+        self.claimed: list[SpoolFile] = []
         self._claiming, self._is_released = threading.RLock(), False
         self._allowance, self._resting_until = 0, 0.0
         self.trouble: str | None = None  # why the latest record is not on disk
@@ -74,7 +74,7 @@ class Spool:
     def is_resting(self) -> bool:
         return time.monotonic() < self._resting_until
 
-    def append(self, record: Record, is_last_chance: bool = False) -> None:
+    def append(self, record: OutgoingRecord, is_last_chance: bool = False) -> None:
         now, value = time.monotonic(), record.value
         if not value or record.segment or (self.is_resting and not is_last_chance):
             return
@@ -87,7 +87,7 @@ class Spool:
         else:
             record.end, self.trouble = record.segment.size, None
 
-    def _write(self, frame: bytes) -> Segment:
+    def _write(self, frame: bytes) -> SpoolFile:
         if len(frame) > self._allowance:
             for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ class Spool:
         self._allowance -= len(frame)
         return segment
 
-    def _create(self) -> Segment:
+    def _create(self) -> SpoolFile:
         """It gets its name only once it is locked, or another publisher could claim it."""
         path = self.folder / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.spool"
         draft = path.with_suffix(".new")
@@ -122,9 +122,9 @@ class Spool:
             os.close(descriptor)
             draft.unlink()
             raise
-        return Segment(path, descriptor)
+        return SpoolFile(path, descriptor)
 
-    def mark_sent(self, records: Iterable[Record]) -> None:
+    def mark_sent(self, records: Iterable[OutgoingRecord]) -> None:
         for segment, end in {each.segment: each.end for each in records if each.segment}.items():
             segment.sent = end
             with self._claiming, suppress(OSError):  # at worst they are sent again
@@ -139,10 +139,10 @@ class Spool:
                 else:
                     self._remove(segment)
 
-    def _write_head(self, segment: Segment) -> None:
+    def _write_head(self, segment: SpoolFile) -> None:
         os.pwrite(segment.descriptor, struct.pack(">Q", segment.sent), _HEAD.size - 8)
 
-    def _remove(self, segment: Segment) -> None:
+    def _remove(self, segment: SpoolFile) -> None:
         (self._own if segment in self._own else self.claimed).remove(segment)
         with suppress(OSError):
             segment.path.unlink()
@@ -183,9 +183,9 @@ class Spool:
             elif magic != _MAGIC or key_check not in (_NO_KEY, self._key_check):
                 self.foreign.add(path.name)
             else:
-                self.claimed.append(Segment(path, os.dup(file.fileno()), status.st_size, sent))
+                self.claimed.append(SpoolFile(path, os.dup(file.fileno()), status.st_size, sent))
 
-    def inherit(self) -> list[Record]:
+    def inherit(self) -> list[OutgoingRecord]:
         """The unsent records of the oldest claimed file that has any."""
         with self._claiming:
             while self.claimed:
@@ -194,7 +194,7 @@ class Spool:
                 self._remove(self.claimed[0])
         return []
 
-    def _read(self, segment: Segment) -> list[Record]:
+    def _read(self, segment: SpoolFile) -> list[OutgoingRecord]:
         records, damaged = [], 0
         try:
             frames = _frames(os.pread(segment.descriptor, segment.size - segment.sent, segment.sent))
@@ -208,7 +208,7 @@ class Spool:
                 damaged += 1
                 continue
             accepted = time.monotonic() - max(0.0, time.time() - at)
-            records.append(Record(topic, key, value, accepted, None, segment, segment.sent + end))
+            records.append(OutgoingRecord(topic, key, value, accepted, None, segment, segment.sent + end))
         if damaged:
             self._on_loss("spool_damaged", f"{segment.path} is damaged", damaged)
         if records:

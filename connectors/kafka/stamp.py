@@ -7,7 +7,7 @@ from contextlib import closing
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.reader import Reader
 from doubtline.connectors.kafka.sender import Sender
-from doubtline.connectors.kafka.spool import Record
+from doubtline.connectors.kafka.spool import OutgoingRecord
 from doubtline.connectors.kafka.topics import check_settings, create_topics, topics_of, when_reachable
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
@@ -45,7 +45,7 @@ def prepare(cluster: Cluster, roles: Iterable[str], cipher: Cipher) -> str:
 
 def stamp(cluster: Cluster, cipher: Cipher) -> None:
     if not check_stamp(cluster, cipher):
-        record = Record("stamp", b"", codec.encode(Stamp(FORMAT, cipher.key_check)), time.monotonic())
+        record = OutgoingRecord("stamp", b"", codec.encode(Stamp(FORMAT, cipher.key_check)), time.monotonic())
         with closing(Sender(cluster)) as sender:
             for loss in filter(None, sender.send([record])):
                 raise DoubtlineError(loss[1])

@@ -19,25 +19,25 @@ _TABLE_HEAD = re.compile(r"^[^\n|]*\|.*\n[ \t|:]*-[ \t|:-]*\n", re.M)
 _HEADING = 200
 
 
-class Piece(NamedTuple):
+class DocumentPiece(NamedTuple):
     heading: str
     text: str
 
 
-def pieces(text: str, is_markdown: bool = True) -> Iterator[Piece]:
+def pieces(text: str, is_markdown: bool = True) -> Iterator[DocumentPiece]:
     for heading, start, end in _sections(text) if is_markdown else [("", 0, len(text))]:
         head, first, last = "", -1, -1
         for own_head, (left, right) in _units(text, start, end):
             if first >= 0 and (
                 right - first > SIZE or (own_head not in ("", head) and text.find(own_head, first, left) < 0)
             ):
-                yield Piece(heading, head + text[first:last])
+                yield DocumentPiece(heading, head + text[first:last])
                 first = -1
             if first < 0:
                 head, first = own_head, left
             last = right
         if first >= 0:
-            yield Piece(heading, head + text[first:last])
+            yield DocumentPiece(heading, head + text[first:last])
 
 
 def _sections(text: str) -> Iterator[tuple[str, int, int]]:

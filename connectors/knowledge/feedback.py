@@ -15,7 +15,7 @@ _OUTCOMES: tuple[Outcome, ...] = "open", "confirmed", "dismissed"
 _LATEST = "SELECT id, value, answers, blamed, confirmed, max(version) FROM q_values GROUP BY id"
 
 
-class Standing(Struct):
+class ChunkValue(Struct):
     q_value: float = START
     answers: int = 0
     blamed: int = 0
@@ -52,12 +52,12 @@ def consolidate(database: Database) -> Consolidation:
     """Goes through the whole log each time, so that an undone review leaves no trace."""
     with database.write() as db:
         before = standings(db)
-        after: dict[str, Standing] = defaultdict(Standing)
+        after: dict[str, ChunkValue] = defaultdict(ChunkValue)
         query = "SELECT lessons, outcome FROM feedback ORDER BY time, number"
         for packed, outcome in db.execute(query):
             _learn(after, msgpack.decode(packed, type=dict[str, list[QValueUpdate]])[outcome])
         changed = {
-            name: after[name] for name in sorted({*before, *after}) if after[name] != before.get(name, Standing())
+            name: after[name] for name in sorted({*before, *after}) if after[name] != before.get(name, ChunkValue())
         }
         answers = db.execute("UPDATE feedback SET is_new = 0 WHERE is_new").rowcount
         version, digest = db.execute("SELECT max(version), digest FROM versions").fetchone()
@@ -66,11 +66,11 @@ def consolidate(database: Database) -> Consolidation:
             db.execute("INSERT INTO versions VALUES (?, ?, ?)", [version, time.time(), digest])
             rows = [(name, version, s.q_value, s.answers, s.blamed, s.confirmed) for name, s in changed.items()]
             db.executemany("INSERT INTO q_values VALUES (?, ?, ?, ?, ?, ?)", rows)
-    moved = {name: (before.get(name, Standing()).q_value, each.q_value) for name, each in changed.items()}
+    moved = {name: (before.get(name, ChunkValue()).q_value, each.q_value) for name, each in changed.items()}
     return Consolidation(version, answers, moved)
 
 
-def _learn(chunks: dict[str, Standing], lessons: list[QValueUpdate]) -> None:
+def _learn(chunks: dict[str, ChunkValue], lessons: list[QValueUpdate]) -> None:
     for lesson in lessons:
         chunks[lesson.chunk].q_value = round(lesson.applied_to(chunks[lesson.chunk].q_value), 6)
         chunks[lesson.chunk].confirmed += lesson.is_confirmed_fault
@@ -80,6 +80,6 @@ def _learn(chunks: dict[str, Standing], lessons: list[QValueUpdate]) -> None:
         chunks[name].blamed += 1
 
 
-def standings(db: Connection) -> dict[str, Standing]:
+def standings(db: Connection) -> dict[str, ChunkValue]:
     """In the latest version."""
-    return {row[0]: Standing(*row[1:5]) for row in db.execute(_LATEST)}
+    return {row[0]: ChunkValue(*row[1:5]) for row in db.execute(_LATEST)}

@@ -46,7 +46,7 @@ CREATE TABLE q_values (
 _AT_ONCE = 200  # vectors that are stored together, so that an interrupted run keeps most of its work
 
 
-class Store:
+class KnowledgeStore:
     def __init__(self, path: Path, embedder: Embedder | None = None, version: int | None = None) -> None:
         """`version` of the Q-values is by default the latest."""
         self.database = Database(path, "knowledge", [_FORMAT_1])
@@ -125,10 +125,10 @@ class Store:
                 db = stack.enter_context(self.database.read(seconds=float("inf")))
                 query = "SELECT contents.digest, version, versions.digest FROM contents, versions WHERE version = "
                 query += "coalesce(?, (SELECT max(version) FROM versions))"
-                snapshot = _Shelf(self, db, *db.execute(query, [self._version]).fetchone())
+                snapshot = _StoreSnapshot(self, db, *db.execute(query, [self._version]).fetchone())
             except (DoubtlineError, sqlite3.Error) as error:
                 self.complain(error)
-                snapshot = _Shelf(self, None, "unreadable", 0, "")
+                snapshot = _StoreSnapshot(self, None, "unreadable", 0, "")
             yield snapshot
 
     def index(self, db: Connection, contents: str) -> Index:
@@ -155,8 +155,8 @@ def _changed(db: Connection, how: str) -> None:
 
 
 @dataclass(frozen=True)
-class _Shelf:
-    store: Store
+class _StoreSnapshot:
+    store: KnowledgeStore
     db: Connection | None
     contents: str
     version: int

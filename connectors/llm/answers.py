@@ -15,7 +15,7 @@ from doubtline.streams import limits
 
 
 @dataclass(slots=True)
-class Answer:
+class GeneratedAnswer:
     index: int
     text: list[str] = field(default_factory=list)  # what the user reads, with a line break between its parts
     length: int = 0  # of that text
@@ -44,10 +44,10 @@ class Answer:
             )
         return [*served, said | {"role": "assistant", "content": "".join(self.text), "logprobs": None}]
 
-    def beginning(self, text: str) -> "Answer":
+    def beginning(self, text: str) -> "GeneratedAnswer":
         """An answer that says only `text`, with the evidence that this one has so far."""
         *served, said = self.entries()
-        return Answer(
+        return GeneratedAnswer(
             self.index, [text], extras={key: said.get(key) for key in ("context", "incomplete")}, served=served
         )
 
@@ -68,7 +68,7 @@ class Answer:
 
 
 class Update(NamedTuple):
-    answer: Answer
+    answer: GeneratedAnswer
     holder: Json  # the part of the event that holds these `logprobs`
     tokens: tuple[Token, ...]
     is_text: bool  # whether the tokens belong to the text that the user sees
@@ -78,7 +78,7 @@ class Answers:
     def __init__(self) -> None:
         self.id: str | None = None
         self.model: str | None = None
-        self.by_index: dict[int, Answer] = {}
+        self.by_index: dict[int, GeneratedAnswer] = {}
         self.item_ids: dict[Any, None] = {}  # of a Responses answer's items, in order
         self._part: Any = None  # of a Responses stream: the item that the last text was in
         self._follows_text = False  # of an Anthropic stream: whether the last block with content was text
@@ -115,9 +115,9 @@ class Answers:
         )
         return part
 
-    def _answer(self, index: int) -> Answer:
+    def _answer(self, index: int) -> GeneratedAnswer:
         if index not in self.by_index:
-            self.by_index[index] = Answer(index)
+            self.by_index[index] = GeneratedAnswer(index)
         return self.by_index[index]
 
     def _choice(self, choice: Json) -> Update:
@@ -145,7 +145,7 @@ class Answers:
     def _response(self, response: Json) -> list[Update]:
         """A finished response repeats the whole answer, so it replaces what its stream gave."""
         streamed = self._answer(0)
-        answer = Answer(0, is_finished=True, items=response.get("output") or streamed.items or [])
+        answer = GeneratedAnswer(0, is_finished=True, items=response.get("output") or streamed.items or [])
         self.item_ids |= dict.fromkeys(each.get("id") for each in answer.items or ())
         if streamed.text:  # what the user saw
             answer.text, answer.length, answer.tokens = streamed.text, streamed.length, streamed.tokens
@@ -172,7 +172,7 @@ class Answers:
         return [_with_tokens(answer, event, True)]
 
     def _message(self, message: Json) -> list[Update]:
-        answer = self.by_index[0] = Answer(0, is_finished=True, blocks=message["content"])
+        answer = self.by_index[0] = GeneratedAnswer(0, is_finished=True, blocks=message["content"])
         answer.add_text(anthropic.text_of(message["content"]))
         return [Update(answer, message, (), False)]
 
@@ -228,7 +228,7 @@ def text_of(choice: Json) -> str:
     return "".join(each if isinstance(each, str) else each.get("text") or "" for each in pieces)
 
 
-def _with_tokens(answer: Answer, holder: Json, is_text: bool) -> Update:
+def _with_tokens(answer: GeneratedAnswer, holder: Json, is_text: bool) -> Update:
     tokens = read_logprobs(holder.get("logprobs"), "logprobs")
     answer.tokens += tokens
     return Update(answer, holder, tokens, is_text)

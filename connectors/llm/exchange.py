@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from doubtline.connectors.llm.answers import Answer, Answers
+from doubtline.connectors.llm.answers import Answers, GeneratedAnswer
 from doubtline.connectors.llm.chat import read_labels, read_messages, read_name, role_of
 from doubtline.connectors.llm.entries import Json, joined_context, with_context
 from doubtline.connectors.llm.metadata import trace_ids
@@ -21,7 +21,7 @@ from doubtline.connectors.llm.prompt import (
     prompts_of,
     tools_of,
 )
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.schemas.events import Message, Transcript
 from doubtline.streams import limits
 
@@ -61,7 +61,7 @@ class Exchange:
         } | trace_ids({"traceparent": self.traceparent, "response_id": answers.id})
 
     def transcripts(self, answers: Answers) -> list[Transcript]:
-        by_prompt: dict[int, list[Answer]] = {}
+        by_prompt: dict[int, list[GeneratedAnswer]] = {}
         for index, answer in sorted(answers.by_index.items()):
             if answer.is_finished or answer.text or answer.calls:  # even half an answer was seen by its user
                 by_prompt.setdefault(self._prompt_of(index), []).append(answer)
@@ -79,7 +79,7 @@ class Exchange:
     def _prompt_of(self, index: int) -> int:
         return min(index // self.choices, len(self.prompts) - 1)
 
-    def _transcript(self, prompt: int, answers: Answers, siblings: list[Answer]) -> Transcript:
+    def _transcript(self, prompt: int, answers: Answers, siblings: list[GeneratedAnswer]) -> Transcript:
         first = self.subject(answers, siblings[0].index)
         conversation_id = first["conversation_id"]
         shared = {name: first[name] for name in ("origin", "time", "model", "labels")} | {"caller": self.caller}
@@ -117,7 +117,7 @@ class Continuations:
         self._lock = threading.Lock()
         self._last: LRUCache[tuple[str | None, str], Message | None] = LRUCache(_CONTINUABLE)
 
-    def exchange(self, request: Request) -> Exchange:
+    def exchange(self, request: ApiRequest) -> Exchange:
         fields, name = request.fields, continued(request.fields)
         with self._lock:
             after = self._last.get((request.caller, str(name)))
@@ -137,7 +137,7 @@ class Continuations:
             incomplete=not is_known or has_hidden_evidence(fields),
         )
 
-    def add(self, request: Request, answer: Message) -> None:
+    def add(self, request: ApiRequest, answer: Message) -> None:
         if request.api == "responses":
             kept = {name: getattr(answer, name) for name in ("conversation_id", "turn", "role", "chain")}
             with self._lock:

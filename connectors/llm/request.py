@@ -15,7 +15,7 @@ _INCLUDE = "message.output_text.logprobs"
 
 
 @dataclass(frozen=True)
-class Request:
+class ApiRequest:
     api: Api
     fields: Json  # without `doubtline`
     extras: Json
@@ -73,7 +73,7 @@ class Request:
             response["top_logprobs"] = self.fields.get("top_logprobs")
 
 
-def request_of(api: Api, fields: Json, headers: Mapping[bytes, bytes], secret: bytes = b"") -> Request:
+def request_of(api: Api, fields: Json, headers: Mapping[bytes, bytes], secret: bytes = b"") -> ApiRequest:
     """Takes `doubtline` out of `fields`. `secret` goes into the digest of the caller's key."""
     extras = fields.pop("doubtline", None)
     extras = extras if isinstance(extras, dict) else {}
@@ -81,4 +81,4 @@ def request_of(api: Api, fields: Json, headers: Mapping[bytes, bytes], secret: b
     given = extras.get("conversation_id"), header.decode(errors="replace"), fields.get("session_id")
     name = next((each for each in given if each not in (None, "")), conversation_of(fields))
     traceparent = headers.get(b"traceparent", b"").decode(errors="replace")
-    return Request(api, fields, extras, name, traceparent, caller_in(headers, secret))
+    return ApiRequest(api, fields, extras, name, traceparent, caller_in(headers, secret))

@@ -3,7 +3,7 @@
 from cachetools import LRUCache
 
 from doubtline.connectors.llm.answers import Answers
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.streams.detect.text.reasoning import closing_mark, reasoning_spans
 from doubtline.streams.detect.text.segments import Span
 
@@ -41,7 +41,7 @@ class InlineReasoning:
         return self.is_open and any(each in recent for each in ("</", "[/", "◁/", "|>"))
 
 
-class Habits:
+class ReasoningModels:
     """Which models start their answers with unmarked reasoning, because their chat template has the opening mark.
 
     One stream shows that only when its closing mark comes. Earlier answers show it sooner.
@@ -50,14 +50,14 @@ class Habits:
     def __init__(self) -> None:
         self._plain: LRUCache[int, int] = LRUCache(_MODELS)  # answers in a row; -1 after one with such reasoning
 
-    def starts_in_reasoning(self, request: Request, answers: Answers) -> bool | None:
+    def starts_in_reasoning(self, request: ApiRequest, answers: Answers) -> bool | None:
         """None if that is not known."""
         if isinstance(prompt := request.fields.get("prompt"), str) and _ends_in_opening_mark(prompt):
             return True
         count = self._plain.get(_key(request, answers), 0)
         return True if count < 0 else False if count >= _PLAIN_ANSWERS else None
 
-    def learn(self, request: Request, answers: Answers) -> None:
+    def learn(self, request: ApiRequest, answers: Answers) -> None:
         if (answer := answers.by_index.get(0)) and answer.is_finished and answer.text:
             text, key = "".join(answer.text), _key(request, answers)
             spans = reasoning_spans(text)
@@ -65,7 +65,7 @@ class Habits:
             self._plain[key] = -1 if is_unmarked else max(0, self._plain.get(key, 0)) + 1
 
 
-def _key(request: Request, answers: Answers) -> int:
+def _key(request: ApiRequest, answers: Answers) -> int:
     return hash(repr([answers.model, *map(request.fields.get, _SWITCHES)]))
 
 

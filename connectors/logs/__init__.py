@@ -10,7 +10,7 @@
 """
 
 from doubtline.connectors.logs.options import Options
-from doubtline.connectors.logs.records import Conversation, Rejected, Source
+from doubtline.connectors.logs.records import Conversation, LogSource, Rejected
 from doubtline.connectors.logs.source import Logs
 
-__all__ = ["Conversation", "Logs", "Options", "Rejected", "Source"]
+__all__ = ["Conversation", "LogSource", "Logs", "Options", "Rejected"]

@@ -18,8 +18,8 @@ from doubtline.connectors.llm.chat import (
 from doubtline.connectors.llm.entries import REMEMBERED, joined_context, with_context
 from doubtline.connectors.logs.cuts import with_cuts_marked
 from doubtline.connectors.logs.formats import citations
-from doubtline.connectors.logs.records import Conversation, Json, Piece, Record, Rejected
-from doubtline.connectors.logs.spool import Checked, Spool
+from doubtline.connectors.logs.records import Conversation, ConversationPiece, Json, LogRecord, Rejected
+from doubtline.connectors.logs.spool import Checked, PieceSpool
 from doubtline.schemas.events import Message
 from doubtline.streams import limits
 
@@ -28,7 +28,7 @@ _PASSAGES = 1000  # kept for one trace, so that memory does not grow with it
 _FIRST = {"system": 0, "user": 1, "assistant": 2, "tool": 3}
 
 
-def whole(row: Json, record: Record, spool: Spool) -> Conversation:
+def whole(row: Json, record: LogRecord, spool: PieceSpool) -> Conversation:
     """A record that is a conversation. With no id, it may still go on from an earlier one, and resend its answers."""
     messages = _read(row, record.default_id, is_converted=row is not record.value)
     if row.get("id") is None:
@@ -53,11 +53,11 @@ def _digest(message: Message) -> str:
     return link("", message.role, message.content, message.tool_calls)
 
 
-def _messages(entries: Sequence[Json], piece: Piece) -> list[Message]:
+def _messages(entries: Sequence[Json], piece: ConversationPiece) -> list[Message]:
     return read_messages({"messages": entries, "model": piece.model, "labels": piece.labels.get("labels")}, "")
 
 
-def checked(piece: Piece, record: Record) -> Checked:
+def checked(piece: ConversationPiece, record: LogRecord) -> Checked:
     """Faults are found now, while they can be put down to their own record."""
     piece.place = record.place
     piece.unit = read_name(piece.unit, "the id") or record.default_id
@@ -77,8 +77,10 @@ def checked(piece: Piece, record: Record) -> Checked:
     return Checked(piece, answers, pairs[-1][1] if pairs else "", piece.previous_id or next(reversed(resent), None))
 
 
-def conversations(conversation_id: str, pieces: Iterable[Piece], spool: Spool) -> Iterator[Conversation | Rejected]:
-    said: list[Piece] = []
+def conversations(
+    conversation_id: str, pieces: Iterable[ConversationPiece], spool: PieceSpool
+) -> Iterator[Conversation | Rejected]:
+    said: list[ConversationPiece] = []
     size = 0
     calls = _Calls(conversation_id, spool)
     for piece in pieces:
@@ -104,11 +106,11 @@ def _conversation(place: str, row: Json) -> Conversation | Rejected:
         return Rejected(place, str(error))
 
 
-def _stamped(entry: Json, piece: Piece) -> Json:
+def _stamped(entry: Json, piece: ConversationPiece) -> Json:
     return {"time": piece.time, "model": piece.model} | entry
 
 
-def _in_order(said: list[Piece]) -> list[Piece]:
+def _in_order(said: list[ConversationPiece]) -> list[ConversationPiece]:
     """By turn, or else by time. Ties keep the file's direction, unless more answers follow questions when sorted."""
     given = [each.turn if said[0].turn is not None else each.time for each in said]
     if (first := next((each for each in given if each is not None), None)) is None:
@@ -120,7 +122,7 @@ def _in_order(said: list[Piece]) -> list[Piece]:
     return max(([piece for _, piece in order] for order in (as_filed, by_role)), key=_answered)
 
 
-def _answered(said: Sequence[Piece]) -> int:
+def _answered(said: Sequence[ConversationPiece]) -> int:
     roles = (entry["role"] for piece in said for entry in piece.outputs)
     return sum(before in ("user", "tool") and role == "assistant" for before, role in pairwise(roles))
 
@@ -134,15 +136,15 @@ class _Turn(NamedTuple):
 class _Calls:
     """Calls that extend one history make one thread. Any other begins a new one, with what was judged as history."""
 
-    def __init__(self, conversation_id: str, spool: Spool) -> None:
+    def __init__(self, conversation_id: str, spool: PieceSpool) -> None:
         self._id, self._spool = conversation_id, spool
         self._thread: list[_Turn] = []
-        self._latest: Piece | None = None
+        self._latest: ConversationPiece | None = None
         self._prompt: list[Json] = []
         self._after: LRUCache[str, tuple[list[_Turn], int]] = LRUCache(_RECENT)
         self._retrieved: LRUCache[str, list[object]] = LRUCache(_RECENT)
 
-    def add(self, piece: Piece) -> Iterator[Conversation | Rejected]:
+    def add(self, piece: ConversationPiece) -> Iterator[Conversation | Rejected]:
         if piece.kind == "prompt":
             self._prompt = piece.inputs
         elif piece.kind == "retrieval":  # a retriever that wraps another returns the same passages again
@@ -153,7 +155,7 @@ class _Calls:
         else:
             yield from self._call(piece)
 
-    def _call(self, call: Piece) -> Iterator[Conversation | Rejected]:
+    def _call(self, call: ConversationPiece) -> Iterator[Conversation | Rejected]:
         inputs, outputs = self._turns(call.inputs or self._prompt, call), self._turns(call.outputs, call)
         if self._is_copy(call, outputs):
             return
@@ -181,11 +183,11 @@ class _Calls:
             self._after[call.response_id] = self._thread, len(self._thread)
 
     @staticmethod
-    def _turns(entries: Sequence[Json], call: Piece) -> list[_Turn]:
+    def _turns(entries: Sequence[Json], call: ConversationPiece) -> list[_Turn]:
         pairs = zip(entries, _messages(entries, call), strict=True)
         return [_Turn(_stamped(entry, call), message.role, _digest(message)) for entry, message in pairs]
 
-    def _is_copy(self, call: Piece, outputs: Sequence[_Turn]) -> bool:
+    def _is_copy(self, call: ConversationPiece, outputs: Sequence[_Turn]) -> bool:
         """A framework and the client under it may each log one call, with the prompt in another shape."""
         latest = self._latest
         if not latest or [each.digest for each in self._thread[-len(outputs) :]] != [each.digest for each in outputs]:
@@ -194,12 +196,12 @@ class _Calls:
             return bool(call.response_id == latest.response_id)
         return bool(call.unit == latest.unit and call.time and latest.end and call.time < latest.end)
 
-    def _lacks_prompt(self, call: Piece) -> bool:
+    def _lacks_prompt(self, call: ConversationPiece) -> bool:
         """Whether the model was given something that is not in the logs."""
         lacks_previous = call.previous_id is not None and call.previous_id not in self._after
         return lacks_previous or (call.incomplete and bool(call.inputs or not self._prompt))
 
-    def _history(self, call: Piece, inputs: list[_Turn]) -> list[_Turn]:
+    def _history(self, call: ConversationPiece, inputs: list[_Turn]) -> list[_Turn]:
         """With what the server kept, where the request holds only what is new."""
         if call.previous_id in self._after:
             thread, length = self._after[call.previous_id]

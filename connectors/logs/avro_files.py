@@ -19,8 +19,8 @@ import cramjam
 import zstandard
 from avro.datafile import META_SCHEMA
 
-from doubtline.connectors.logs.files import EXPANDED_BYTES, EXPANSION, Entry
-from doubtline.connectors.logs.records import FileError, Json, Record, Rejected
+from doubtline.connectors.logs.files import EXPANDED_BYTES, EXPANSION, LogFile
+from doubtline.connectors.logs.records import FileError, Json, LogRecord, Rejected
 from doubtline.connectors.logs.typed import record_of
 from doubtline.streams import limits
 
@@ -64,7 +64,7 @@ class _Reader(avro.io.DatumReader):
         return value
 
 
-def records(stream: io.BufferedReader, entry: Entry) -> Iterator[Record | Rejected]:
+def records(stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
     values = _values(stream)
     for number in count(1):
         try:

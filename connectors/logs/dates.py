@@ -14,7 +14,7 @@ from doubtline.connectors.llm.chat import time_key
 from doubtline.connectors.logs.formats import TABLES, TRACES
 from doubtline.connectors.logs.formats.columns import date_column
 from doubtline.connectors.logs.formats.values import plain
-from doubtline.connectors.logs.records import Json, Record, Rejected
+from doubtline.connectors.logs.records import Json, LogRecord, Rejected
 
 _NUMERIC = re.compile(r"(?<![\d/:.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2119
@@ -24,7 +24,7 @@ _SERIAL_OF_1970 = 25569
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
-def settled(records: Iterable[Record | Rejected], order: str | None) -> Iterator[Record | Rejected]:
+def settled(records: Iterable[LogRecord | Rejected], order: str | None) -> Iterator[LogRecord | Rejected]:
     """Rewrites one file's times. From a date such as 01/02/2026, records wait on disk for one such as 13/02/2026."""
     with SpooledTemporaryFile(2**20) as waiting:
         for record in records:
@@ -41,7 +41,7 @@ def settled(records: Iterable[Record | Rejected], order: str | None) -> Iterator
                 yield _rewritten(record, order)
             else:
                 doubtful, first = doubtful + 1, first or record
-    if isinstance(first, Record):
+    if isinstance(first, LogRecord):
         date = next(holder[key] for holder, key in _times(first) if _order_of(holder[key]) == "")
         others = f" This and {doubtful - 1:,} more records were left out." * (doubtful > 1)
         yield Rejected(
@@ -49,7 +49,7 @@ def settled(records: Iterable[Record | Rejected], order: str | None) -> Iterator
         )
 
 
-def _drained(waiting: IO[bytes]) -> Iterator[Record | Rejected]:
+def _drained(waiting: IO[bytes]) -> Iterator[LogRecord | Rejected]:
     if end := waiting.tell():
         waiting.seek(0)
         while waiting.tell() < end:
@@ -57,8 +57,8 @@ def _drained(waiting: IO[bytes]) -> Iterator[Record | Rejected]:
         waiting.seek(0)
 
 
-def _times(record: Record | Rejected) -> Iterator[tuple[Json, str]]:
-    if isinstance(record, Record) and isinstance(row := record.value, dict):
+def _times(record: LogRecord | Rejected) -> Iterator[tuple[Json, str]]:
+    if isinstance(record, LogRecord) and isinstance(row := record.value, dict):
         for holder in (row, *(row["messages"] if isinstance(row.get("messages"), list) else ())):
             if isinstance(holder, dict):
                 for key in _time_keys(holder, record.format):
@@ -72,7 +72,7 @@ def _time_keys(holder: Json, format: str | None) -> Iterable[str | None]:
     return [date_column(holder) if format in TABLES else time_key(holder)]
 
 
-def _orders(record: Record | Rejected) -> list[str]:
+def _orders(record: LogRecord | Rejected) -> list[str]:
     return [order for holder, key in _times(record) if (order := _order_of(holder[key])) is not None]
 
 
@@ -84,11 +84,11 @@ def _order_of(text: str) -> str | None:
     return "dmy" if int(found[1]) > 12 else "mdy" if int(found[3]) > 12 else "dmy" if found[2] == "." else ""
 
 
-def _rewritten(record: Record | Rejected, order: str | None) -> Record | Rejected:
+def _rewritten(record: LogRecord | Rejected, order: str | None) -> LogRecord | Rejected:
     """What cannot be read is left as it is, for the format to report if it needs that time."""
     for holder, key in _times(record):
         text = holder[key] = holder[key].strip()
-        if isinstance(record, Record) and record.is_cells and _SERIAL.fullmatch(text):
+        if isinstance(record, LogRecord) and record.is_cells and _SERIAL.fullmatch(text):
             holder[key] = round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * 86400)
         elif _COMPACT.fullmatch(text):
             holder[key] = f"{text[:8]}T{text[8:] or '00'}"

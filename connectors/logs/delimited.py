@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from doubtline.connectors.llm.chat import ConversationError
-from doubtline.connectors.logs.files import Entry
+from doubtline.connectors.logs.files import LogFile
 from doubtline.connectors.logs.headers import Header, choose_header
-from doubtline.connectors.logs.records import FileError, Record, Rejected
+from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
 from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
@@ -50,7 +50,7 @@ def _check_decoded(text: Text, lines: Sequence[str]) -> None:
         raise FileError(str(error)) from None
 
 
-def rows(text: Text, entry: Entry, header: Header) -> Iterator[Record | Rejected]:
+def rows(text: Text, entry: LogFile, header: Header) -> Iterator[LogRecord | Rejected]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     for _ in range(header.lines_above + 1):
         text.take()
@@ -79,7 +79,7 @@ def rows(text: Text, entry: Entry, header: Header) -> Iterator[Record | Rejected
             if reread > _STRAY_QUOTES:
                 raise FileError(f"its quotes are damaged throughout; nothing after line {text.line} was read") from None
         else:
-            yield Record(place, row, f"{entry.short}:{number}", entry.short, is_cells=True)
+            yield LogRecord(place, row, f"{entry.short}:{number}", entry.short, is_cells=True)
 
 
 def _next_row(text: Text, header: Header, taken: list[str]) -> list[str] | None:

@@ -32,21 +32,21 @@ _UNREAD = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogFile:
     name: str  # as the user would find it
     short: str  # in the ids of conversations that have none
     may_be_other: bool = False  # it came with a folder or an archive, and need not be a log
 
 
-def listed(paths: Sequence[Path], leave_out: Path | None = None) -> Iterator[tuple[Path, Entry]]:
+def listed(paths: Sequence[Path], leave_out: Path | None = None) -> Iterator[tuple[Path, LogFile]]:
     for path in paths:
         if str(path) == "-":
-            yield path, Entry("stdin", "stdin")
+            yield path, LogFile("stdin", "stdin")
         elif path.is_dir():
             names = [each for each in _names_in(path) if not leave_out or (path / each).resolve() != leave_out]
             yield from ((path / each.short, each) for each in _entries(str(path), names))
         elif path.exists():
-            yield path, Entry(str(path), path.name)
+            yield path, LogFile(str(path), path.name)
         else:
             raise DoubtlineError(f"{path}: no such file")
 
@@ -60,14 +60,14 @@ def _names_in(folder: Path) -> Iterator[str]:
         yield from (path.relative_to(folder).as_posix() for each in names if (path := Path(parent, each)).is_file())
 
 
-def _entries(parent: str, names: Sequence[str], may_be_other: bool = False) -> Iterator[Entry]:
+def _entries(parent: str, names: Sequence[str], may_be_other: bool = False) -> Iterator[LogFile]:
     """ChatGPT's and Claude's exports keep the account and its uploads beside the conversations."""
     exports = {path.parent for path in map(PurePosixPath, names) if _EXPORT.fullmatch(path.name)}
     for name in sorted(set(names)):
         path = PurePosixPath(name)
         if not any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in path.parts):
             is_beside = not exports.isdisjoint(path.parents) and not _EXPORT.fullmatch(path.name)
-            yield Entry(f"{parent}/{name}", name, may_be_other or is_beside or not _LOG_SUFFIX.search(name))
+            yield LogFile(f"{parent}/{name}", name, may_be_other or is_beside or not _LOG_SUFFIX.search(name))
 
 
 def cause_of(error: Exception) -> str:
@@ -81,8 +81,8 @@ class Unpacker:
         self._allowance = self._spent = 0
 
     def files(
-        self, stream: io.BufferedReader, entry: Entry, depth: int = 0
-    ) -> Iterator[tuple[io.BufferedReader, Entry] | Rejected]:
+        self, stream: io.BufferedReader, entry: LogFile, depth: int = 0
+    ) -> Iterator[tuple[io.BufferedReader, LogFile] | Rejected]:
         opening = stream.peek(512)
         if not opening.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
             yield stream, entry
@@ -113,8 +113,8 @@ class Unpacker:
         packed.seek(start)
 
     def _members(
-        self, packed: IO[bytes], entry: Entry, depth: int
-    ) -> Iterator[tuple[io.BufferedReader, Entry] | Rejected]:
+        self, packed: IO[bytes], entry: LogFile, depth: int
+    ) -> Iterator[tuple[io.BufferedReader, LogFile] | Rejected]:
         try:
             archive = zipfile.ZipFile(packed)
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from doubtline.connectors.decoding import BYTE_ORDER_MARK
 from doubtline.connectors.llm.chat import ConversationError, read_json
-from doubtline.connectors.logs.files import Entry
+from doubtline.connectors.logs.files import LogFile
 from doubtline.connectors.logs.formats import ENVELOPES
-from doubtline.connectors.logs.records import Record, Rejected
+from doubtline.connectors.logs.records import LogRecord, Rejected
 from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
@@ -59,7 +59,7 @@ class _Depth:
 
 
 class JsonValues:
-    def __init__(self, text: Text, entry: Entry) -> None:
+    def __init__(self, text: Text, entry: LogFile) -> None:
         self._text, self._entry = text, entry
         self._array: int | None = None  # the line on which the open array began
         self._is_wrapped = False  # that array is inside an object
@@ -67,7 +67,7 @@ class JsonValues:
         self._margin = self._margin_line = 0
         self._items = self._latest_line = self._on_line = 0
 
-    def __iter__(self) -> Iterator[Record | Rejected]:
+    def __iter__(self) -> Iterator[LogRecord | Rejected]:
         text, is_sound = self._text, True
         while True:
             line, piece = text.line, text.take()
@@ -88,7 +88,7 @@ class JsonValues:
                 text.give_back([piece[1:]])
             elif (value := self._value(piece, line)) != "":
                 record = self._record(value, line)
-                is_sound = isinstance(record, Record)
+                is_sound = isinstance(record, LogRecord)
                 yield record
         if self._array:
             yield Rejected(f"{self._entry.name}:{self._array}", "the array never closes: it is damaged or cut short")
@@ -149,7 +149,7 @@ class JsonValues:
             depth.end_in(piece)
         return False
 
-    def _record(self, value: str | None, line: int) -> Record | Rejected:
+    def _record(self, value: str | None, line: int) -> LogRecord | Rejected:
         """An array's items are numbered, so that their ids do not depend on its layout."""
         self._items += 1
         self._on_line, self._latest_line = (self._on_line + 1 if line == self._latest_line else 1), line
@@ -162,4 +162,4 @@ class JsonValues:
         except ConversationError as error:
             return Rejected(place, str(error))
         short = self._entry.short
-        return Record(place, parsed, f"{short}:{number}", f"{short}:{self._array}" if self._array else short)
+        return LogRecord(place, parsed, f"{short}:{number}", f"{short}:{self._array}" if self._array else short)

@@ -7,15 +7,15 @@ from typing import Any
 import pyarrow
 import pyarrow.parquet
 
-from doubtline.connectors.logs.files import EXPANSION, Entry, allowance_of, seekable
-from doubtline.connectors.logs.records import FileError, Record, Rejected
+from doubtline.connectors.logs.files import EXPANSION, LogFile, allowance_of, seekable
+from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
 from doubtline.connectors.logs.typed import record_of
 
 _BATCH_ROWS = 16  # a dictionary can give a huge value to every row, so only a few rows are expanded at once
 _BUFFER_BYTES = 2**20  # without a buffer size, pyarrow loads each column of a row group whole
 
 
-def records(stream: io.BufferedReader, entry: Entry) -> Iterator[Record | Rejected]:
+def records(stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
     with seekable(stream) as data:
         number = 0
         try:

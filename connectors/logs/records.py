@@ -29,7 +29,7 @@ class Rejected:
     cause: str
 
 
-class Source(Protocol):
+class LogSource(Protocol):
     """Conversations from anywhere. `position` counts up to `size`, where that is known."""
 
     name: str
@@ -48,7 +48,7 @@ class FileError(Exception):
 
 
 @dataclass(frozen=True)
-class Record:
+class LogRecord:
     """A JSON value, a row of a table, or a record of Avro or Parquet."""
 
     place: str
@@ -67,7 +67,7 @@ class Note:
 
 
 @dataclass
-class Piece:
+class ConversationPiece:
     """Part of a conversation, whose other parts may be anywhere in the logs.
 
     | said      | `outputs` are messages, to be put in order                                  |
@@ -100,4 +100,4 @@ class Piece:
     place: str = ""
 
 
-Found = Json | Piece | Record | Note  # what a format makes of a record; Json is a whole conversation
+Found = Json | ConversationPiece | LogRecord | Note  # what a format makes of a record; Json is a whole conversation

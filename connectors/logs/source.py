@@ -13,13 +13,22 @@ from msgspec import structs
 from doubtline.connectors.llm.chat import ConversationError, read_context, role_of
 from doubtline.connectors.logs import assembly, dates, delimited, formats
 from doubtline.connectors.logs.cuts import with_cuts_marked
-from doubtline.connectors.logs.files import READ_ERRORS, Entry, Unpacker, cause_of, listed, refuse_other_kinds
+from doubtline.connectors.logs.files import READ_ERRORS, LogFile, Unpacker, cause_of, listed, refuse_other_kinds
 from doubtline.connectors.logs.formats import table
 from doubtline.connectors.logs.headers import HEADER_LINES, Header
 from doubtline.connectors.logs.json_values import REMARK, JsonValues, looks_like_json
 from doubtline.connectors.logs.options import Options
-from doubtline.connectors.logs.records import ColumnError, Conversation, FileError, Json, Note, Piece, Record, Rejected
-from doubtline.connectors.logs.spool import Spool
+from doubtline.connectors.logs.records import (
+    ColumnError,
+    Conversation,
+    ConversationPiece,
+    FileError,
+    Json,
+    LogRecord,
+    Note,
+    Rejected,
+)
+from doubtline.connectors.logs.spool import PieceSpool
 from doubtline.connectors.logs.text import Text
 
 _HELD = 100  # rejections, while it is not yet known whether their file is a log at all
@@ -45,7 +54,7 @@ class Logs:
         self._unplaced = 0  # bytes read, and not yet put down to a record
 
     def __iter__(self) -> Iterator[Conversation | Rejected]:
-        with closing(Spool()) as spool:
+        with closing(PieceSpool()) as spool:
             for path, entry in self._files:
                 try:
                     is_piped = str(path) == "-"
@@ -57,12 +66,12 @@ class Logs:
             for conversation_id, pieces in spool.groups():
                 yield from assembly.conversations(conversation_id, self._counted(pieces), spool)
 
-    def _counted(self, pieces: Iterable[tuple[Piece, int]]) -> Iterator[Piece]:
+    def _counted(self, pieces: Iterable[tuple[ConversationPiece, int]]) -> Iterator[ConversationPiece]:
         for piece, size in pieces:
             self.position += size
             yield piece
 
-    def _file(self, stream: io.BufferedReader, entry: Entry, spool: Spool) -> Iterator[Conversation | Rejected]:
+    def _file(self, stream: io.BufferedReader, entry: LogFile, spool: PieceSpool) -> Iterator[Conversation | Rejected]:
         told = 0
         for member in Unpacker().files(stream, entry):
             for found in [member] if isinstance(member, Rejected) else self._member(*member):
@@ -70,7 +79,7 @@ class Logs:
                     self._unplaced, told = self._unplaced + stream.tell() - told, stream.tell()
                 yield from [found] if isinstance(found, Rejected) else self._read(found, spool)
 
-    def _member(self, stream: io.BufferedReader, entry: Entry) -> Iterator[Record | Rejected]:
+    def _member(self, stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
         """The records of a known format. A file with none gets one error, however long it is."""
         entry = replace(entry, short=entry.short.encode(errors="replace").decode()[-200:])
         self._column_faults.clear()
@@ -96,27 +105,27 @@ class Logs:
         elif not is_log:
             yield Rejected(entry.name, "there are no conversations in it")
 
-    def _recognised(self, stream: io.BufferedReader, entry: Entry) -> Iterator[Record | Rejected]:
+    def _recognised(self, stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
         options = self._options
         records = (formats.renamed(each, options.columns) for each in _records(stream, entry, options, self.notes))
         opened = (inner for each in records for inner in formats.recognised(each, options.format, options.columns))
         absent = {field for field, column in options.columns.items() if column}
         has_records = False
         for record in dates.settled(opened, options.dates):
-            if isinstance(record, Record):
+            if isinstance(record, LogRecord):
                 absent, has_records = {field for field in absent if field not in record.value}, True
             yield record
         for field in sorted(absent) if has_records else ():
             yield Rejected(entry.name, f"--columns {field}={options.columns[field]}: no record has that key")
 
-    def _read(self, record: Record, spool: Spool) -> Iterator[Conversation | Rejected]:
+    def _read(self, record: LogRecord, spool: PieceSpool) -> Iterator[Conversation | Rejected]:
         try:
             for found in formats.read(record):
-                if isinstance(found, Record):
+                if isinstance(found, LogRecord):
                     yield from self._read(found, spool)
                 elif isinstance(found, Note):
                     self.notes[found.text] += 1
-                elif isinstance(found, Piece):
+                elif isinstance(found, ConversationPiece):
                     spool.add(assembly.checked(found, record), self._unplaced)
                     self._unplaced = 0
                 else:
@@ -131,7 +140,7 @@ class Logs:
         except ConversationError as error:
             yield Rejected(record.place, str(error))
 
-    def _whole(self, row: Json, record: Record, spool: Spool) -> Conversation:
+    def _whole(self, row: Json, record: LogRecord, spool: PieceSpool) -> Conversation:
         conversation = assembly.whole(row, record, spool)
         context = table.context_beside(record)
         last = next((each for each in reversed(conversation.messages) if each.role == "assistant"), None)
@@ -149,8 +158,8 @@ class Logs:
 
 
 def _records(
-    stream: io.BufferedReader, entry: Entry, options: Options, notes: Counter[str]
-) -> Iterator[Record | Rejected]:
+    stream: io.BufferedReader, entry: LogFile, options: Options, notes: Counter[str]
+) -> Iterator[LogRecord | Rejected]:
     """The libraries for binary files take a while to load, so each is imported when a file needs it."""
     try:
         opening = stream.peek(512)
@@ -178,7 +187,7 @@ def _records(
         yield Rejected(entry.name, cause_of(error))
 
 
-def _header(text: Text, entry: Entry, options: Options) -> Header | None:
+def _header(text: Text, entry: LogFile, options: Options) -> Header | None:
     """None for JSON, which is known by its first line, so that a pipe's records are judged as they come."""
     is_table = options.format in ("csv", "tsv")
     lines: list[str] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from doubtline.connectors.logs.records import Piece, Rejected
+from doubtline.connectors.logs.records import ConversationPiece, Rejected
 from doubtline.schemas.errors import DoubtlineError
 
 _TABLES = """
@@ -26,13 +26,13 @@ _TABLES = """
 class Checked(NamedTuple):
     """A piece that can be read, with the digests by which it is linked to others."""
 
-    piece: Piece
+    piece: ConversationPiece
     answers: Sequence[str] = ()
     ends: str | None = None  # of its answer and the turn before
     follows: str | None = None  # the same for the last answer in its history, or the id of the response before
 
 
-class Spool:
+class PieceSpool:
     def __init__(self) -> None:
         # With no name, SQLite keeps 2 MB in memory and the rest in a file that is already unlinked.
         self._db = sqlite3.connect("", check_same_thread=False)
@@ -136,7 +136,7 @@ class Spool:
             for digest in filter(None, ends):
                 self._run("INSERT INTO ends VALUES (?, ?, 0)", digest, known[0])
 
-    def groups(self) -> Iterator[tuple[str, Iterator[tuple[Piece, int]]]]:
+    def groups(self) -> Iterator[tuple[str, Iterator[tuple[ConversationPiece, int]]]]:
         """Each conversation's pieces and their sizes, in the order in which the conversations first appeared."""
         rows = self._run(
             """SELECT name, number, size FROM (
@@ -147,6 +147,8 @@ class Spool:
         for name, group in groupby(rows, lambda row: row[0]):
             yield name, ((self._body(number), size) for _, number, size in group)
 
-    def _body(self, number: int) -> Piece:
-        piece: Piece = pickle.loads(self._run("SELECT body FROM bodies WHERE number = ?", number).fetchone()[0])
+    def _body(self, number: int) -> ConversationPiece:
+        piece: ConversationPiece = pickle.loads(
+            self._run("SELECT body FROM bodies WHERE number = ?", number).fetchone()[0]
+        )
         return piece

@@ -16,10 +16,10 @@ from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 
 from doubtline.connectors.logs.cuts import CUT
-from doubtline.connectors.logs.files import Entry, seekable
+from doubtline.connectors.logs.files import LogFile, seekable
 from doubtline.connectors.logs.formats.columns import NULLS, count_known
 from doubtline.connectors.logs.headers import HEADER_LINES, Header, choose_header
-from doubtline.connectors.logs.records import FileError, Record, Rejected
+from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
 
 _HIDDEN = "Hidden sheets, passed over"
 _NOT_A_LOG = "Sheets passed over, since their columns are not a log's (see --columns)"
@@ -35,8 +35,8 @@ class _Unknown(str):
 
 
 def records(
-    stream: io.BufferedReader, entry: Entry, columns: Mapping[str, str], notes: Counter[str]
-) -> Iterator[Record | Rejected]:
+    stream: io.BufferedReader, entry: LogFile, columns: Mapping[str, str], notes: Counter[str]
+) -> Iterator[LogRecord | Rejected]:
     with seekable(stream) as data:
         try:
             with closing(_opened(data, values=False)) as book:
@@ -53,8 +53,8 @@ def _opened(data: IO[bytes], values: bool) -> Any:
 
 
 def _sheets(
-    book: Any, data: IO[bytes], entry: Entry, columns: Mapping[str, str], notes: Counter[str]
-) -> Iterator[Record | Rejected]:
+    book: Any, data: IO[bytes], entry: LogFile, columns: Mapping[str, str], notes: Counter[str]
+) -> Iterator[LogRecord | Rejected]:
     """A workbook often has a summary or notes beside the log. They are an error only if no sheet is a log."""
     others: list[Rejected] = []
     has_log = False
@@ -90,8 +90,8 @@ def _may_be_header(header: Header, opening: list[list[str]]) -> bool:
 
 
 def _rows(
-    rows: Iterator[list[str]], header: Header, entry: Entry, columns: Mapping[str, str]
-) -> Iterator[Record | Rejected]:
+    rows: Iterator[list[str]], header: Header, entry: LogFile, columns: Mapping[str, str]
+) -> Iterator[LogRecord | Rejected]:
     number = 0
     for line, cells in islice(enumerate(rows, 1), header.lines_above + 1, None):
         if header.is_filler(cells):
@@ -103,7 +103,7 @@ def _rows(
             yield Rejected(f"{entry.name}:{line}", str(unknown[0]))
         else:
             row = {name: "" if isinstance(cell, _Unknown) else cell for name, cell in row.items()}
-            yield Record(f"{entry.name}:{line}", row, f"{entry.short}:{number}", entry.short, is_cells=True)
+            yield LogRecord(f"{entry.name}:{line}", row, f"{entry.short}:{number}", entry.short, is_cells=True)
 
 
 def _texts(sheet: Any, data: IO[bytes]) -> Iterator[list[str]]:

@@ -18,12 +18,12 @@ from doubtline.connectors.llm.chat import ConversationError, read_context, read_
 from doubtline.connectors.llm.entries import UNREADABLE, Json
 from doubtline.connectors.llm.exchange import Continuations, Exchange
 from doubtline.connectors.llm.metadata import api_keys
-from doubtline.connectors.llm.request import Request, request_of
-from doubtline.connectors.llm.thinking import Habits
+from doubtline.connectors.llm.request import ApiRequest, request_of
+from doubtline.connectors.llm.thinking import ReasoningModels
 from doubtline.connectors.vllm import variables
 from doubtline.connectors.vllm.callers import LONG_KEY_BYTES, ShortKeyPublisher
 from doubtline.connectors.vllm.relay import Event, Relay, Send
-from doubtline.connectors.vllm.watch import Watch
+from doubtline.connectors.vllm.watch import ResponseWatcher
 from doubtline.schemas.errors import DoubtlineError
 
 Receive = Callable[[], Awaitable[Event]]
@@ -44,7 +44,7 @@ class Tap:
         self._app = app
         self._said: set[str] = set()
         self._gives_logprobs: set[str] = set()  # the APIs on which the server has been seen to
-        self._continuations, self._habits = Continuations(), Habits()
+        self._continuations, self._reasoning_models = Continuations(), ReasoningModels()
         self._unread = routes.UnreadRoutes("tap", _UNREAD)
         self._publisher: Publisher | None = None
         if not variables.is_on():
@@ -97,7 +97,9 @@ class Tap:
 
         await self._app(scope, receive, counting)
 
-    async def _answer(self, publisher: Publisher, request: Request, scope: Event, receive: Receive, send: Send) -> None:
+    async def _answer(
+        self, publisher: Publisher, request: ApiRequest, scope: Event, receive: Receive, send: Send
+    ) -> None:
         async def follow(adds: bool) -> bool:
             return await self._follow(publisher, request, adds, *_with_body(scope, receive, request.body(adds)), send)
 
@@ -122,16 +124,18 @@ class Tap:
         await send(event)
 
     async def _follow(
-        self, publisher: Publisher, request: Request, adds: bool, scope: Event, receive: Receive, send: Send
+        self, publisher: Publisher, request: ApiRequest, adds: bool, scope: Event, receive: Receive, send: Send
     ) -> bool:
         """False if the server refused the added logprobs, in which case the client has been sent nothing."""
-        watch: Watch | None = None
+        watch: ResponseWatcher | None = None
 
         def see(event: Json) -> None:
             nonlocal watch
             try:
                 # Made only now: the middleware runs before the API key is checked.
-                watch = watch or Watch(request, self._exchange(request), self._settings, self._habits, on_chunk)
+                watch = watch or ResponseWatcher(
+                    request, self._exchange(request), self._settings, self._reasoning_models, on_chunk
+                )
                 watch.see(event)
             except Exception as error:
                 self._miss("unreadable", f"{type(error).__name__}: {error}")
@@ -155,7 +159,7 @@ class Tap:
             self._miss("unreadable", "a response ended with no answer in a known shape")
         return not relay.was_refused
 
-    def _exchange(self, request: Request) -> Exchange:
+    def _exchange(self, request: ApiRequest) -> Exchange:
         name = self._if_sound(request.conversation_id, partial(read_name, place="conversation_id"))
         context = self._if_sound(request.extras.get("context"), partial(read_context, place="context"))
         labels = self._if_sound(request.extras.get("labels"), read_labels)
@@ -170,7 +174,7 @@ class Tap:
             return None
         return attachment
 
-    def _publish(self, publisher: Publisher, request: Request, watch: Watch, scope: Event) -> bool:
+    def _publish(self, publisher: Publisher, request: ApiRequest, watch: ResponseWatcher, scope: Event) -> bool:
         is_guessable = not self._secret and any(len(key) < LONG_KEY_BYTES for key in api_keys(dict(scope["headers"])))
         try:
             transcripts = watch.transcripts()

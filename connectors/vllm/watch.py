@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from doubtline.connectors.llm.answers import Answer, Answers, Update
+from doubtline.connectors.llm.answers import Answers, GeneratedAnswer, Update
 from doubtline.connectors.llm.chat import read_logprobs
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.exchange import Exchange
-from doubtline.connectors.llm.request import Request
+from doubtline.connectors.llm.request import ApiRequest
 from doubtline.connectors.llm.responses import text_parts
-from doubtline.connectors.llm.thinking import Habits, InlineReasoning
+from doubtline.connectors.llm.thinking import InlineReasoning, ReasoningModels
 from doubtline.schemas.events import Token, TokenChunk, Transcript
 from doubtline.streams.detect import confidence
 from doubtline.streams.detect.text.reasoning import reasoning_spans
@@ -24,7 +24,7 @@ _CHUNK_SECONDS = 0.25
 
 
 @dataclass(slots=True)
-class _Stream:
+class _StreamState:
     logprobs: list[float] = field(default_factory=list)  # the usable ones that the client was shown
     unsent: list[Token] = field(default_factory=list)
     sent: int = 0
@@ -36,22 +36,22 @@ class _Stream:
     length: int = 0  # of the text that has been seen
 
 
-class Watch:
+class ResponseWatcher:
     def __init__(
         self,
-        request: Request,
+        request: ApiRequest,
         exchange: Exchange,
         settings: Tokens,
-        habits: Habits,
+        reasoning_models: ReasoningModels,
         on_chunk: Callable[[TokenChunk], object],
     ) -> None:
         self._request, self._exchange, self._settings, self._on_chunk = request, exchange, settings, on_chunk
-        self._habits, self._marks = habits, request.asks_for_logprobs
+        self._reasoning_models, self._marks = reasoning_models, request.asks_for_logprobs
         self._starts_in_reasoning: bool | None = None
         self.has_read = False  # an answer or an error
         self._is_streamed = bool(request.fields.get("stream"))
         self._answers = Answers()
-        self._streams: dict[int, _Stream] = defaultdict(_Stream)
+        self._streams: dict[int, _StreamState] = defaultdict(_StreamState)
 
     def see(self, event: Json) -> None:
         """Changes the event in place."""
@@ -71,7 +71,7 @@ class Watch:
                 self._mark(part.get("logprobs") or [], read_logprobs(part.get("logprobs"), "logprobs"), [])
 
     def transcripts(self) -> list[Transcript]:
-        self._habits.learn(self._request, self._answers)
+        self._reasoning_models.learn(self._request, self._answers)
         return self._exchange.transcripts(self._answers)
 
     def _mark(self, logprobs: Any, tokens: Sequence[Token], earlier: list[float]) -> None:
@@ -89,17 +89,17 @@ class Watch:
             for entry, info in zip(logprobs["content"] if isinstance(logprobs, dict) else logprobs, infos, strict=True):
                 entry["hallucination_info"] = info
 
-    def _summary(self, answer: Answer) -> Json:
+    def _summary(self, answer: GeneratedAnswer) -> Json:
         settings = self._settings
         tokens = [] if confidence.are_logits(answer.tokens) else _spoken(answer)
         usable = [each.logprob for each in tokens if confidence.is_usable(each.logprob)]
         score = confidence.lowest(usable, settings.method, settings.window) if usable else None
         return _scored(score) | {"method": settings.method, "window_size": settings.window, "tokens": len(usable)}
 
-    def _follow_reasoning(self, update: Update, stream: _Stream) -> None:
+    def _follow_reasoning(self, update: Update, stream: _StreamState) -> None:
         answer, reasoning = update.answer, stream.reasoning
         if self._starts_in_reasoning is None:
-            self._starts_in_reasoning = bool(self._habits.starts_in_reasoning(self._request, self._answers))
+            self._starts_in_reasoning = bool(self._reasoning_models.starts_in_reasoning(self._request, self._answers))
         if answer.length > stream.length:
             reasoning.add(answer.text[-1])
         spans, began, stream.length = reasoning.spans, stream.length, answer.length
@@ -114,7 +114,7 @@ class Watch:
         if stream.is_reasoning or answer.is_aside:
             stream.logprobs.clear()
 
-    def _collect(self, update: Update, stream: _Stream) -> None:
+    def _collect(self, update: Update, stream: _StreamState) -> None:
         answer, now = update.answer, time.monotonic()
         if update.is_text and not stream.is_reasoning:
             stream.due = stream.due if stream.unsent else now + _CHUNK_SECONDS
@@ -123,7 +123,7 @@ class Watch:
         if is_due or (answer.is_finished and (stream.unsent or stream.sent)):
             self._send(answer, stream, answer.is_finished)
 
-    def _send(self, answer: Answer, stream: _Stream, final: bool) -> None:
+    def _send(self, answer: GeneratedAnswer, stream: _StreamState, final: bool) -> None:
         tokens, subject = tuple(stream.unsent), self._exchange.subject(self._answers, answer.index)
         self._on_chunk(TokenChunk(**subject, index=stream.sent, offset=stream.offset, tokens=tokens, final=final))
         stream.sent += len(tokens)
@@ -131,7 +131,7 @@ class Watch:
         stream.unsent = []
 
 
-def _spoken(answer: Answer) -> list[Token]:
+def _spoken(answer: GeneratedAnswer) -> list[Token]:
     """The tokens outside reasoning. They spell the model's raw output, even where a parser took the reasoning out."""
     spelled = "".join(each.text for each in answer.tokens)
     spans = reasoning_spans(spelled)

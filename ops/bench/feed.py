@@ -19,7 +19,7 @@ from doubtline.connectors.feed.intake import Intake
 from doubtline.connectors.feed.tables import open_feed
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.ops.bench.live import WORKER, answers
-from doubtline.ops.bench.rig import Rig, Service, load, open_rig
+from doubtline.ops.bench.rig import MeasuredService, Rig, load, open_rig
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
 
@@ -63,7 +63,7 @@ def _storing(rig: Rig) -> None:
     print(f"The feed stores {median(ratios):.1f} times as fast as the worker makes.")
 
 
-def _lag(feed: Service) -> int | None:
+def _lag(feed: MeasuredService) -> int | None:
     feed.check()
     try:
         health = httpx.get(f"http://127.0.0.1:{feed.port}/healthz").json()
@@ -92,7 +92,7 @@ def _client(path: Path) -> TestClient:
     """The whole API in this process, so that its CPU time can be read."""
     url, database = "http://127.0.0.1", open_feed(path)
     Intake(database, 30, 0).sweep(time.time())  # as a running feed does each minute
-    service = api.Service(database, "127.0.0.1", url, lambda: None, lambda: (True, {}), threading.Event())
+    service = api.FeedContext(database, "127.0.0.1", url, lambda: None, lambda: (True, {}), threading.Event())
     return TestClient(api.make_app(service), url)
 
 

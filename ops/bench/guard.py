@@ -16,7 +16,7 @@ from typing import Any
 
 from doubtline.connectors.guard.checker import Checker
 from doubtline.connectors.guard.library import trial_of
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.llm.chat import read_context
 from doubtline.connectors.logs import Conversation
@@ -67,7 +67,9 @@ def _post(connection: HTTPConnection, path: str, body: bytes) -> HTTPResponse:
 
 def _checks(rows: Sequence[dict[str, Any]], port: int, is_fast: bool) -> None:
     checker = Checker(
-        Guarding.model_construct(detection=Detection.model_construct(fast=is_fast), cluster=Cluster.model_construct())
+        GuardSettings.model_construct(
+            detection=Detection.model_construct(fast=is_fast), cluster=Cluster.model_construct()
+        )
     )
 
     def over_http(row: dict[str, Any]) -> object:

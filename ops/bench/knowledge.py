@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from doubtline.connectors.knowledge.chunks import pieces
 from doubtline.connectors.knowledge.embedding import MiniLm
 from doubtline.connectors.knowledge.files import Chunk
-from doubtline.connectors.knowledge.store import Store
+from doubtline.connectors.knowledge.store import KnowledgeStore
 from doubtline.connectors.logs import Conversation
 from doubtline.connectors.model.runtime import Runtime
 from doubtline.connectors.settings import Detection
@@ -46,7 +46,7 @@ def compare(conversations: Sequence[Conversation], rows: int, settings: Detectio
     sample, model = grounded[:rows], None if settings.fast else MiniLm(settings.embeddings)
     plain = replace(settings.detector(), judge=None, knowledge=None)
     with TemporaryDirectory() as folder:
-        small, large = (Store(Path(folder, name), model) for name in ("small", "large"))
+        small, large = (KnowledgeStore(Path(folder, name), model) for name in ("small", "large"))
         own = list(dict.fromkeys(each for row in sample for text in _passages(row) for each in pieces(text)))
         for store in (small, large):
             store.put("own", [Chunk(f"own {number}", *each) for number, each in enumerate(own)])

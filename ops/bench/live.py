@@ -16,7 +16,7 @@ from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.reader import Reader
 from doubtline.connectors.kafka.sender import open_producer
 from doubtline.connectors.llm.chat import read_conversation
-from doubtline.ops.bench.rig import Rig, Service, load, open_rig
+from doubtline.ops.bench.rig import MeasuredService, Rig, load, open_rig
 from doubtline.ops.commands.topics import keep_pace, publishing
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
@@ -111,12 +111,12 @@ def latency() -> None:
 
 
 @contextmanager
-def _running(rig: Rig, cluster: Cluster, commands: Sequence[Sequence[str]]) -> Iterator[list[Service]]:
+def _running(rig: Rig, cluster: Cluster, commands: Sequence[Sequence[str]]) -> Iterator[list[MeasuredService]]:
     with ExitStack() as stack:
         yield [stack.enter_context(rig.service(cluster, *each)) for each in commands]
 
 
-def _delays(cluster: Cluster, service: Service, last_role: str, rate: float) -> list[float]:
+def _delays(cluster: Cluster, service: MeasuredService, last_role: str, rate: float) -> list[float]:
     """From when each message was due, so that a stall cannot hide by holding back the sender."""
     load(cluster, "messages", islice(answers(), 200))
     list(service.progress(last_role, 200))

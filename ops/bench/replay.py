@@ -21,7 +21,7 @@ from doubtline.connectors.logs import Conversation, Logs
 from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.engines.embedded.engine import Engine
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 
 
 def sample_of(file: Path, rows: int) -> list[Conversation]:
@@ -99,7 +99,7 @@ def turns(settings: Detection) -> None:
     row = {"messages": [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), texts)]}
     detector = settings.detector()
     seconds: dict[int, list[float]] = defaultdict(list)
-    with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+    with TemporaryDirectory() as folder, closing(StateStore(Path(folder))) as store:
         engine = Engine(store, detector)
         conversations = {turn: read_conversation(row, f"to {turn}") for turn in (1_000, 10_000)}
         for turn, messages in conversations.items():

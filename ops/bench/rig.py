@@ -25,7 +25,7 @@ _STALLED = 120.0
 
 
 @dataclass(frozen=True)
-class Service:
+class MeasuredService:
     process: subprocess.Popen[bytes]
     port: int
     log: Path
@@ -87,7 +87,7 @@ class Rig:
         return {"DOUBTLINE_KAFKA": self.address, "DOUBTLINE_PREFIX": cluster.prefix, "DOUBTLINE_HOME": str(self.folder)}
 
     @contextmanager
-    def service(self, cluster: Cluster, module: str, *arguments: str) -> Iterator[Service]:
+    def service(self, cluster: Cluster, module: str, *arguments: str) -> Iterator[MeasuredService]:
         port = free_port()
         log = self.folder / f"{cluster.prefix}-{port}.log"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("DOUBTLINE_")}
@@ -96,7 +96,7 @@ class Rig:
             variables = inherited | self.variables(cluster)
             process = subprocess.Popen(command, env=variables, cwd=self.folder, stdout=output, stderr=output)
         try:
-            yield Service(process, port, log)
+            yield MeasuredService(process, port, log)
         finally:
             process.kill()
             process.wait()

@@ -15,8 +15,8 @@ import msgspec
 
 from doubtline.connectors.decoding import DecodingError, TextReader
 from doubtline.connectors.delivery import RefusedError
-from doubtline.connectors.export.outbox import Outbox
-from doubtline.connectors.export.records import Record
+from doubtline.connectors.export.outbox import ExportOutbox
+from doubtline.connectors.export.records import ExportRecord
 from doubtline.connectors.export.sender import BATCH
 from doubtline.connectors.retries import backoff
 from doubtline.ops.services.export import open_outboxes
@@ -34,7 +34,7 @@ _FIRST_LINES = 3  # if none of them is a verdict, it is the wrong file
 class _Upload:
     """One sink's part in the export of files."""
 
-    outbox: Outbox
+    outbox: ExportOutbox
     sent: int = 0
     refused: int = 0
     failure: str | None = None
@@ -47,7 +47,7 @@ class _Upload:
         if records:
             self._send(records)
 
-    def _send(self, records: Sequence[Record], attempt: int = 1) -> None:
+    def _send(self, records: Sequence[ExportRecord], attempt: int = 1) -> None:
         try:
             self.outbox.sink.send(records)
             self.sent += len(records)

@@ -15,7 +15,7 @@ from doubtline.schemas.events import Forget
 from doubtline.schemas.state import Memory
 from doubtline.streams import limits
 from doubtline.streams.engines.embedded import engine as embedded
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.engines.faust.rows import unpack
 
 _SEARCH_SECONDS = 20.0  # to look for the conversation, once the order is out
@@ -32,10 +32,10 @@ def forget(conversation_id: str, settings: Settings) -> None:
         console().print(f"Erased {plural(count, 'answer')} of the judge's from its cache.")
     if settings.state:
         cipher = settings.storage.cipher()
-        with closing(Store(settings.state, read_only=True, cipher=cipher)) as store:
+        with closing(StateStore(settings.state, read_only=True, cipher=cipher)) as store:
             if store.get("claims", conversation_id, Memory) is None:
                 raise DoubtlineError(f"the state in {settings.state} has no conversation {conversation_id!r}")
-        with closing(Store(settings.state, cipher=cipher)) as store:
+        with closing(StateStore(settings.state, cipher=cipher)) as store:
             embedded.forget(store, conversation_id)
         done = f"Erased {conversation_id} from {settings.state}."
     else:

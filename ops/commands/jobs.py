@@ -21,7 +21,7 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import Engine, rows_read
-from doubtline.streams.engines.embedded.store import Store, Tables
+from doubtline.streams.engines.embedded.store import StateStore, Tables
 
 Row = Sequence[Message]
 _TASKS = 4  # for each job in a round, so that one slow task leaves the others work
@@ -78,7 +78,7 @@ class Jobs(AbstractContextManager["Jobs"]):
         if kind is BrokenProcessPool:
             raise DoubtlineError("a job was killed, perhaps for memory; use fewer --jobs, and --state to resume")
 
-    def judge(self, rows: Iterable[Row], store: Store) -> Iterator[tuple[Row, Done]]:
+    def judge(self, rows: Iterable[Row], store: StateStore) -> Iterator[tuple[Row, Done]]:
         """In the order of `rows`. The caller commits each one's changes before it asks for the next."""
         before: list[Row] = []
         pending: _Pending = {}
@@ -103,7 +103,7 @@ class Jobs(AbstractContextManager["Jobs"]):
                 batch, size = [], 0
         yield batch
 
-    def _submit(self, by_id: dict[str, list[Row]], store: Store) -> _Pending:
+    def _submit(self, by_id: dict[str, list[Row]], store: StateStore) -> _Pending:
         names = list(by_id)
         pending: _Pending = {}
         each = -(-len(names) // (self._count * _TASKS)) or 1

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 from doubtline.connectors.database import Database
 from doubtline.connectors.knowledge.feedback import log_feedback
-from doubtline.connectors.logs import Logs, Source
+from doubtline.connectors.logs import Logs, LogSource
 from doubtline.connectors.verdict_file import VerdictFile
-from doubtline.connectors.wording import Wording, wordings_of
+from doubtline.connectors.wording import AnswerTexts, wordings_of
 from doubtline.ops.commands.gate import Gate, Totals
 from doubtline.ops.commands.jobs import Jobs, skipped_of, timed
 from doubtline.ops.commands.outputs import check_outputs
@@ -25,7 +25,7 @@ from doubtline.ops.terminal import LogReader, console, plural, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.engines.embedded.engine import Engine
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.verdicts import latest
 
 _COMMIT_EVERY = 1.0  # seconds, inside a long conversation
@@ -47,7 +47,7 @@ class Outputs:
 class _Replay:
     def __init__(
         self,
-        store: Store,
+        store: StateStore,
         reading: LogReader,
         outputs: Outputs,
         comparison: Comparison | None,
@@ -59,7 +59,7 @@ class _Replay:
         self.summary, self.totals = Summary(), Totals()
         self.page = ReplayPage() if outputs.report else None
         self.skipped: Counter[bool] = Counter()  # by whether the policy was this one
-        self.wordings: dict[str, Wording] = {}
+        self.wordings: dict[str, AnswerTexts] = {}
         self.file = VerdictFile(store, outputs.out, self._show)
 
     def judge_here(self, engine: Engine, conversations: Iterable[Sequence[Message]]) -> None:
@@ -143,11 +143,11 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def replay(
-    source: Source, outputs: Outputs, last_only: bool, jobs: int, settings: Settings, gate: Gate | None = None
+    source: LogSource, outputs: Outputs, last_only: bool, jobs: int, settings: Settings, gate: Gate | None = None
 ) -> int:
     with ExitStack() as stack:
         folder = settings.state or Path(stack.enter_context(TemporaryDirectory(prefix="doubtline-")))
-        store = stack.enter_context(closing(Store(folder, cipher=settings.storage.cipher())))
+        store = stack.enter_context(closing(StateStore(folder, cipher=settings.storage.cipher())))
         reading = LogReader(source)
         old = outputs.compare
         comparison = stack.enter_context(closing(Comparison(old, reading.reject))) if old else None

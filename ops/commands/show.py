@@ -20,7 +20,7 @@ from doubtline.schemas.codec import CodecError
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.state import Memory, Mood, Turn
 from doubtline.streams.detect.text.reasoning import reasoning_spans
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.engines.faust.roles import CLAIMS, EMOTION, Role
 from doubtline.streams.engines.faust.rows import unpack
 from doubtline.streams.steps.emotion import RECENT, statistics
@@ -49,7 +49,7 @@ def show(conversation_id: str, settings: Settings) -> None:
 
 
 def _stored(conversation_id: str, folder: Path, settings: Settings) -> tuple[Memory, Mood]:
-    with closing(Store(folder, read_only=True, cipher=settings.storage.cipher())) as store:
+    with closing(StateStore(folder, read_only=True, cipher=settings.storage.cipher())) as store:
         memory = store.get("claims", conversation_id, Memory)
         return memory or Memory(), store.get("emotion", conversation_id, Mood) or Mood()
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from doubtline.connectors.logs import Conversation, Logs, Options, Source
+from doubtline.connectors.logs import Conversation, Logs, LogSource, Options
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 
@@ -21,7 +21,7 @@ def open_source(
     out: Path | None,
     settings: Settings,
     options: Options,
-) -> Source:
+) -> LogSource:
     if bool(files) == from_kafka:
         raise DoubtlineError("name either the files to replay, or a range of Kafka (--from-kafka, --since, --until)")
     if from_kafka and options != Options():

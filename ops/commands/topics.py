@@ -10,7 +10,7 @@ from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.reader import Reader, place_of
 from doubtline.connectors.kafka.topics import wait_for_topics
-from doubtline.connectors.logs import Source
+from doubtline.connectors.logs import LogSource
 from doubtline.connectors.verdict_file import to_line
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import LogReader, console, plural, safe
@@ -44,7 +44,7 @@ def keep_pace(publisher: Publisher, down_to: int = _AHEAD) -> None:
         raise DoubtlineError(f"Kafka has stopped taking records ({publisher.trouble}); it is safe to run this again")
 
 
-def publish_log(source: Source, last_only: bool, settings: Settings, is_apart: bool = False) -> int:
+def publish_log(source: LogSource, last_only: bool, settings: Settings, is_apart: bool = False) -> int:
     answers = 0
     with publishing(settings.cluster) as publisher, LogReader(source) as reading:
         for conversation in reading:

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from doubtline.connectors.coverage import describe_coverage
 from doubtline.connectors.logs import Logs, Options
-from doubtline.connectors.wording import Wording, wordings_of
+from doubtline.connectors.wording import AnswerTexts, wordings_of
 from doubtline.ops.commands.gate import Gate
 from doubtline.ops.commands.outputs import check_outputs
 from doubtline.ops.evaluation.judged import agreement, last_words, new_types, print_judged
@@ -62,7 +62,7 @@ class Scored:
     labels: Labels
     group: str
     verdict: Verdict
-    wording: Wording
+    wording: AnswerTexts
     opinion: Opinion | None = None
 
     @property

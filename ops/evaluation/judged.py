@@ -21,7 +21,7 @@ _BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence, from these up
 
 
 @dataclass
-class _Overheard:
+class _RecordingJudge:
     judge: Judge
     opinions: dict[int, Opinion | None] = field(default_factory=dict)  # by turn
 
@@ -40,7 +40,7 @@ def last_words(messages: Sequence[Message], detector: Detector) -> Iterator[tupl
     if detector.judge is None:
         yield from ((verdict, None) for verdict in verdicts_of(messages, detector))
         return
-    judge = _Overheard(detector.judge)
+    judge = _RecordingJudge(detector.judge)
     for turn, verdict in {each.turn: each for each in verdicts_of(messages, replace(detector, judge=judge))}.items():
         yield verdict, judge.opinions.get(turn)
 

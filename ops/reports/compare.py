@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from doubtline.connectors.decoding import DecodingError, TextReader
-from doubtline.connectors.wording import Wording
+from doubtline.connectors.wording import AnswerTexts
 from doubtline.ops.reports.summary import DECISION_STYLES, Top, explained
 from doubtline.ops.terminal import plural, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
@@ -27,10 +27,10 @@ _UNREAD = 20  # lines at the top of a file, after which it is not a file of verd
 
 
 @dataclass(frozen=True)
-class Example:
+class ChangedAnswer:
     old: Verdict
     new: Verdict
-    wording: Wording | None
+    wording: AnswerTexts | None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -38,10 +38,10 @@ class Example:
 
 
 @dataclass
-class Change:
+class DecisionChange:
     answers: int = 0
     types: Counter[str] = field(default_factory=Counter)
-    examples: Top[Example] = field(default_factory=lambda: Top(_EXAMPLES))
+    examples: Top[ChangedAnswer] = field(default_factory=lambda: Top(_EXAMPLES))
 
 
 class Comparison:
@@ -51,7 +51,7 @@ class Comparison:
         self.name = path.name
         self.before: Counter[str] = Counter()  # decisions, of the answers in both
         self.after: Counter[str] = Counter()
-        self.changes = {name: Change() for name in _CHANGES}
+        self.changes = {name: DecisionChange() for name in _CHANGES}
         self._only_new, self._same_policy = 0, True
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE old (answer BLOB PRIMARY KEY, revision INTEGER, verdict BLOB)")
@@ -71,7 +71,7 @@ class Comparison:
     def close(self) -> None:
         self._db.close()
 
-    def add(self, new: Verdict, wording: Wording | None) -> None:
+    def add(self, new: Verdict, wording: AnswerTexts | None) -> None:
         found = self._db.execute("SELECT verdict FROM old WHERE answer = ?", [_key(new)]).fetchone()
         if found is None:
             self._only_new += 1
@@ -82,13 +82,13 @@ class Comparison:
         self.before[old.decision] += 1
         self.after[new.decision] += 1
         if old.decision != new.decision:
-            change, example = self.changes[_change(old, new)], Example(old, new, wording)
+            change, example = self.changes[_change(old, new)], ChangedAnswer(old, new, wording)
             change.answers += 1
             change.types.update({each.type for each in example.findings})
             change.examples.add(max(old.risk, new.risk), example)
 
     @property
-    def happened(self) -> dict[str, Change]:
+    def happened(self) -> dict[str, DecisionChange]:
         return {name: change for name, change in self.changes.items() if change.answers}
 
     @property
@@ -178,7 +178,7 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
-def _print_example(out: Console, example: Example) -> None:
+def _print_example(out: Console, example: ChangedAnswer) -> None:
     old, new = example.old, example.new
     risk = f"{old.risk:.2f} → " * (old.risk != new.risk) + f"{new.risk:.2f}"
     moved = f"  turn {new.turn}  {old.decision} → {new.decision}  risk {risk}"

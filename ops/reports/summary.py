@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from doubtline.connectors.coverage import describe_coverage, unchecked_reasons
-from doubtline.connectors.wording import Part, Span, Wording, parts_of, pieces
+from doubtline.connectors.wording import AnswerTexts, Part, Span, parts_of, pieces
 from doubtline.ops.terminal import percent, plural, print_trimmed, safe
 from doubtline.schemas.events import Finding, Verdict
 from doubtline.streams.stats import checked_claims
@@ -26,7 +26,7 @@ _MOST_REASONS = 200  # a reason can quote an error, so there could be as many as
 _PREFIXES = {"answer": "", "reasoning": "Reasoning: ", "call": "Calls "}
 
 
-def marked(wording: Wording, findings: Sequence[Finding], otherwise: Iterable[Span] = ()) -> RenderableType:
+def marked(wording: AnswerTexts, findings: Sequence[Finding], otherwise: Iterable[Span] = ()) -> RenderableType:
     return Group(*map(_part, parts_of(wording, findings, otherwise)))
 
 
@@ -44,7 +44,7 @@ def _finding(finding: Finding) -> RenderableType:
     return Group(title, *(Padding.indent(quote, 2) for quote in quotes))
 
 
-def print_flagged(out: Console, verdict: Verdict, wording: Wording | None) -> None:
+def print_flagged(out: Console, verdict: Verdict, wording: AnswerTexts | None) -> None:
     out.print(
         Text.assemble(
             (verdict.decision, f"bold {DECISION_STYLES[verdict.decision]}"),
@@ -66,7 +66,7 @@ def print_flagged(out: Console, verdict: Verdict, wording: Wording | None) -> No
     out.print()
 
 
-def explained(findings: Sequence[Finding], wording: Wording | None, most: int) -> RenderableType:
+def explained(findings: Sequence[Finding], wording: AnswerTexts | None, most: int) -> RenderableType:
     body: list[RenderableType] = [_finding(each) for each in findings[:most]]
     if wording is not None:
         body.insert(0, marked(wording, findings))

@@ -1,4 +1,4 @@
-"""`doubtline alerts`: runs the rules on live verdicts, and a courier for each sink."""
+"""`doubtline alerts`: runs the rules on live verdicts, and a sender for each sink."""
 
 import base64
 import logging
@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from doubtline.connectors.alerts.rules import Rule, default_rules, parse_rules
-from doubtline.connectors.alerts.sender import Courier, send
-from doubtline.connectors.alerts.sinks import Alertmanager, Sink, Slack, Webhook, signing_key
-from doubtline.connectors.alerts.store import Batch, Ledger, Outbox, open_alerts
+from doubtline.connectors.alerts.sender import NoticeSender, send
+from doubtline.connectors.alerts.sinks import Alertmanager, AlertSink, Slack, Webhook, signing_key
+from doubtline.connectors.alerts.store import AlertStore, Batch, NoticeOutbox, open_alerts
 from doubtline.connectors.alerts.watch import Alert
 from doubtline.connectors.delivery import RefusedError, checked_url
 from doubtline.connectors.kafka.follower import Follower
@@ -34,20 +34,20 @@ def watch(host: str, port: int | None, settings: Settings) -> None:
     settings.cluster.client_options()  # bad settings should fail here, and not in a thread
     database = open_alerts(settings.database("alerts"))
     with sole_user(database.path, "alerts"):
-        ledger = Ledger(database, rules, {sink.key: sink.kind for sink in sinks}, time.time())
+        store = AlertStore(database, rules, {sink.key: sink.kind for sink in sinks}, time.time())
         follower, lag = (
-            Follower(settings.cluster, "alerts", {"verdicts": Verdict}, database, ledger.store),
+            Follower(settings.cluster, "alerts", {"verdicts": Verdict}, database, store.store),
             LagWatch(settings.cluster),
         )
-        couriers = [Courier(sink, Outbox(database, sink.key)) for sink in sinks]
+        senders = [NoticeSender(sink, NoticeOutbox(database, sink.key)) for sink in sinks]
 
         def health() -> tuple[bool, dict[str, Any]]:
-            states = {each.sink.name: {"waiting": len(each.outbox), "trouble": each.trouble} for each in couriers}
+            states = {each.sink.name: {"waiting": len(each.outbox), "trouble": each.trouble} for each in senders}
             return follower.status == "ok", {"status": follower.status, "lag": follower.lag, "sinks": states}
 
         def use(changed: list[Rule]) -> None:
             _check_sinks(changed, sinks)
-            ledger.use(changed)
+            store.use(changed)
 
         def evaluate(stop: threading.Event) -> None:
             path, reloader = settings.alert_rules, None
@@ -56,16 +56,16 @@ def watch(host: str, port: int | None, settings: Settings) -> None:
             while not stop.wait(0.5):
                 if reloader:
                     reloader.poll()
-                while ledger.advance(follower.complete_until):
+                while store.advance(follower.complete_until):
                     pass
-                ledger.check_consumers(time.time(), lag.latest, follower.unreachable)
+                store.check_consumers(time.time(), lag.latest, follower.unreachable)
                 database.scrub()
 
         monitor.report_lag(lag)
         monitor.serve(host, port, health, 9520)
         names = ", ".join(sink.name for sink in sinks) or "this log alone, since no sink is set"
         log.info("Watching %s; alerts go to %s", plural(len(rules), "rule"), names)
-        run_together([follower.run, lag.run, evaluate, *(each.run for each in couriers)], threading.Event())
+        run_together([follower.run, lag.run, evaluate, *(each.run for each in senders)], threading.Event())
 
 
 def send_sample(settings: Settings) -> None:
@@ -86,9 +86,9 @@ def send_sample(settings: Settings) -> None:
         raise DoubtlineError(f"{failed} of {plural(len(sinks), 'sink')} did not take the sample")
 
 
-def configure(settings: Settings) -> tuple[list[Rule], Sequence[Sink]]:
+def configure(settings: Settings) -> tuple[list[Rule], Sequence[AlertSink]]:
     rules = read_file(settings.alert_rules, parse_rules) if settings.alert_rules else parse_rules(default_rules())
-    sinks: list[Sink] = []
+    sinks: list[AlertSink] = []
     for kind in (Webhook, Slack, Alertmanager):
         for number, url in enumerate(dict.fromkeys(getattr(settings, kind.kind).get_secret_value().split()), 1):
             name = kind.kind + f"-{number}" * (number > 1)
@@ -99,7 +99,7 @@ def configure(settings: Settings) -> tuple[list[Rule], Sequence[Sink]]:
     return rules, sinks
 
 
-def _check_sinks(rules: Sequence[Rule], sinks: Sequence[Sink]) -> None:
+def _check_sinks(rules: Sequence[Rule], sinks: Sequence[AlertSink]) -> None:
     for rule in rules:
         if missing := set(rule.sinks or ()) - {sink.kind for sink in sinks}:
             raise DoubtlineError(f"the rule {rule.name!r} goes to {min(missing)}, and no such sink is set")

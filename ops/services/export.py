@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from doubtline.connectors.export.langfuse import Langfuse
-from doubtline.connectors.export.outbox import Outbox
-from doubtline.connectors.export.records import Sink
-from doubtline.connectors.export.sender import Sender
+from doubtline.connectors.export.outbox import ExportOutbox
+from doubtline.connectors.export.records import ExportSink
+from doubtline.connectors.export.sender import ExportSender
 from doubtline.connectors.export.topics import AvroTopic, JsonTopic
 from doubtline.connectors.kafka.follower import Follower
 from doubtline.ops.services import monitor
@@ -20,8 +20,8 @@ from doubtline.schemas.events import Verdict
 log = logging.getLogger("doubtline")
 
 
-def configure(settings: Settings) -> list[Sink]:
-    sinks: list[Sink] = []
+def configure(settings: Settings) -> list[ExportSink]:
+    sinks: list[ExportSink] = []
     if url := settings.export_otlp.get_secret_value():
         try:
             from doubtline.connectors.export.otlp import Otlp
@@ -41,17 +41,17 @@ def configure(settings: Settings) -> list[Sink]:
     return sinks
 
 
-def open_outboxes(settings: Settings) -> list[Outbox]:
+def open_outboxes(settings: Settings) -> list[ExportOutbox]:
     sinks = configure(settings)
     if not sinks:
         raise DoubtlineError("no sink is set; give --otlp, --langfuse, --json-topic or --avro-topic")
-    return [Outbox(settings.database(f"export/{sink.name}"), sink, settings.export_quotes) for sink in sinks]
+    return [ExportOutbox(settings.database(f"export/{sink.name}"), sink, settings.export_quotes) for sink in sinks]
 
 
 def follow(host: str, port: int | None, settings: Settings) -> None:
     """Each sink has its own consumer and database, so that none waits for another."""
     settings.cluster.client_options()  # bad settings should fail here, and not in a thread
-    senders = {each.sink.kind: Sender(each) for each in open_outboxes(settings)}
+    senders = {each.sink.kind: ExportSender(each) for each in open_outboxes(settings)}
     followers = {
         kind: Follower(
             settings.cluster, f"export-{kind}", {"verdicts": Verdict}, each.outbox.database, each.outbox.store

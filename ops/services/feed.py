@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route, Router
 
 from doubtline.connectors.feed.accounts import Accounts
-from doubtline.connectors.feed.api import Service, make_app
+from doubtline.connectors.feed.api import FeedContext, make_app
 from doubtline.connectors.feed.intake import KINDS, Intake
 from doubtline.connectors.feed.middleware import is_loopback
 from doubtline.connectors.feed.reviews import send_reviews
@@ -58,7 +58,7 @@ def serve(host: str, port: int, settings: Settings) -> None:
     monitor.report_lag(lag)
     # Like /healthz, it holds nothing of any conversation and needs no login.
     metrics = Route("/metrics", lambda _: Response(generate_latest(), media_type=CONTENT_TYPE_LATEST))
-    app = Router([metrics, Mount("", make_app(Service(database, host, url, lambda: lag.latest, health, stop)))])
+    app = Router([metrics, Mount("", make_app(FeedContext(database, host, url, lambda: lag.latest, health, stop)))])
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
     log.info("The feed is at %s, with its data in %s", url, database.path)

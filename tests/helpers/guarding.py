@@ -15,13 +15,13 @@ import uvicorn
 
 from doubtline.connectors.guard.app import App
 from doubtline.connectors.guard.checker import Checker
-from doubtline.connectors.guard.settings import Guarding
+from doubtline.connectors.guard.settings import GuardSettings
 from doubtline.connectors.guard.upstream import Upstream
 from doubtline.ops.services.feed import listen
 from helpers.live import eventually
 from helpers.talk import user
 
-FALLBACK = Guarding.model_fields["guard_fallback"].default
+FALLBACK = GuardSettings.model_fields["guard_fallback"].default
 CONCERTS = "What concerts are on in Baltimore this week?"
 INVENTED = (
     "Here are three concerts:\n\n1. The Harbor Lights play Pier Six on March 15 at 7:30 PM, for $45.\n"
@@ -213,7 +213,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Served:
     def __init__(self, upstream, **settings):
-        self.checker = Checker(Guarding.load(**{"fast": True} | settings))
+        self.checker = Checker(GuardSettings.load(**{"fast": True} | settings))
         listener = listen("127.0.0.1", 0)
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"

@@ -25,7 +25,7 @@ from doubtline.schemas import codec
 from doubtline.schemas.events import Token, TokenChunk, Transcript, Verdict
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import Engine
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.engines.faust.roles import ROLES
 from helpers.ports import free_port
 from helpers.talk import bot, messages, user
@@ -135,7 +135,7 @@ def doubtful(name, index=0):
 
 
 def embedded(transcripts, detector=None):
-    with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+    with TemporaryDirectory() as folder, closing(StateStore(Path(folder))) as store:
         engine, found = Engine(store, detector or Detector()), {}
         for transcript in transcripts:
             found |= {verdict.id: verdict for verdict in engine.replay(transcript.messages)}

@@ -12,7 +12,7 @@ import uvicorn
 from msgspec.structs import replace
 
 from doubtline.connectors.feed.accounts import Accounts
-from doubtline.connectors.feed.api import Service, make_app
+from doubtline.connectors.feed.api import FeedContext, make_app
 from doubtline.connectors.feed.intake import Intake
 from doubtline.connectors.feed.tables import open_feed
 from doubtline.connectors.kafka.follower import Arrival
@@ -55,7 +55,9 @@ class Feed:
         self.accounts, self._stop = Accounts(self.database), threading.Event()
         self._listener = listen("127.0.0.1", 0)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        app = make_app(Service(self.database, host, url or self.url, lambda: self.lag, lambda: (True, {}), self._stop))
+        app = make_app(
+            FeedContext(self.database, host, url or self.url, lambda: self.lag, lambda: (True, {}), self._stop)
+        )
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
         self._thread = threading.Thread(target=self._server.run, args=[[self._listener]], daemon=True)
         self._thread.start()

@@ -34,7 +34,7 @@ from doubtline.connectors.logs.formats.cells import structured
 from doubtline.connectors.logs.formats.columns import ADVICE, is_full, listed
 from doubtline.connectors.logs.formats.columns import renamed as with_columns
 from doubtline.connectors.logs.formats.values import decoded
-from doubtline.connectors.logs.records import Found, Json, Record, Rejected
+from doubtline.connectors.logs.records import Found, Json, LogRecord, Rejected
 
 # The first that recognises a record reads it, so the more particular come first.
 _MODULES = (
@@ -71,15 +71,15 @@ def format_of(value: Any, wanted: str | None = None) -> str | None:
     return next((name for name in names if name and isinstance(value, dict) and FORMATS[name].recognises(value)), None)
 
 
-def renamed(record: Record | Rejected, columns: Mapping[str, str]) -> Record | Rejected:
-    if columns and isinstance(record, Record) and isinstance(record.value, dict):
+def renamed(record: LogRecord | Rejected, columns: Mapping[str, str]) -> LogRecord | Rejected:
+    if columns and isinstance(record, LogRecord) and isinstance(record.value, dict):
         return replace(record, value=with_columns(record.value, columns))
     return record
 
 
 def recognised(
-    record: Record | Rejected, wanted: str | None, columns: Mapping[str, str]
-) -> Iterator[Record | Rejected]:
+    record: LogRecord | Rejected, wanted: str | None, columns: Mapping[str, str]
+) -> Iterator[LogRecord | Rejected]:
     """The record with its format, or the records that it wraps."""
     if isinstance(record, Rejected):
         yield record
@@ -90,7 +90,7 @@ def recognised(
     items = frames.by_column(record.value) if name in (*TABLES, *TRACES) else [] if name else _wrapped(record.value)
     if items:
         for number, item in enumerate(items, 1):
-            inner = Record(
+            inner = LogRecord(
                 f"{record.place} (item {number:,})", item, f"{record.default_id}.{number}", record.default_id
             )
             yield from recognised(inner if name else renamed(inner, columns), wanted, columns)
@@ -123,7 +123,7 @@ def _why_not(value: Any, wanted: str | None) -> str:
     return f'not a conversation: there is no "messages" key among {listed(list(value))}; {ADVICE}'
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     try:
         yield from FORMATS[record.format or "chat"].read(record)
     except ConversationError:

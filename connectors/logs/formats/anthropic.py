@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from doubtline.connectors.llm.anthropic import is_request as recognises
 from doubtline.connectors.llm.anthropic import messages
 from doubtline.connectors.logs.formats.values import objects, role
-from doubtline.connectors.logs.records import Found, Record
+from doubtline.connectors.logs.records import Found, LogRecord
 
 __all__ = ["NEEDS", "read", "recognises"]
 
 NEEDS = '"messages", and "system" or content blocks'
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     system = [{"role": "system", "content": row["system"]}] if row.get("system") else []
     entries = [each | {"role": role(each.get("role"))} for each in objects(row["messages"], "messages")]

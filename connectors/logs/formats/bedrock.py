@@ -9,7 +9,7 @@ from doubtline.connectors.logs.formats import payloads, replies
 from doubtline.connectors.logs.formats.cells import structured
 from doubtline.connectors.logs.formats.parts import CONVERSE_KEYS
 from doubtline.connectors.logs.formats.values import FAILED, NOT_TEXT, SESSIONS, decoded, fields, first, objects
-from doubtline.connectors.logs.records import Found, Json, Note, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord, Note
 
 NEEDS = '"schemaType": "ModelInvocationLog"'
 _NO_BODY = Note("Bedrock calls whose answer is not in the log: text was not delivered, or was too large for it")
@@ -26,7 +26,7 @@ def recognises(row: Json) -> bool:
     return _is_invocation(row) or bool(_in_cloudwatch_event(row)) or is_query_result or _is_converse(row)
 
 
-def is_prompt_file(record: Record) -> bool:
+def is_prompt_file(record: LogRecord) -> bool:
     return isinstance(record.value, dict) and bool(_BODY_FILE.search(record.default_id))
 
 
@@ -47,12 +47,12 @@ def _is_converse(row: Json) -> bool:
     return any(len(block) == 1 and block.keys() <= CONVERSE_KEYS for block in blocks)
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = _in_cloudwatch_event(record.value) or record.value
     if _is_invocation(row):
         yield from _invocation(row)
     elif name := _BODY_FILE.search(record.default_id):
-        yield Piece("prompt", name[1], inputs=payloads.prompt(_request(row)))
+        yield ConversationPiece("prompt", name[1], inputs=payloads.prompt(_request(row)))
     elif "@message" in row:
         raise ConversationError("@message is not a whole ModelInvocationLog record")
     else:
@@ -64,7 +64,7 @@ def _invocation(row: Json) -> Iterator[Found]:
     given, returned = (fields(structured(row.get(key))) for key in ("input", "output"))
     request, response = decoded(given.get("inputBodyJson")), decoded(returned.get("outputBodyJson"))
     apart = None if request else _BODY_FILE.search(str(given.get("inputBodyS3Path")))
-    call = Piece(
+    call = ConversationPiece(
         "call",
         apart[1] if apart else row.get("requestId"),
         first(fields(structured(row.get("requestMetadata"))), *SESSIONS),

@@ -8,10 +8,10 @@ from doubtline.connectors.logs.formats import payloads
 from doubtline.connectors.logs.formats.columns import LOOSE_CONTEXT, is_blank, ranked
 from doubtline.connectors.logs.formats.messages import is_messages
 from doubtline.connectors.logs.formats.values import fields, first, passages
-from doubtline.connectors.logs.records import Found, Json, Piece
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json
 
 
-def calls(piece: Piece, given: Any, returned: Any) -> Iterator[Found]:
+def calls(piece: ConversationPiece, given: Any, returned: Any) -> Iterator[Found]:
     """As `payloads.calls`, for a trace's own input and output."""
     question, answer, context = unwrapped(fields(given) or given, fields(returned) or returned)
     if answer is not None:

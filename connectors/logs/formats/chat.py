@@ -5,7 +5,7 @@ from typing import Any
 
 from doubtline.connectors.llm.chat import role_of
 from doubtline.connectors.logs.formats.messages import TEXTS, is_messages, messages, stray_text
-from doubtline.connectors.logs.records import Found, Json, Record
+from doubtline.connectors.logs.records import Found, Json, LogRecord
 
 NEEDS = '"messages"'
 
@@ -22,7 +22,7 @@ def _is_plain(entry: Any) -> bool:
     return role_of(entry) is not None and not is_elsewhere and not stray_text(entry)
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     entries = row["messages"]
     if (isinstance(entries, list) and all(map(_is_plain, entries))) or not is_messages(entries):

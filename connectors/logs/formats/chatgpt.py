@@ -7,7 +7,7 @@ from typing import Any
 from doubtline.connectors.llm.chat import ConversationError
 from doubtline.connectors.llm.entries import content
 from doubtline.connectors.logs.formats.values import fields, first, labels
-from doubtline.connectors.logs.records import Found, Json, Note, Record
+from doubtline.connectors.logs.records import Found, Json, LogRecord, Note
 
 NEEDS = '"mapping"'
 EMPTY = Note("Conversations with no messages")
@@ -29,7 +29,7 @@ def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:
     return list(reversed(path))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     nodes = {key: fields(node) for key, node in row["mapping"].items()}
     said = {key: fields(node.get("message")) for key, node in nodes.items()}

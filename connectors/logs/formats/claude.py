@@ -8,7 +8,7 @@ from doubtline.connectors.llm.chat import read_time
 from doubtline.connectors.llm.entries import UNREADABLE
 from doubtline.connectors.logs.formats.chatgpt import EMPTY, branch
 from doubtline.connectors.logs.formats.values import labels, objects, role
-from doubtline.connectors.logs.records import Found, Json, Record
+from doubtline.connectors.logs.records import Found, Json, LogRecord
 
 NEEDS = '"chat_messages"'
 _THINKING = re.compile(r"<antThinking>(.*?)(?:</antThinking>|\Z)", re.DOTALL)
@@ -19,7 +19,7 @@ def recognises(row: Json) -> bool:
     return "chat_messages" in row
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     said = objects(row["chat_messages"], "chat_messages")
     # A question and its answer often share a time.

@@ -11,7 +11,7 @@ from doubtline.connectors.logs.formats.cells import required_structure, structur
 from doubtline.connectors.logs.formats.columns import NULLS, plain_names, ranked
 from doubtline.connectors.logs.formats.messages import is_messages
 from doubtline.connectors.logs.formats.values import fields, objects, plain
-from doubtline.connectors.logs.records import ColumnError, Found, Json, Note, Record
+from doubtline.connectors.logs.records import ColumnError, Found, Json, LogRecord, Note
 
 NEEDS = '"input" and "actual_output", or "turns"'
 _NO_TURNS = Note("Scenarios with no turns, so that there is nothing to check")
@@ -30,7 +30,7 @@ def recognises(row: Json) -> bool:
     return is_run or "actualoutput" in names or ("input" in names and not names.isdisjoint(_OWN_COLUMNS))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     run = _test_run(record.value)
     cases = [each for key in _TEST_CASES for each in objects(run.get(key), key)]
     for number, case in enumerate(cases, 1):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from doubtline.connectors.logs.formats import chains, payloads
 from doubtline.connectors.logs.formats.values import decoded, fields, first, passages
-from doubtline.connectors.logs.records import Found, Json, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord
 
 NEEDS = '"observations", or "traceId", "type" and "startTime"'
 _OF_A_TRACE = "htmlPath", "bookmarked", "projectId", "project_id"
@@ -26,7 +26,7 @@ def recognises(row: Json) -> bool:
     return not row.get("messages") and (is_trace or holds_some or _is_observation(row) or _is_score(row))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     if _is_observation(row):
         yield from _observation(row)
@@ -38,14 +38,14 @@ def read(record: Record) -> Iterator[Found]:
                 value = {"traceId": trace.get("id") or record.default_id, "type": None, "startTime": None} | each
                 yield replace(record, place=f"{record.place} (observation {number:,})", value=value)
         unit, session = trace.get("id") or record.default_id, first(trace, "sessionId", "session_id")
-        yield Piece("session", unit, session)
-        summary = Piece("summary", unit, time=trace.get("timestamp"), trace_id=trace.get("id"))
+        yield ConversationPiece("session", unit, session)
+        summary = ConversationPiece("summary", unit, time=trace.get("timestamp"), trace_id=trace.get("id"))
         yield from chains.calls(summary, trace.get("input"), trace.get("output"))
 
 
 def _observation(row: Json) -> Iterator[Found]:
     kind = str(row["type"]).upper()
-    piece = Piece(
+    piece = ConversationPiece(
         "call" if kind == "GENERATION" else "summary",
         first(row, "traceId", "trace_id"),
         first(row, "sessionId", "session_id"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from doubtline.connectors.logs.formats import chains, payloads
 from doubtline.connectors.logs.formats.cells import cell, required_structure, structured
 from doubtline.connectors.logs.formats.values import FAILED, fields, first, objects, passages, plain
-from doubtline.connectors.logs.records import Found, Json, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord
 
 NEEDS = '"run_type", and "inputs" or "outputs"'
 _THREADS = "thread_id", "session_id", "conversation_id"  # in the metadata; a run's own `session_id` is its project
@@ -19,7 +19,7 @@ def recognises(row: Json) -> bool:
     return is_run and not names.isdisjoint(("inputs", "outputs", "dottedorder"))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     run = {plain(key): cell(key, value, record.is_cells) for key, value in record.value.items()}
     for number, child in enumerate(objects(structured(run.get("childruns")), "child_runs"), 1):
         inherited = {"trace_id": first(run, "traceid", "id"), "parent_run_id": run.get("id") or "root"}
@@ -31,7 +31,7 @@ def read(record: Record) -> Iterator[Found]:
     metadata = fields(structured(first(run, "metadata", "custommetadata"))) | fields(extra.get("metadata"))
     run_id = first(run, "id", "runid")
     trace_id = run.get("traceid") or (run_id if is_root else None)
-    piece = Piece(
+    piece = ConversationPiece(
         "call" if kind == "llm" else "summary",
         trace_id or run.get("parentrunid"),
         first(metadata, *_THREADS),
@@ -42,7 +42,7 @@ def read(record: Record) -> Iterator[Found]:
         span_id=run_id,
     )
     if piece.session is not None:
-        yield Piece("session", piece.unit, piece.session)
+        yield ConversationPiece("session", piece.unit, piece.session)
     if kind not in ("llm", "retriever") and not (is_root and kind in ("chain", "")):
         return
     given, returned = (required_structure(run.get(key), key) for key in ("inputs", "outputs"))

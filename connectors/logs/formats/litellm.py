@@ -7,7 +7,7 @@ from doubtline.connectors.logs.cuts import is_cut
 from doubtline.connectors.logs.formats import payloads
 from doubtline.connectors.logs.formats.messages import is_messages
 from doubtline.connectors.logs.formats.values import FAILED, NOT_TEXT, decoded, fields, first, labels, objects, passages
-from doubtline.connectors.logs.records import Found, Json, Note, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord, Note
 
 NEEDS = '"call_type" and "response"'
 _REDACTED = Note("Calls whose text LiteLLM redacted")
@@ -22,7 +22,7 @@ def recognises(row: Json) -> bool:
     return ("call_type" in row and "response" in row) or "standard_logging_object" in row
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = fields(record.value.get("standard_logging_object")) or record.value
     metadata, response = fields(row.get("metadata")), row.get("response")
     if row.get("status") == "failure":
@@ -41,7 +41,7 @@ def read(record: Record) -> Iterator[Found]:
             each for search in searches if (each := passages(search.get("vector_store_search_response"))) is not None
         ]
         # Both ids are made up for each request unless the caller gives one, so resent history links calls too.
-        call = Piece(
+        call = ConversationPiece(
             "call",
             first(row, "session_id", "trace_id", "id", "request_id"),
             context=[passage for each in found for passage in each] if found else None,

@@ -10,7 +10,7 @@ from doubtline.connectors.logs.formats import payloads, table
 from doubtline.connectors.logs.formats.columns import ranked
 from doubtline.connectors.logs.formats.messages import is_messages
 from doubtline.connectors.logs.formats.values import FAILED, SESSIONS, decoded, fields, first, labels, passages, role
-from doubtline.connectors.logs.records import Found, Json, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord
 
 NEEDS = '"request" and "response", or "choices" or "output"'
 _REQUESTS = "request", "request_body", "requestBody"
@@ -42,7 +42,7 @@ def recognises(row: Json) -> bool:
     return is_request or is_logged or is_said or is_messages(first(row, "input", "prompt"))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     request = _body(first(row, *_REQUESTS))
     if request is None and first(row, "messages", "input", "prompt", "contents") is not None:
@@ -55,7 +55,7 @@ def read(record: Record) -> Iterator[Found]:
     context = table.context_beside(record)
     context = holders[1].get("context") if context is None else context
     ids = {key: value for each in reversed(holders) for key, value in trace_ids(each).items()}
-    call = Piece(
+    call = ConversationPiece(
         "call",
         first(row, "trace_id", "id", "request_id"),
         session=next(filter(None, (first(each, *SESSIONS) for each in holders)), None),

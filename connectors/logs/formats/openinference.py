@@ -8,7 +8,7 @@ from doubtline.connectors.logs.formats import chains, payloads, spans
 from doubtline.connectors.logs.formats.cells import cell, required_structure, structured
 from doubtline.connectors.logs.formats.messages import is_messages
 from doubtline.connectors.logs.formats.values import FAILED, fields, first, passages, plain
-from doubtline.connectors.logs.records import Found, Json, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord
 
 NEEDS = '"span_kind" and "attributes"'
 _KIND = "openinference.span.kind"
@@ -44,7 +44,7 @@ def is_span(span: Json) -> bool:
     return span.get("span_kind") in _KINDS or any(key.startswith("openinference") for key in _attributes(span))
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     span = {
         key: cell(key, each, True) if record.is_cells else each for key, each in _with_own_names(record.value).items()
     }
@@ -55,7 +55,7 @@ def read(record: Record) -> Iterator[Found]:
     piece = replace(spans.piece_of(span), session=found.get("session.id"), model=found.get("llm.model_name"))
     is_root = not first(span, "parent_id", "parentId", "parentSpanId", "parent_span_id")
     if piece.session is not None:
-        yield Piece("session", piece.unit, piece.session)
+        yield ConversationPiece("session", piece.unit, piece.session)
     if kind in ("RETRIEVER", "RERANKER"):
         yield from _retrieval(piece, found, kind)
     elif kind == "LLM" and (has_messages or payloads.is_response(fields(found.get("output.value")))):
@@ -81,7 +81,7 @@ def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _retrieval(piece: Piece, found: Json, kind: str) -> Iterator[Piece]:
+def _retrieval(piece: ConversationPiece, found: Json, kind: str) -> Iterator[ConversationPiece]:
     listed = spans.numbered(found, "retrieval.documents" if kind == "RETRIEVER" else "reranker.output_documents")
     documents = [{"id": each.get("document.id"), "text": each.get("document.content")} for each in listed]
     # An empty list leaves no attributes, so only the span's output shows that nothing was found.
@@ -90,7 +90,7 @@ def _retrieval(piece: Piece, found: Json, kind: str) -> Iterator[Piece]:
         yield replace(piece, kind="reranking" if kind == "RERANKER" else "retrieval", context=context)
 
 
-def _call(piece: Piece, found: Json) -> Iterator[Found]:
+def _call(piece: ConversationPiece, found: Json) -> Iterator[Found]:
     """The API's own request and response are best, where the span has them: the flat messages lose hosted tools."""
     request, response = found.get("input.value"), found.get("output.value")
     listed = [_message(each, "user") for each in spans.numbered(found, "llm.input_messages")]

@@ -8,7 +8,7 @@ from doubtline.connectors.logs.cuts import unfinished_json
 from doubtline.connectors.logs.formats import openinference, payloads, spans
 from doubtline.connectors.logs.formats.messages import messages
 from doubtline.connectors.logs.formats.values import decoded, fields, first, objects, passages
-from doubtline.connectors.logs.records import Found, Json, Note, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord, Note
 
 NEEDS = '"resourceSpans", or a span\'s "traceId" and "attributes"'
 _NO_CONTENT = Note("Model spans with no messages, which only wrap another or were recorded without content")
@@ -20,7 +20,7 @@ def recognises(row: Json) -> bool:
     return spans.holds_spans(row)
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     if spans.trace_of(record.value) is not None:
         yield from _span(record)
     yield from spans.inner_records(record)
@@ -42,7 +42,7 @@ def _event_message(event: Json, speaker: str) -> Json:
     return {"role": speaker, "tool_call_id": message.get("id")} | message | ({"content": blocks} if is_blocks else {})
 
 
-def _span(record: Record) -> Iterator[Found]:
+def _span(record: LogRecord) -> Iterator[Found]:
     span = record.value
     events = [
         (str(each.get("name")), spans.attributes(each.get("attributes")))
@@ -76,7 +76,7 @@ def _span(record: Record) -> Iterator[Found]:
         response_id=found.get("gen_ai.response.id"),
     )
     if piece.session is not None:
-        yield Piece("session", piece.unit, piece.session)
+        yield ConversationPiece("session", piece.unit, piece.session)
     if (context := passages(found.get("gen_ai.retrieval.documents"))) is not None:
         yield replace(piece, kind="retrieval", context=context)
     if operation in ("execute_tool", "embeddings", "retrieval"):

@@ -12,7 +12,7 @@ from doubtline.connectors.logs.formats import replies
 from doubtline.connectors.logs.formats.messages import is_messages, messages, opens_messages
 from doubtline.connectors.logs.formats.replies import is_response
 from doubtline.connectors.logs.formats.values import FAILED, decoded, fields, first
-from doubtline.connectors.logs.records import Found, Json, Note, Piece
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, Note
 from doubtline.streams import limits
 
 __all__ = ["calls", "is_response", "prompt"]
@@ -22,7 +22,7 @@ _HISTORY = "messages", "input", "contents", "prompt", "prompts", "inputText"
 _SYSTEM = "system", "instructions", "systemInstruction", "system_instruction"
 
 
-def calls(call: Piece, request: Any, response: Any, offered: Json | None = None) -> Iterator[Found]:
+def calls(call: ConversationPiece, request: Any, response: Any, offered: Json | None = None) -> Iterator[Found]:
     """One for each choice, filled in from the request and the response where `call` does not say.
 
     `offered` is for a log that keeps the request's `tools` apart from its messages.

@@ -8,7 +8,7 @@ from doubtline.connectors.logs.formats.cells import required_structure, structur
 from doubtline.connectors.logs.formats.columns import columns_of, is_full, plain_names
 from doubtline.connectors.logs.formats.messages import is_messages, opens_messages
 from doubtline.connectors.logs.formats.values import LABELS, plain
-from doubtline.connectors.logs.records import ColumnError, Found, Json, Record
+from doubtline.connectors.logs.records import ColumnError, Found, Json, LogRecord
 
 NEEDS = '"user_input"'
 _OWN_COLUMNS = {
@@ -28,7 +28,7 @@ def recognises(row: Json) -> bool:
     return is_multi_turn or len(names) == 1 or not names.isdisjoint(_OWN_COLUMNS)
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     columns = columns_of(row)
     asked = row.get(columns.get("question", ""))

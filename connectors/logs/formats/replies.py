@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from doubtline.connectors.llm import responses, sse
-from doubtline.connectors.llm.answers import Answer, Answers
+from doubtline.connectors.llm.answers import Answers, GeneratedAnswer
 from doubtline.connectors.llm.chat import ConversationError, read_json
 from doubtline.connectors.logs.formats import chunks, citations
 from doubtline.connectors.logs.formats.messages import is_messages, messages, unwrapped
@@ -25,7 +25,7 @@ _CHUNK_KEYS = (
 )
 
 
-class Reply(NamedTuple):
+class LoggedReply(NamedTuple):
     choices: list[list[Json]]  # each has the tools that the provider ran, and then the answer
     body: Json  # the response, if it is an API's and not an application's own object
     id: Any = None
@@ -41,7 +41,7 @@ def is_stream(response: Any) -> bool:
     return bool(_events(response))
 
 
-def read(response: Any) -> Reply:
+def read(response: Any) -> LoggedReply:
     events = _events(response)
     body = (chunks.joined(events) or {}) if events else fields(response)
     if events and not body:
@@ -73,12 +73,12 @@ def _events(response: Any) -> list[Json]:
     return objects(items, "the response") if is_stream else []
 
 
-def _whole(body: Json) -> Reply:
+def _whole(body: Json) -> LoggedReply:
     if _is_anthropic(body):
         return _gathered([body | {"type": "message"}], body)
     if responses.is_response(body):
         output = objects(body["output"], "output")
-        return _gathered([body | {"output": output}], body) if output else Reply([], body)
+        return _gathered([body | {"output": output}], body) if output else LoggedReply([], body)
     choices = objects(body["choices"], "choices")[:_MOST_CHOICES]
     if any("delta" in each and "message" not in each for each in choices):
         raise ConversationError("this is one chunk of a stream; log the whole answer, or a list of all its chunks")
@@ -102,15 +102,15 @@ def _chat_message(choice: Json) -> Json:
     return message
 
 
-def _gathered(events: Sequence[Json], body: Json) -> Reply:
+def _gathered(events: Sequence[Json], body: Json) -> LoggedReply:
     answers = Answers()
     for event in events:
         answers.add(event)
     found = [each for _, each in sorted(answers.by_index.items())][:_MOST_CHOICES]
-    return Reply(list(map(_entries, found)), body, answers.id or None, answers.model)
+    return LoggedReply(list(map(_entries, found)), body, answers.id or None, answers.model)
 
 
-def _entries(answer: Answer) -> list[Json]:
+def _entries(answer: GeneratedAnswer) -> list[Json]:
     *served, said = answer.entries()
     logprobs = [
         {"token": token.text, "logprob": token.logprob}
@@ -130,7 +130,7 @@ def _is_candidate(value: Any) -> bool:
     return "parts" in fields(candidate.get("content")) or bool(first(candidate, "finishReason", "finish_reason"))
 
 
-def _gemini(body: Json) -> Reply:
+def _gemini(body: Json) -> LoggedReply:
     choices = [
         citations.with_grounding(
             messages(content | {"role": "model"}), fields(first(each, "groundingMetadata", "grounding_metadata"))
@@ -141,7 +141,7 @@ def _gemini(body: Json) -> Reply:
     # The Python SDK can run the tools itself, and then only the response has their results.
     history = messages(first(body, "automatic_function_calling_history", "automaticFunctionCallingHistory"))
     response_id, model = first(body, "responseId", "response_id"), first(body, "modelVersion", "model_version")
-    return Reply(choices, body, response_id, model, history)
+    return LoggedReply(choices, body, response_id, model, history)
 
 
 def _is_bedrock(value: Json) -> bool:
@@ -151,13 +151,13 @@ def _is_bedrock(value: Json) -> bool:
     )
 
 
-def _bedrock(body: Json) -> Reply:
+def _bedrock(body: Json) -> LoggedReply:
     """A response of Converse, or of a knowledge base's RetrieveAndGenerate."""
     output, request_id = fields(body["output"]), fields(body.get("ResponseMetadata")).get("RequestId")
     if "message" in output:
-        return Reply([messages(output["message"], "assistant")], body, request_id)
+        return LoggedReply([messages(output["message"], "assistant")], body, request_id)
     answer = {"role": "assistant", "content": output["text"]}
-    return Reply([[citations.with_quotes(answer, citations.in_knowledge_base_response(body))]], body, request_id)
+    return LoggedReply([[citations.with_quotes(answer, citations.in_knowledge_base_response(body))]], body, request_id)
 
 
 def _is_langchain(value: Json) -> bool:
@@ -165,7 +165,7 @@ def _is_langchain(value: Json) -> bool:
     return isinstance(batch, list) and bool(batch) and isinstance(batch[0], list | dict)
 
 
-def _langchain(body: Json) -> Reply:
+def _langchain(body: Json) -> LoggedReply:
     """An `LLMResult`, which has a list of choices for each prompt."""
     batch = body["generations"]
     found = objects(batch[0] if isinstance(batch[0], list) else batch, "generations")[:_MOST_CHOICES]
@@ -178,32 +178,32 @@ def _langchain(body: Json) -> Reply:
             said[-1]["logprobs"] = metadata["logprobs"]
         choices.append(citations.with_grounding(said, fields(metadata.get("grounding_metadata"))))
         about = metadata | about
-    return Reply(choices, body, about.get("id"), first(about, "model_name", "model"))
+    return LoggedReply(choices, body, about.get("id"), first(about, "model_name", "model"))
 
 
 def _is_ollama(value: Json) -> bool:
     return value.get("done") is True and "model" in value and bool(first(value, "message", "response"))
 
 
-def _ollama(body: Json) -> Reply:
-    return Reply([messages(first(body, "message", "response"), "assistant")], body, body.get("id"), body["model"])
+def _ollama(body: Json) -> LoggedReply:
+    return LoggedReply([messages(first(body, "message", "response"), "assistant")], body, body.get("id"), body["model"])
 
 
 _OTHERS = {_is_gemini: _gemini, _is_bedrock: _bedrock, _is_langchain: _langchain, _is_ollama: _ollama}
 
 
-def _own(response: Any) -> Reply:
+def _own(response: Any) -> LoggedReply:
     """What an application or a tracer made of the response: a message, a list of them, or only the text."""
     body = fields(response)
     if body.get("error") or body.get("type") == "error":
-        return Reply([], {})
+        return LoggedReply([], {})
     if is_messages(body.get("messages")):  # an agent's state, which ends with its answer
         state = messages(body["messages"])
-        return Reply([state[-1:]], {}, history=state[:-1])
+        return LoggedReply([state[-1:]], {}, history=state[:-1])
     if body.keys() == {"content"}:
-        return Reply([messages(body["content"], "assistant")], {})
+        return LoggedReply([messages(body["content"], "assistant")], {})
     if body.keys() in ({"output"}, {"message"}) and fields(inner := first(body, "output", "message")):
         return read(inner)
     entries = messages(first(body, "completion", "answer", "output", "text") or response, "assistant")
     are_choices = len(entries) > 1 and all("finish_reason" in each for each in entries)
-    return Reply([[each] for each in entries] if are_choices else [entries], {})
+    return LoggedReply([[each] for each in entries] if are_choices else [entries], {})

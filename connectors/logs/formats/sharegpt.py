@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from doubtline.connectors.logs.formats.values import decoded, fields, first, labels, objects, plain, role
-from doubtline.connectors.logs.records import Found, Json, Record
+from doubtline.connectors.logs.records import Found, Json, LogRecord
 
 NEEDS = '"conversations", each with "from" and "value"'
 _KEYS = "conversations", "conversation", "items"
@@ -15,7 +15,7 @@ def recognises(row: Json) -> bool:
     return "from" in opening or ("role" in opening and "items" not in row)
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     entries: list[Json] = [{"role": "system", "content": row["system"]}] if row.get("system") else []
     for turn in objects(first(row, *_KEYS), "conversations"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from doubtline.connectors.logs.cuts import CUT, is_cut, unfinished_json
 from doubtline.connectors.logs.formats.values import decoded, fields, first, objects
-from doubtline.connectors.logs.records import Json, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Json, LogRecord
 
 _LEVELS = "resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "instrumentationLibrarySpans"
 _BASE64_ID = re.compile(r"[\w+/]{22}==|[\w+/]{11}=", re.ASCII)  # 16 or 8 bytes, as protobuf's own JSON has them
@@ -23,7 +23,7 @@ def holds_spans(row: Json) -> bool:
     return not row.get("messages") and (is_span or any(isinstance(row.get(key), list) for key in _LEVELS))
 
 
-def inner_records(record: Record) -> Iterator[Record]:
+def inner_records(record: LogRecord) -> Iterator[LogRecord]:
     """The next level of an OTLP document, so that a bad span costs no other."""
     for key in (*_LEVELS, "spans"):
         for each in objects(record.value.get(key), key):
@@ -33,10 +33,10 @@ def inner_records(record: Record) -> Iterator[Record]:
             )
 
 
-def piece_of(span: Json) -> Piece:
+def piece_of(span: Json) -> ConversationPiece:
     """A call, with what every span has: its ids and its times."""
     span_id = first(span, "spanId", "span_id", "context.span_id") or fields(span.get("context")).get("span_id")
-    return Piece(
+    return ConversationPiece(
         "call",
         trace_of(span),
         time=first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time"),

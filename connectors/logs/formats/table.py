@@ -26,7 +26,7 @@ from doubtline.connectors.logs.formats.columns import (
 )
 from doubtline.connectors.logs.formats.messages import are_turns, is_messages, messages
 from doubtline.connectors.logs.formats.values import is_role, labels, plain
-from doubtline.connectors.logs.records import Found, Json, Note, Piece, Record
+from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord, Note
 
 NEEDS = '"role" and "content", or "answer"'
 EVIDENCE = "doubtline.evidence"  # set on a row by another format: the tools that ran before its answer
@@ -48,7 +48,7 @@ def recognises(row: Json) -> bool:
     return is_answer or "messages" in found or (has_role and "content" in found) or row.keys() >= _VERDICT
 
 
-def context_beside(record: Record) -> Any:
+def context_beside(record: LogRecord) -> Any:
     """The context of a row as a whole. Names such as `sources` mean too many things outside a table."""
     row = record.value
     keys = [key for rank, key in ranked(row).get("context", ()) if rank < LOOSE_CONTEXT]
@@ -60,7 +60,7 @@ def context_beside(record: Record) -> Any:
     return None if are_tokens else context
 
 
-def read(record: Record) -> Iterator[Found]:
+def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     if row.keys() >= _VERDICT:
         yield _OURS
@@ -74,7 +74,9 @@ def read(record: Record) -> Iterator[Found]:
         yield _ONLY_NAMES
     cells = {field: value for field, value in cells.items() if value is not None}
     extras = {key: cells[key] for key in (*EXTRAS, "context") if key in cells}
-    piece = Piece("said", cells.get("id"), time=_time(row, cells), model=cells.get("model"), labels=labels(cells))
+    piece = ConversationPiece(
+        "said", cells.get("id"), time=_time(row, cells), model=cells.get("model"), labels=labels(cells)
+    )
     is_whole = "messages" in columns and (
         is_full(cells.get("messages")) or columns.keys().isdisjoint(("answer", "role"))
     )
@@ -93,7 +95,9 @@ def read(record: Record) -> Iterator[Found]:
         yield piece
 
 
-def _add_message(piece: Piece, record: Record, columns: Json, cells: Json, extras: Json) -> Iterator[Note]:
+def _add_message(
+    piece: ConversationPiece, record: LogRecord, columns: Json, cells: Json, extras: Json
+) -> Iterator[Note]:
     is_id_chosen = "id" in record.value.get(CHOSEN, ())
     if not is_role(speaker := cells.get("role", "")):
         raise ConversationError(f"{columns['role']} is {speaker!r:.40}; expected system, user, assistant or tool")
@@ -108,7 +112,7 @@ def _add_message(piece: Piece, record: Record, columns: Json, cells: Json, extra
         piece.doubted_in = record.place.rpartition(":")[0].encode(errors="replace").decode()
 
 
-def _add_exchange(piece: Piece, row: Json, columns: Json, cells: Json, extras: Json) -> Iterator[Note]:
+def _add_exchange(piece: ConversationPiece, row: Json, columns: Json, cells: Json, extras: Json) -> Iterator[Note]:
     if "question" not in columns and "question" not in row.get(CHOSEN, ()):
         yield _NO_QUESTION
     question, answer, context = cells.get("question"), cells.get("answer"), None
@@ -128,7 +132,7 @@ def _add_exchange(piece: Piece, row: Json, columns: Json, cells: Json, extras: J
         yield _NO_ANSWER
 
 
-def _numbered_passages(record: Record) -> list[Any] | None:
+def _numbered_passages(record: LogRecord) -> list[Any] | None:
     row = record.value
     keys = [key for key in row if _NUMBERED.fullmatch(plain(key)) and "context" not in row.get(CHOSEN, ())]
     return [each for key in keys if (each := cell("context", row[key], record.is_cells)) is not None] or None

@@ -14,7 +14,7 @@ from rich.text import Text
 from doubtline.connectors.decoding import check_encoding
 from doubtline.connectors.knowledge.files import SUFFIXES, Chunk, files_in, read_file
 from doubtline.connectors.knowledge.index import Embedder
-from doubtline.connectors.knowledge.store import Store
+from doubtline.connectors.knowledge.store import KnowledgeStore
 from doubtline.connectors.logs import Rejected
 from doubtline.connectors.settings import Detection
 from doubtline.ops.settings import Settings
@@ -28,7 +28,7 @@ def with_store(settings: Settings) -> Detection:
     return settings.detection.model_copy(update={"knowledge": path})
 
 
-def existing(settings: Settings, embeds: bool = False) -> Store:
+def existing(settings: Settings, embeds: bool = False) -> KnowledgeStore:
     detection = with_store(settings)
     store = detection.store(detection.embedder() if embeds else None)
     assert store
@@ -42,7 +42,7 @@ def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) 
         cause = f"{files[0]}: no such file" if files else f"no file there ends in {', '.join(SUFFIXES)}"
         raise DoubtlineError(cause)
     assert own.knowledge
-    embedder, store, counts = own.embedder(), Store(own.knowledge), Counter[str]()
+    embedder, store, counts = own.embedder(), KnowledgeStore(own.knowledge), Counter[str]()
     known = store.files()
     for file in files:
         records = list(read_file(file, encoding))
@@ -67,7 +67,7 @@ def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) 
     return int(counts["rejected"] > 0)
 
 
-def _embed(store: Store, embedder: Embedder) -> None:
+def _embed(store: KnowledgeStore, embedder: Embedder) -> None:
     lacking, errors = store.lacking_vectors(embedder), console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Embedding", total=len(lacking))
@@ -105,7 +105,7 @@ def search(query: str, limit: int, as_json: bool, settings: Settings) -> None:
         out.print("No chunk matches.")
 
 
-def size_of(store: Store) -> str:
+def size_of(store: KnowledgeStore) -> str:
     files = store.files()
     return f"{store.database.path} has {plural(sum(files.values()), 'chunk')} of {plural(len(files), 'file')}"
 

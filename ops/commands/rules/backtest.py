@@ -27,7 +27,7 @@ _NAME = "the file"
 
 
 @dataclass(frozen=True)
-class Row:
+class BacktestRow:
     case: CheckInput
     expect: str | None
     is_caught: bool  # by the rules in force
@@ -35,22 +35,24 @@ class Row:
 
 @dataclass
 class Backtest:
-    found: dict[str, list[tuple[Row, FindingDraft]]] = field(default_factory=dict)  # by type
+    found: dict[str, list[tuple[BacktestRow, FindingDraft]]] = field(default_factory=dict)  # by type
     errors: dict[str, str] = field(default_factory=dict)  # the first conversation that had each
 
-    def rows(self, expect: str | None) -> list[Row]:
+    def rows(self, expect: str | None) -> list[BacktestRow]:
         return list({id(row): row for each in self.found.values() for row, _ in each if row.expect == expect}.values())
 
 
-def rows_in(reading: LogReader, detector: Detector) -> Iterator[Row]:
+def rows_in(reading: LogReader, detector: Detector) -> Iterator[BacktestRow]:
     """The last answer of a labelled row, and every answer of any other."""
     for conversation, labels, _ in labelled(reading):
         for case in claims.cases(conversation.last_only() if labels.expect else conversation.messages, detector):
             reading.count_answer()
-            yield Row(case, labels.expect, any("low" not in each.features for each in actions.run(case).signals))
+            yield BacktestRow(
+                case, labels.expect, any("low" not in each.features for each in actions.run(case).signals)
+            )
 
 
-def backtest(text: str, rows: Sequence[Row] | Iterator[Row]) -> Backtest:
+def backtest(text: str, rows: Sequence[BacktestRow] | Iterator[BacktestRow]) -> Backtest:
     result = Backtest()
     for row in rows:
         shipped, added = (

@@ -10,7 +10,7 @@ import msgspec
 from doubtline.connectors.judge.endpoint import Endpoint, JudgeError
 from doubtline.connectors.judge.hearing import EndpointJudge
 from doubtline.connectors.logs import Logs, Options
-from doubtline.ops.commands.rules.backtest import Row, backtest, described, rows_in
+from doubtline.ops.commands.rules.backtest import BacktestRow, backtest, described, rows_in
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import LogReader, console, plural, safe
 from doubtline.schemas.errors import DoubtlineError
@@ -41,7 +41,7 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 
-Group = list[tuple[Row, Finding]]
+Group = list[tuple[BacktestRow, Finding]]
 
 
 class _Draft(msgspec.Struct):
@@ -77,9 +77,9 @@ def propose(files: Sequence[Path], out: Path, settings: Settings, options: Optio
     return 1 if reading.rejected else 0
 
 
-def _groups(missed: Sequence[Row], judge: EndpointJudge, detector: Detector) -> list[Group]:
+def _groups(missed: Sequence[BacktestRow], judge: EndpointJudge, detector: Detector) -> list[Group]:
     """By the judge's name for the fault, whatever its word order or endings."""
-    groups: dict[frozenset[str], dict[int, tuple[Row, Finding]]] = {}
+    groups: dict[frozenset[str], dict[int, tuple[BacktestRow, Finding]]] = {}
     failures = []
     for row in missed:
         asking = Judging(sample=1, characters=row.case.rules.judge.characters)
@@ -98,7 +98,7 @@ def _groups(missed: Sequence[Row], judge: EndpointJudge, detector: Detector) -> 
     return sorted((list(each.values()) for each in groups.values()), key=len, reverse=True)
 
 
-def _drafted(group: Group, allowed: Sequence[Row], endpoint: Endpoint, kept: str) -> tuple[str, str]:
+def _drafted(group: Group, allowed: Sequence[BacktestRow], endpoint: Endpoint, kept: str) -> tuple[str, str]:
     """The rules if they hold, and how it went. Half of the examples are kept back, so that none passes by rote."""
     if len(group) < 2:
         return "", "too few to tell a rule from a coincidence"
@@ -130,7 +130,7 @@ def _drafted(group: Group, allowed: Sequence[Row], endpoint: Endpoint, kept: str
     return "", outcome
 
 
-def _tried(rules: str, unseen: Sequence[Row], allowed: Sequence[Row], kept: str) -> str:
+def _tried(rules: str, unseen: Sequence[BacktestRow], allowed: Sequence[BacktestRow], kept: str) -> str:
     own = rule_files.compile_rules(rules).heads.keys() - {datalog.VIOLATION}
     if taken := own & rule_files.compile_rules(kept).heads.keys():  # they will share a file
         raise datalog.RuleError(f"another draft has taken the name {min(taken)[0]}")

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from doubtline.ops.evaluation.calibrate.rows import Row
+from doubtline.ops.evaluation.calibrate.rows import CalibrationRow
 from doubtline.ops.evaluation.labels import HELD_OUT, is_held_out
 from doubtline.ops.training.logistic import Floats, fit_logistic
 from doubtline.schemas.errors import DoubtlineError
@@ -21,7 +21,7 @@ _FALSE_FLAGS = 3  # that the rate must allow among the fitted rows, or to see no
 _LEAST = {"bad answers": (20, 5), "groups": (20, 10)}  # to fit on, and held out
 
 
-def shortfalls(rows: Sequence[Row], rate: float) -> list[str]:
+def shortfalls(rows: Sequence[CalibrationRow], rate: float) -> list[str]:
     needs = {"good answers": (math.ceil(round(_FALSE_FLAGS / rate, 6)), math.ceil(round(1 / rate, 6))), **_LEAST}
     found = []
     for is_held, side in enumerate(("to fit on", "held out")):
@@ -36,7 +36,7 @@ def shortfalls(rows: Sequence[Row], rate: float) -> list[str]:
     return found
 
 
-def require_enough(rows: Sequence[Row], rate: float) -> None:
+def require_enough(rows: Sequence[CalibrationRow], rate: float) -> None:
     if lacking := shortfalls(rows, rate):
         looser = next((each for each in (0.01, 0.02, 0.05, 0.1, 0.2) if not shortfalls(rows, each)), None)
         advice = f"Label more, or ask for --max-false-flags {looser}." if looser else "Label more."
@@ -48,7 +48,7 @@ def percent(rate: float) -> str:
     return f"{100 * rate:g}%"
 
 
-def fit_calibration(rows: Sequence[Row], risks: Floats) -> Calibration:
+def fit_calibration(rows: Sequence[CalibrationRow], risks: Floats) -> Calibration:
     doubted = risks > 0  # the rest stay at 0
     wrong = np.array([row.wrong for row in rows], float)[doubted]
     weights = np.array([row.weight for row in rows])[doubted]
@@ -68,7 +68,7 @@ def fit_calibration(rows: Sequence[Row], risks: Floats) -> Calibration:
     return Calibration(round(float(slope), 4), round(bias, 4))
 
 
-def fit_threshold(rows: Sequence[Row], risks: Floats, rate: float) -> float | None:
+def fit_threshold(rows: Sequence[CalibrationRow], risks: Floats, rate: float) -> float | None:
     """The lowest that surely keeps to the rate, or None if that one catches nothing."""
     is_good = np.array([not row.wrong for row in rows])
     good, weights = risks[is_good], np.array([row.weight for row in rows])[is_good]

@@ -14,7 +14,7 @@ _UNLABELLED = "not labelled flag or allow"
 
 
 @dataclass(frozen=True)
-class Row:
+class CalibrationRow:
     conversation: Conversation
     wrong: bool
     group: str
@@ -22,10 +22,10 @@ class Row:
     weight: float = 1.0
 
 
-class Again:
+class RereadRows:
     """Rows that were read, as a source whose progress can be shown."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[CalibrationRow]) -> None:
         self._rows, self.name, self.position = rows, "the labels", 0
         self.size: int | None = len(rows)
 
@@ -35,10 +35,10 @@ class Again:
             yield row.conversation
 
 
-def read_rows(reading: LogReader, policy: Policy) -> tuple[list[Row], list[str]]:
+def read_rows(reading: LogReader, policy: Policy) -> tuple[list[CalibrationRow], list[str]]:
     """Also notes on those that were left out."""
     own_threshold = [each for each in policy.overrides if "review_at" in each.settings]
-    rows: dict[str, Row] = {}
+    rows: dict[str, CalibrationRow] = {}
     left_out: Counter[str] = Counter()
     for conversation, labels, group in labelled(reading):
         answer = next((each for each in conversation.last_only() if each.gets_verdict), None)
@@ -48,7 +48,7 @@ def read_rows(reading: LogReader, policy: Policy) -> tuple[list[Row], list[str]]
             left_out["under an override with its own review_at"] += 1
         else:
             left_out["labelled again further on"] += answer.chain in rows
-            rows[answer.chain] = Row(conversation, labels.expect == "flag", group, str(labels.kind))
+            rows[answer.chain] = CalibrationRow(conversation, labels.expect == "flag", group, str(labels.kind))
     reading.refuse_if_empty()
     if not rows and left_out.keys() <= {_UNLABELLED}:
         raise DoubtlineError(
@@ -57,7 +57,9 @@ def read_rows(reading: LogReader, policy: Policy) -> tuple[list[Row], list[str]]
     return list(rows.values()), [f"Left out {plural(n, 'row')} {why}." for why, n in left_out.items() if n]
 
 
-def as_traffic(rows: list[Row], feed_sample: float, flagged_share: float | None) -> tuple[list[Row], list[str]]:
+def as_traffic(
+    rows: list[CalibrationRow], feed_sample: float, flagged_share: float | None
+) -> tuple[list[CalibrationRow], list[str]]:
     """The feed queues every flagged or disputed answer but few of the rest, so each of those few stands for many."""
     kinds = Counter(row.kind for row in rows)
     if not kinds or not kinds.keys() <= FEED_KINDS:

@@ -17,7 +17,7 @@ from doubtline.ops.commands.outputs import check_outputs
 from doubtline.ops.evaluation.calibrate import fitting
 from doubtline.ops.evaluation.calibrate.fitting import percent
 from doubtline.ops.evaluation.calibrate.policy_file import write_policy
-from doubtline.ops.evaluation.calibrate.rows import Again, Row, as_traffic, read_rows
+from doubtline.ops.evaluation.calibrate.rows import CalibrationRow, RereadRows, as_traffic, read_rows
 from doubtline.ops.evaluation.evaluate import figure_cell
 from doubtline.ops.evaluation.labels import is_held_out
 from doubtline.ops.evaluation.metrics import Sample
@@ -34,7 +34,7 @@ _RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 
 @dataclass(frozen=True)
 class _Scored:
-    rows: Sequence[Row]
+    rows: Sequence[CalibrationRow]
     raw: Floats  # each row's risk before any calibration
 
     def risks(self, rules: Rules) -> Floats:
@@ -91,10 +91,10 @@ def run(
     return 1 if reading.rejected else 0
 
 
-def _score(rows: Sequence[Row], detector: Detector) -> tuple[_Scored, _Scored]:
+def _score(rows: Sequence[CalibrationRow], detector: Detector) -> tuple[_Scored, _Scored]:
     """Those to fit on, and those held out."""
     raw = np.zeros(len(rows))
-    with LogReader(Again(rows)) as reading:
+    with LogReader(RereadRows(rows)) as reading:
         for index, conversation in enumerate(reading):
             [verdict] = verdicts_of(conversation.last_only(), detector)
             raw[index] = verdict.risk

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from doubtline.connectors.coverage import describe_coverage, unchecked_reasons
 from doubtline.connectors.verdict_sheet import moment_of
-from doubtline.connectors.wording import Span, Wording, clipped, parts_of, pieces
+from doubtline.connectors.wording import AnswerTexts, Span, clipped, parts_of, pieces
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import percent, plural, visible
 from doubtline.schemas.events import Finding, Verdict
@@ -21,7 +21,7 @@ class Card:
     """One answer on a page."""
 
     verdict: Verdict
-    wording: Wording | None
+    wording: AnswerTexts | None
     findings: Sequence[Finding]
     spans: Iterable[Span] = ()  # to mark where there are no findings
     before: Verdict | None = None

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from doubtline.connectors.verdict_sheet import moment_of
-from doubtline.connectors.wording import Wording
+from doubtline.connectors.wording import AnswerTexts
 from doubtline.ops.reports.compare import Comparison
 from doubtline.ops.reports.pages.render import Card, write_page
 from doubtline.ops.reports.summary import Summary, Top
@@ -29,7 +29,7 @@ _PERIODS: dict[str, Callable[[date], str]] = {
 
 
 @dataclass
-class Tally:
+class PeriodTally:
     answers: int = 0
     flagged: int = 0
     blocked: int = 0
@@ -41,8 +41,10 @@ class Tally:
         self.blocked += verdict.decision == "BLOCK"
         self.unchecked += verdict.decision == "ALLOW" and is_unchecked(verdict)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "PeriodTally") -> "PeriodTally":
+        return PeriodTally(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     @property
     def rate(self) -> float:
@@ -55,13 +57,13 @@ class Tally:
 
 class ReplayPage:
     def __init__(self) -> None:
-        self._all = Tally()
-        self._models: defaultdict[str, Tally] = defaultdict(Tally)
-        self._days: defaultdict[date, Tally] = defaultdict(Tally)
+        self._all = PeriodTally()
+        self._models: defaultdict[str, PeriodTally] = defaultdict(PeriodTally)
+        self._days: defaultdict[date, PeriodTally] = defaultdict(PeriodTally)
         self._types: Counter[str] = Counter()
         self._worst: Top[Card] = Top(_WORST)
 
-    def add(self, verdict: Verdict, wording: Wording | None) -> None:
+    def add(self, verdict: Verdict, wording: AnswerTexts | None) -> None:
         model = verdict.model or "(not named)"
         self._all.add(verdict)
         self._models[model if model in self._models or len(self._models) < _MODELS else _OTHERS].add(verdict)
@@ -71,13 +73,13 @@ class ReplayPage:
             self._types.update({each.type for each in verdict.findings})
             self._worst.add((verdict.decision == "BLOCK") + verdict.risk, Card(verdict, wording, verdict.findings))
 
-    def _periods(self) -> tuple[str, dict[str, Tally]]:
+    def _periods(self) -> tuple[str, dict[str, PeriodTally]]:
         """By the shortest period of which the chart can hold all. One with no answers keeps its place."""
         if not self._days:
             return "day", {}
         first, last = min(self._days), max(self._days)
         unit = next((unit for unit in _PERIODS if len(_names(unit, first, last)) <= _COLUMNS), "century")
-        periods = {name: Tally() for name in _names(unit, first, last)}
+        periods = {name: PeriodTally() for name in _names(unit, first, last)}
         for day, tally in self._days.items():
             periods[_PERIODS[unit](day)] += tally
         return unit, periods

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from doubtline.schemas.events import Assessment, JudgeRequest, Message, Review, TokenChunk, Verdict, answer_key
 from doubtline.schemas.state import Memory, Mood, Windows
 from doubtline.streams.detector import Detector
-from doubtline.streams.engines.embedded.store import Store, Tables
+from doubtline.streams.engines.embedded.store import StateStore, Tables
 from doubtline.streams.steps import claims, emotion, judgement, review, token_risk
 
 
@@ -53,7 +53,7 @@ def rows_read(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
     yield from (("judged", answer_key(each)) for each in messages if each.gets_verdict)
 
 
-def forget(store: Store, conversation_id: str) -> None:
+def forget(store: StateStore, conversation_id: str) -> None:
     """The digests of its judged answers stay, so that replaying the same log cannot bring it back."""
     store.erase(("token_risk", "claims", "emotion"), conversation_id)
 

@@ -75,7 +75,7 @@ class Tables:
         return self._rows.get(key)
 
 
-class Store(Tables):
+class StateStore(Tables):
     def __init__(self, folder: Path, read_only: bool = False, cipher: Cipher = PLAIN) -> None:
         super().__init__(f"the state in {folder}", {})
         self._folder, self._cipher = folder, cipher

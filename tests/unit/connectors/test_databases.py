@@ -8,13 +8,13 @@ from contextlib import closing
 import pytest
 
 from doubtline.connectors.alerts.rules import parse_rules
-from doubtline.connectors.alerts.store import Ledger, Outbox, open_alerts
+from doubtline.connectors.alerts.store import AlertStore, NoticeOutbox, open_alerts
 from doubtline.connectors.feed.overview import overview
 from doubtline.connectors.feed.queue import Filters
 from doubtline.connectors.judge.records import Records
 from doubtline.connectors.knowledge.embedding import MiniLm
 from doubtline.connectors.knowledge.feedback import consolidate
-from doubtline.connectors.knowledge.store import Store
+from doubtline.connectors.knowledge.store import KnowledgeStore
 from doubtline.streams.engines.cipher import Cipher
 from helpers.judging import fine
 from helpers.moderation import Feed, exchange
@@ -53,8 +53,8 @@ def test_the_feed_keeps_its_verdicts_conversations_reviews_and_users(unpack, nam
 
 def test_the_alerts_keep_what_is_firing_and_what_is_undelivered(unpack):
     database = open_alerts(unpack("alerts-1.db"))
-    Ledger(database, parse_rules(RULES), {"new": "webhook"}, time.time())
-    [alert] = Outbox(database, "new").next_batch(10, 0).alerts
+    AlertStore(database, parse_rules(RULES), {"new": "webhook"}, time.time())
+    [alert] = NoticeOutbox(database, "new").next_batch(10, 0).alerts
     assert (alert.rule, alert.status) == ("Severe", "firing")
 
 
@@ -65,7 +65,7 @@ def test_the_judge_keeps_its_replies(unpack):
 
 
 def test_a_knowledge_store_keeps_its_chunks_vectors_values_and_feedback(unpack):
-    store = Store(unpack("knowledge-1.db"), embedder := MiniLm())
+    store = KnowledgeStore(unpack("knowledge-1.db"), embedder := MiniLm())
     with store.snapshot() as snapshot:
         [by_word], [by_meaning] = snapshot.search(["deposits", "money up front"], 3)
     assert (by_word.text, by_word.q_value, by_meaning.id) == ("The deposit is $500.", 0.55, "deposit")

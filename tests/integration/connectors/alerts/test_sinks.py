@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doubtline.connectors.alerts.rules import parse_rules
-from doubtline.connectors.alerts.sender import Courier
+from doubtline.connectors.alerts.sender import NoticeSender
 from doubtline.connectors.alerts.sinks import Alertmanager, Slack, Webhook
-from doubtline.connectors.alerts.store import Batch, Ledger, Outbox, open_alerts
-from doubtline.connectors.alerts.watch import Alert, Example
+from doubtline.connectors.alerts.store import AlertStore, Batch, NoticeOutbox, open_alerts
+from doubtline.connectors.alerts.watch import Alert, AlertExample
 from doubtline.connectors.feed.queue import Search
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.connectors.retries import retry_after
@@ -28,7 +28,7 @@ HOSTILE = st.sampled_from(["<!channel> *x* <http://a|b> & @here\n", "🎉&", "\u
 
 
 def alert(text, quote=None):
-    examples = (Example("0" * 32, text, 0.9, ("contradiction",), quote),) * 3
+    examples = (AlertExample("0" * 32, text, 0.9, ("contradiction",), quote),) * 3
     group = ("model", text), ("a-b", text)
     return Alert(
         rule="R", kind="severe", group=group, severity="critical", summary="S", started=1.8e9, examples=examples
@@ -75,9 +75,11 @@ def deliver(tmp_path):
 
     def start(*sinks):
         rules = parse_rules("[[rules]]\nname = 'r'\nkind = 'lag'\nabove = '1s'\nhold = '0s'")
-        ledger = Ledger(database, rules, {each.name: each.kind for each in sinks}, time.time())
+        ledger = AlertStore(database, rules, {each.name: each.kind for each in sinks}, time.time())
         for sink in sinks:
-            threading.Thread(target=Courier(sink, Outbox(database, sink.name)).run, args=[stop], daemon=True).start()
+            threading.Thread(
+                target=NoticeSender(sink, NoticeOutbox(database, sink.name)).run, args=[stop], daemon=True
+            ).start()
         return lambda seconds: ledger.check_consumers(time.time(), {"claims": Lag(1, seconds)}, 0)
 
     yield start
@@ -130,6 +132,6 @@ def test_a_message_that_is_refused_for_good_holds_up_no_later_one(deliver, recei
 def test_notices_stay_with_their_url_or_pass_to_the_one_that_replaces_it(tmp_path):
     database, rules = open_alerts(tmp_path / "alerts.db"), parse_rules("[[rules]]\nname='r'\nkind='lag'\nabove='1s'")
     for urls, waiting in (("ab", {"a": 1, "b": 1}), ("b", {"a": 1, "b": 1}), ("cb", {"a": 0, "b": 1, "c": 1})):
-        ledger = Ledger(database, rules, {f"webhook:{each}": "webhook" for each in urls}, time.time())
+        ledger = AlertStore(database, rules, {f"webhook:{each}": "webhook" for each in urls}, time.time())
         ledger.check_consumers(time.time(), {"claims": Lag(1, 9)}, 0)
-        assert {each: len(Outbox(database, f"webhook:{each}")) for each in waiting} == waiting
+        assert {each: len(NoticeOutbox(database, f"webhook:{each}")) for each in waiting} == waiting

@@ -12,9 +12,9 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as ge
 from doubtline.connectors.delivery import RefusedError
 from doubtline.connectors.export.langfuse import Langfuse
 from doubtline.connectors.export.otlp import Otlp
-from doubtline.connectors.export.outbox import Outbox
+from doubtline.connectors.export.outbox import ExportOutbox
 from doubtline.connectors.export.records import answer_id, without_quotes
-from doubtline.connectors.export.sender import Sender
+from doubtline.connectors.export.sender import ExportSender
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget, Unchecked, Verdict
@@ -31,7 +31,7 @@ backend = pytest.fixture(serve_backend, name="backend")
 
 
 def sender_for(sink, folder, quotes=False):
-    return Sender(Outbox(folder / f"{sink.name}.db", sink, quotes))
+    return ExportSender(ExportOutbox(folder / f"{sink.name}.db", sink, quotes))
 
 
 def queue(sender, *events):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from doubtline.connectors.guard import enforce
-from doubtline.connectors.guard.call import Call
+from doubtline.connectors.guard.call import ProxyCall
 from doubtline.streams.detect import assess
 from helpers.guarding import FALLBACK, PAUSE, READING, RIGHT, WEATHER, WRONG, ask, ask_claude, text_in
 from helpers.live import eventually
@@ -24,14 +24,14 @@ THOUGHTS = [
 @pytest.fixture
 def checked(monkeypatch):
     """Each text that has been checked."""
-    texts, check = [], Call.check
+    texts, check = [], ProxyCall.check
 
     async def noting(self, answers, beginning=None):
         trials = await check(self, answers, beginning)
         texts.append(trials[0].answers[0].content)
         return trials
 
-    monkeypatch.setattr(Call, "check", noting)
+    monkeypatch.setattr(ProxyCall, "check", noting)
     return texts
 
 
@@ -45,7 +45,7 @@ def answer_from(served, api):
 @pytest.mark.parametrize("thought", THOUGHTS)
 def test_a_guess_that_is_dropped_in_reasoning_costs_no_right_answer(guard, upstream, thought, monkeypatch):
     monkeypatch.setattr(enforce, "_STALL", 3600)
-    served, attempt = guard(), enforce._Stream._try
+    served, attempt = guard(), enforce._StreamAttempt._try
 
     async def then_go_on(self, cuts):
         """The closing mark comes only after the guard has dealt with the guess."""
@@ -53,7 +53,7 @@ def test_a_guess_that_is_dropped_in_reasoning_costs_no_right_answer(guard, upstr
         upstream.go_on.set()
         return trials
 
-    monkeypatch.setattr(enforce._Stream, "_try", then_go_on)
+    monkeypatch.setattr(enforce._StreamAttempt, "_try", then_go_on)
     shown = thought.replace(PAUSE, "")
     for api in ("chat", "responses", "messages"):
         upstream.says(thought + RIGHT, thought + WRONG[26:])
@@ -74,7 +74,7 @@ def test_a_generation_is_cancelled_at_once_where_no_closing_mark_can_come(guard,
 
 
 def test_a_sentence_that_failed_stays_held_if_the_last_check_is_down(guard, upstream, monkeypatch):
-    attempt = enforce._Stream._try
+    attempt = enforce._StreamAttempt._try
 
     async def then_break_the_checks(self, cuts):
         trials = await attempt(self, cuts)
@@ -82,7 +82,7 @@ def test_a_sentence_that_failed_stays_held_if_the_last_check_is_down(guard, upst
         upstream.go_on.set()
         return trials
 
-    monkeypatch.setattr(enforce._Stream, "_try", then_break_the_checks)
+    monkeypatch.setattr(enforce._StreamAttempt, "_try", then_break_the_checks)
     upstream.says(GUESS)
     assert answer_from(guard(), "chat") == FALLBACK
 

@@ -16,7 +16,7 @@ from doubtline.connectors.kafka.follower import Follower
 from doubtline.connectors.kafka.orders import follow_reviews, give_order
 from doubtline.connectors.kafka.reader import origin_in
 from doubtline.connectors.kafka.sender import Sender
-from doubtline.connectors.kafka.spool import Record
+from doubtline.connectors.kafka.spool import OutgoingRecord
 from doubtline.schemas import codec
 from doubtline.schemas.events import Forget, Message, Transcript, Verdict
 from doubtline.streams.engines.faust.origins import Origin, covers, is_new, origin_of
@@ -66,7 +66,7 @@ def test_a_fast_clock_is_forgotten_and_a_slow_one_is_heard(
     if not keeps_publishers_time:
         late = codec.encode(exchange("The balance is $8.", 120)[0])  # accepted before the order, and sent after it
         with closing(Sender(cluster)) as sender:
-            assert list(sender.send([Record("messages", b"c", late, time.monotonic() - 600)])) == [None]
+            assert list(sender.send([OutgoingRecord("messages", b"c", late, time.monotonic() - 600)])) == [None]
     workers.start()
     drain(cluster)
     wanted = [new[0].messages[-1].message_id]
@@ -103,7 +103,7 @@ def test_a_publishers_clock_error_is_measured_against_the_brokers(cluster, monke
     slow = SimpleNamespace(time=lambda: time.time() - 3 * 86400, monotonic=time.monotonic)
     monkeypatch.setattr("doubtline.connectors.kafka.sender.time", slow)
     with closing(Sender(cluster)) as sender:
-        record = Record("messages", b"c", codec.encode(exchange("Yes.", -3 * 86400)[0]), time.monotonic())
+        record = OutgoingRecord("messages", b"c", codec.encode(exchange("Yes.", -3 * 86400)[0]), time.monotonic())
         assert list(sender.send([record])) == [None]
     [stored] = records(cluster, "messages")
     assert origin_in(cluster, stored).clock_error == pytest.approx(3 * 86400, abs=60)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from doubtline.connectors.logs import Logs
 from doubtline.connectors.verdict_sheet import to_row
-from doubtline.connectors.wording import Wording
+from doubtline.connectors.wording import AnswerTexts
 from doubtline.ops.commands.replay import Outputs, replay
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
@@ -52,7 +52,7 @@ def test_csv_has_one_header_and_a_row_for_each_answer_across_resumed_runs(run, l
 
 @given(st.text(st.sampled_from("=+-@;,\"' \t\r\n\0\u2028a1")))
 def test_no_text_becomes_a_formula_or_another_row_in_a_spreadsheet(text):
-    row = to_row(VERDICT, Wording(text, text, "")).decode()
+    row = to_row(VERDICT, AnswerTexts(text, text, "")).decode()
     assert len(row.splitlines()) == 1
     assert len(next(csv.reader([row]))) == len(next(csv.reader([to_row(VERDICT, None).decode()])))
     for delimiter in ",;":

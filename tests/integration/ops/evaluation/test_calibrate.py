@@ -6,7 +6,7 @@ import pytest
 
 from doubtline.connectors.settings import read_policy
 from doubtline.ops.evaluation.calibrate.fitting import fit_calibration, fit_threshold
-from doubtline.ops.evaluation.calibrate.rows import Row, as_traffic
+from doubtline.ops.evaluation.calibrate.rows import CalibrationRow, as_traffic
 from doubtline.ops.evaluation.calibrate.run import run
 from doubtline.ops.evaluation.labels import is_held_out
 from doubtline.ops.settings import Settings
@@ -101,7 +101,9 @@ def test_thresholds_keep_to_the_rate_on_fresh_traffic_about_nine_times_in_ten():
     rates = []
     for seed in range(40):
         labelled, scored = traffic(seed, 600)
-        threshold = fit_threshold([Row(None, each, str(n), "") for n, each in enumerate(labelled)], scored, 0.05)
+        threshold = fit_threshold(
+            [CalibrationRow(None, each, str(n), "") for n, each in enumerate(labelled)], scored, 0.05
+        )
         rates.append((risks[~wrong] >= threshold).mean())
     assert np.mean(np.array(rates) <= 0.05) >= 0.8
     assert np.mean(rates) > 0.025
@@ -112,7 +114,7 @@ def test_the_feeds_export_is_weighed_back_to_its_traffic(flags_reviewed):
     wrong, risks = traffic(0, 40_000)
     flagged = risks >= 0.5
     kept = np.flatnonzero(np.random.default_rng(1).random(len(risks)) < np.where(flagged, flags_reviewed, 0.05))
-    exported = [Row(None, wrong[n], str(n), "flagged" if flagged[n] else "sampled") for n in kept]
+    exported = [CalibrationRow(None, wrong[n], str(n), "flagged" if flagged[n] else "sampled") for n in kept]
     rows, _ = as_traffic(exported, 0.05, None if flags_reviewed == 1 else flagged.mean())
     calibration = fit_calibration(rows, risks[kept])
     assert (calibration.slope, calibration.bias) == pytest.approx((1.5, 1), abs=0.2)

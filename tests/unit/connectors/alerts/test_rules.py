@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from doubtline.connectors.alerts.rules import default_rules, fact_of, parse_rules
-from doubtline.connectors.alerts.store import Ledger, Outbox, open_alerts
-from doubtline.connectors.alerts.watch import Watch
+from doubtline.connectors.alerts.store import AlertStore, NoticeOutbox, open_alerts
+from doubtline.connectors.alerts.watch import RuleEvaluator
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
@@ -29,21 +29,21 @@ def rule(**keys):
 
 
 class Service:
-    """The ledger on a real database, with the time in the test's hands."""
+    """The store on a real database, with the time in the test's hands."""
 
     def __init__(self, folder, rules):
         self.database, self.now, self.sent = open_alerts(folder / "alerts.db"), START, 0
-        self.outbox = Outbox(self.database, "webhook")
+        self.outbox = NoticeOutbox(self.database, "webhook")
         self.restart(rules)
 
     def restart(self, rules=None):
         self.rules = rules or self.rules
-        self.ledger = Ledger(self.database, parse_rules(self.rules), {"webhook": "webhook"}, self.now)
+        self.alerts = AlertStore(self.database, parse_rules(self.rules), {"webhook": "webhook"}, self.now)
 
     def store(self, *events):
         with self.database.write() as db:
             for event in events:
-                self.ledger.store(db, Arrival(event, self.now + 0.1))
+                self.alerts.store(db, Arrival(event, self.now + 0.1))
 
     def send(self, verdict, count=1, **fields):
         self.sent += count
@@ -54,7 +54,7 @@ class Service:
 
     def wait(self, seconds=1):
         self.now += seconds
-        while self.ledger.advance(self.now):
+        while self.alerts.advance(self.now):
             pass
         self.batches = []
         while batch := self.outbox.next_batch(10, 0):
@@ -79,7 +79,7 @@ def test_a_surge_fires_once_for_its_model_survives_a_restart_and_resolves(tmp_pa
 
 
 def test_the_default_rules_stay_quiet_through_a_week_of_ordinary_traffic():
-    draw, watch = random.Random(1), Watch(parse_rules(default_rules()), [], {}, 0)
+    draw, watch = random.Random(1), RuleEvaluator(parse_rules(default_rules()), [], {}, 0)
     facts = fact_of(SEVERE), fact_of(GOOD)
     for now in range(0, 7 * 86400, 20):  # thin traffic, in which a rate is at its noisiest
         watch.count(facts[draw.random() > 0.115], now)
@@ -104,7 +104,7 @@ def test_an_answers_age_is_by_its_publishers_own_clock(tmp_path, clock_error, ag
     output = SimpleNamespace(headers=origin_header(origin_of(message, "messages", START)))  # as a worker passes it on
     origin, verdict = origin_of(output, "verdicts", START), replace(SEVERE, time=clock - age * 86400)
     with service.database.write() as db:
-        service.ledger.store(db, Arrival(verdict, START + 0.1, origin.time, origin.clock_error))
+        service.alerts.store(db, Arrival(verdict, START + 0.1, origin.time, origin.clock_error))
     assert bool(service.wait()) == fires
 
 
@@ -158,7 +158,7 @@ def test_silence_is_ended_by_live_traffic_alone_and_a_lost_broker_gives_one_aler
     assert service.wait(301) == [("firing",)]
     service.send(GOOD)
     assert service.wait() == [("resolved",)]
-    service.ledger.check_consumers(service.now + 1000, None, 1000)
+    service.alerts.check_consumers(service.now + 1000, None, 1000)
     assert service.wait(2000) == [("firing",)]
     assert "Kafka is not answering" in service.batches[0][0].summary
 
@@ -170,7 +170,7 @@ def test_lag_is_kept_while_it_cannot_be_measured(tmp_path):
         (None, 301, [("firing", "kafka")]),
         ({"emotion": Lag(0, 0)}, 0, [("resolved", "kafka"), ("resolved", "emotion")]),
     ):
-        service.ledger.check_consumers(service.now, lags, unreachable)
+        service.alerts.check_consumers(service.now, lags, unreachable)
         assert service.wait() == expected
 
 
@@ -179,7 +179,7 @@ def test_quotes_go_only_where_asked_and_not_after_forget(tmp_path):
     service = Service(tmp_path, rules)
     service.send(SEVERE, conversation_id="kept")
     service.send(SEVERE, conversation_id="gone")
-    service.ledger.advance(service.now + 1)
+    service.alerts.advance(service.now + 1)
     service.store(Forget("gone", service.now))
     service.wait()
     quoted = [(a.rule, each.conversation_id) for [a] in service.batches for each in a.examples if "$75" in str(each)]
@@ -189,7 +189,7 @@ def test_quotes_go_only_where_asked_and_not_after_forget(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 40), st.booleans()), max_size=40))
 def test_a_rule_fires_exactly_while_its_window_holds_a_hit(traffic):
     watch, now, hits, is_firing = (
-        Watch(parse_rules(rule(kind="severe", window="1m", hold="0s")), [], {}, 0),
+        RuleEvaluator(parse_rules(rule(kind="severe", window="1m", hold="0s")), [], {}, 0),
         0,
         [],
         False,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from doubtline.connectors.knowledge.embedding import MiniLm
 from doubtline.connectors.knowledge.feedback import consolidate, log_feedback, standings
 from doubtline.connectors.knowledge.files import Chunk
-from doubtline.connectors.knowledge.store import Store
+from doubtline.connectors.knowledge.store import KnowledgeStore
 from doubtline.streams.policy import parse_policy
 from helpers.talk import bot, last, review_of, tool, types, unchecked, user
 
@@ -30,7 +30,7 @@ def embedder():
 
 
 def store_of(folder, embedder=None):
-    store = Store(folder / "store.db", embedder)
+    store = KnowledgeStore(folder / "store.db", embedder)
     store.put("shop.md", CHUNKS)
     list(store.embed(store.lacking_vectors(embedder), embedder) if embedder else ())
     return store
@@ -67,7 +67,7 @@ def test_a_claim_is_checked_against_the_chunk_on_its_subject_which_is_cited(info
 def test_a_figure_is_not_borne_out_by_those_of_other_things(fast, tmp_path):
     months = {"Coupons": 3, "Vouchers": 6, "Loyalty points": 18}
     chunks = [Chunk(name, "", f"{name} expire after {count} months.") for name, count in months.items()]
-    (store := Store(tmp_path / "store.db")).put("terms.md", chunks)
+    (store := KnowledgeStore(tmp_path / "store.db")).put("terms.md", chunks)
     answers = {count: bot(f"Coupons expire after {count} months.") for count in (3, 6, 9, 18)}
     verdicts = {n: last(replace(fast, knowledge=store), ASK, each, may_quote=chunks) for n, each in answers.items()}
     assert [count for count, each in verdicts.items() if each.decision == "ALLOW"] == [3]
@@ -88,7 +88,7 @@ def test_the_answer_s_own_data_outranks_the_store_and_the_store_makes_up_for_an_
 
 
 def test_search_goes_by_meaning_with_the_model_and_by_stems_without(tmp_path, embedder):
-    store, words = store_of(tmp_path, embedder), Store(tmp_path / "store.db")
+    store, words = store_of(tmp_path, embedder), KnowledgeStore(tmp_path / "store.db")
     assert (found(store, "bring my puppy")[0], found(words, "bring my puppy")) == ("pets", [])
     assert (found(words, "RETURNING"), found(words, "商店")) == (["returns"], ["雨"])
 
@@ -104,7 +104,7 @@ def test_no_query_is_taken_for_syntax(tmp_path):
 
 
 def test_a_running_detector_sees_changes_and_its_digest_says_so(tmp_path, fast):
-    detector, other = replace(fast, knowledge=store_of(tmp_path)), Store(tmp_path / "store.db")
+    detector, other = replace(fast, knowledge=store_of(tmp_path)), KnowledgeStore(tmp_path / "store.db")
     turns = ASK, bot(said := "Clothing can be returned within 60 days of delivery.")
     before = last(detector, *turns, may_quote=CHUNKS)
     assert not other.put("shop.md", CHUNKS)
@@ -126,7 +126,7 @@ def test_a_damaged_store_costs_only_its_own_part(tmp_path, fast, table):
 
 
 def test_verdicts_and_reviews_move_a_chunk_once_each(tmp_path, fast):
-    store = Store(tmp_path / "store.db")
+    store = KnowledgeStore(tmp_path / "store.db")
     good = last(fast, ASK, bot("The late fee is $40.", context=FEES))
     assert values_after(store, good, good) == {"fees": 0.55}
     again = last(replace(fast, knowledge=store), ASK, bot("The late fee is $40.", context=FEES))
@@ -138,7 +138,7 @@ def test_verdicts_and_reviews_move_a_chunk_once_each(tmp_path, fast):
 
 @pytest.mark.parametrize(("outcome", "value"), [("open", 0.45), ("confirmed", 0.3825), ("dismissed", 0.55)])
 def test_the_chunk_behind_a_flagged_claim_is_blamed_and_one_that_contradicted_it_is_not(tmp_path, fast, outcome, value):
-    store = Store(tmp_path / "store.db")
+    store = KnowledgeStore(tmp_path / "store.db")
     answer = "The late fee is $75. Parking costs $12 an hour on Sundays at Marlow Yard."
     verdict = last(fast, ASK, bot(answer, context=FEES))
     assert types(verdict) == {"contradiction", "unsupported"}
@@ -155,5 +155,5 @@ def test_feedback_changes_nothing_until_it_is_consolidated_and_old_versions_stay
     assert consolidate(store.database) == (1, 1, {"basic": (0.5, 0.425)})
     assert (found(store, "monthly price"), detector.digest == digest) == (["team", "basic"], False)
     assert consolidate(store.database) == (1, 0, {})
-    pinned = Store(tmp_path / "store.db", version=0)
+    pinned = KnowledgeStore(tmp_path / "store.db", version=0)
     assert (found(pinned, "monthly price"), replace(fast, knowledge=pinned).digest) == (["basic", "team"], digest)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from doubtline.connectors import verdict_sheet
 from doubtline.connectors.logs import Logs
-from doubtline.connectors.wording import Wording, parts_of, wordings_of
+from doubtline.connectors.wording import AnswerTexts, parts_of, wordings_of
 from doubtline.ops.commands.replay import Outputs, replay
 from doubtline.ops.commands.show import show
 from doubtline.ops.evaluation.evaluate import evaluate
@@ -64,7 +64,7 @@ def test_reasoning_coverage_reasons_and_found_passages_are_shown(capsys, tmp_pat
         scores=replace(VERDICT.scores, coverage=None),  # as the last release stored it
         passages=(FoundPassage("turn 0 passage 1", 0, 0, 5), FoundPassage("turn 0 passage 2", 0, 6, 9)),
     )
-    terminal, row, page = shown_everywhere(verdict, Wording("Returns?", text, ""), capsys, tmp_path)
+    terminal, row, page = shown_everywhere(verdict, AnswerTexts("Returns?", text, ""), capsys, tmp_path)
     for expected in ("1 of 2 claims checked; 2 passages found in turn 0", "Not checked (1): general knowledge"):
         assert (expected in terminal, expected in page) == (True, True)
     assert "Reasoning: <think>Maybe 90 days.</think> Returns take ⟦60 days⟧." in terminal
@@ -91,7 +91,7 @@ def test_show_has_the_found_passages_the_reasoning_and_why_a_claim_is_unchecked(
 @given(st.lists(st.sampled_from(["<think>", "</think>", "\n", " ", "a", "bc"])).map("".join), st.data())
 def test_parts_lose_no_text_and_mark_the_words_that_the_span_names(text, data):
     start, end = sorted(data.draw(st.integers(0, len(text))) for _ in range(2))
-    parts = parts_of(Wording("", text, ""), (), [(start, end)])
+    parts = parts_of(AnswerTexts("", text, ""), (), [(start, end)])
     assert "".join("".join(each.text for each in parts).split()) == "".join(text.split())
     marked = "".join(part.text[first:last] for part in parts for first, last in part.marks)
     assert "".join(marked.split()) == "".join(text[start:end].split())

@@ -6,7 +6,7 @@ import pytest
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Token, TokenChunk
 from doubtline.streams.engines.embedded.engine import Engine
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from helpers.talk import FIXTURES, bot, messages, types, user, verdicts
 
 ASK, SAID, DRIFTED = user("How much is the deposit?"), bot("The deposit is $500."), bot("The deposit is $750.")
@@ -15,7 +15,7 @@ ASK, SAID, DRIFTED = user("How much is the deposit?"), bot("The deposit is $500.
 @pytest.fixture
 def replay(tmp_path, fast):
     def run(*turns, **row):
-        with closing(Store(tmp_path / "state")) as store:
+        with closing(StateStore(tmp_path / "state")) as store:
             issued = list(Engine(store, fast).replay(messages(*turns, **row)))
             store.commit()
             return issued
@@ -45,7 +45,7 @@ def test_token_windows_are_stored_between_chunks(tmp_path, fast):
         chunk = TokenChunk(
             conversation_id="c", message_id="m", turn=1, index=index, offset=index, tokens=(Token("a", -2),) * 5
         )
-        with closing(Store(tmp_path)) as store:
+        with closing(StateStore(tmp_path)) as store:
             stages.append([verdict.stage for verdict in Engine(store, fast).process(chunk)])
             store.commit()
     assert stages == [[], ["token"], []]
@@ -63,10 +63,10 @@ def test_state_of_each_format_opens_whole(tmp_path, replay, version):
 
 
 def test_a_folder_that_is_in_use_foreign_or_newer_is_refused(tmp_path):
-    with closing(Store(tmp_path / "state")), pytest.raises(DoubtlineError, match="another replay"):
-        Store(tmp_path / "state")
+    with closing(StateStore(tmp_path / "state")), pytest.raises(DoubtlineError, match="another replay"):
+        StateStore(tmp_path / "state")
     with pytest.raises(DoubtlineError, match="neither a state folder nor an empty one"):
-        Store(tmp_path)
+        StateStore(tmp_path)
     (tmp_path / "state" / "doubtline-state").write_text("4\n")
     with pytest.raises(DoubtlineError, match="format 4"):
-        Store(tmp_path / "state")
+        StateStore(tmp_path / "state")

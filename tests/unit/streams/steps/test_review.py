@@ -9,7 +9,7 @@ from doubtline.schemas.events import Assessment, Claim, Finding
 from doubtline.schemas.state import Mood
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import Engine
-from doubtline.streams.engines.embedded.store import Store
+from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.policy import parse_policy
 from doubtline.streams.steps import emotion, review
 from helpers.talk import bot, messages, review_of, user
@@ -82,7 +82,7 @@ def test_a_review_of_a_replaced_or_swept_answer_revises_only_its_verdict():
 
 def test_the_embedded_engine_takes_reviews(tmp_path, fast):
     turns = user("Fee?"), bot("The fee is $75.", context=["The fee is $40."])
-    with closing(Store(tmp_path)) as store:
+    with closing(StateStore(tmp_path)) as store:
         engine = Engine(store, fast)
         [flagged] = engine.replay(messages(*turns))
         assert [each.decision for each in engine.process(review_of(flagged, "dismissed"))] == ["ALLOW"]
