@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from doubtline.connectors.phrases import plural
 from doubtline.schemas.events import Claim, FoundPassage, Verdict
 from doubtline.streams.stats import checked_claims
 
@@ -22,11 +23,11 @@ def unchecked_reasons(claims: Iterable[Claim]) -> Counter[str]:
 
 def describe_coverage(verdict: Verdict) -> str:
     total = len(verdict.claims)
-    checked = f"{checked_claims(verdict)} of {total} claim{'s' * (total != 1)} checked" if total else "No claims"
+    checked = f"{checked_claims(verdict)} of {plural(total, 'claim')} checked" if total else "No claims"
     return f"{checked}; {describe_passages(verdict.passages)}" if verdict.passages else checked
 
 
 def describe_passages(passages: Sequence[FoundPassage]) -> str:
     turns = sorted({each.turn for each in passages})
-    places = f"turn{'s' * (len(turns) != 1)} {', '.join(map(str, turns))}"
-    return f"{len(passages)} passage{'s' * (len(passages) != 1)} found in {places}"
+    places = f"{'turn' if len(turns) == 1 else 'turns'} {', '.join(map(str, turns))}"
+    return f"{plural(len(passages), 'passage')} found in {places}"

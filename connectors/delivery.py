@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.connectors.retries import retry_after
 from doubtline.schemas.errors import DoubtlineError
 
@@ -41,7 +42,10 @@ def request(client: httpx.Client, method: str, url: str, **options: Any) -> Http
     except httpx.HTTPError as error:
         raise RefusedError(f"{type(error).__name__}: {error}") from error
     if not response.is_success:
-        said, wait = body[:200].decode(errors="replace").strip(), retry_after(response.headers.get("retry-after"))
+        said, wait = (
+            body[:CAUSE_CHARACTERS].decode(errors="replace").strip(),
+            retry_after(response.headers.get("retry-after")),
+        )
         raise RefusedError(f"HTTP {response.status_code} {said}".strip(), response.status_code, wait)
     return HttpReply(response.status_code, response.headers.get("content-type", ""), body)
 

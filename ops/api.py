@@ -14,10 +14,10 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 
 from doubtline.connectors.llm.chat import plain
 from doubtline.connectors.logs import Logs, Options, Rejected
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.wording import wordings_of
 from doubtline.ops.results import Result, Results
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import plural
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.engines.embedded.engine import Engine
 from doubtline.streams.engines.embedded.store import Tables
@@ -26,6 +26,7 @@ from doubtline.streams.verdicts import latest
 __all__ = ["DoubtlineError", "Result", "Results", "check"]
 
 File = str | os.PathLike[str] | None
+_CAUSES_SHOWN = 3  # in the error, when every record was rejected
 _ROWS = "rows.jsonl"
 _MESSAGE_KEYS = {
     *("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations", "audio", "function_call"),
@@ -81,7 +82,7 @@ def check(
                 bar.update(logs.position - bar.n)
             bar.update((logs.size or bar.n) - bar.n)
     if not results:
-        raise DoubtlineError("; ".join(["there is no answer to check", *rejected[:3]]))
+        raise DoubtlineError("; ".join(["there is no answer to check", *rejected[:_CAUSES_SHOWN]]))
     if rejected:
         warnings.warn(f"{plural(len(rejected), 'record')} left out; see `rejected`. {rejected[0]}", stacklevel=2)
     return Results(results, rejected, dict(logs.notes))

@@ -7,9 +7,10 @@ from typing import Any, Self, overload
 import msgspec
 
 from doubtline.connectors.coverage import describe_coverage
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.verdict_file import to_line
 from doubtline.connectors.wording import AnswerTexts, parts_of, pieces
-from doubtline.ops.terminal import plural, visible
+from doubtline.ops.terminal import visible
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
@@ -127,13 +128,17 @@ class Results(Sequence[Result]):
 
     def _summary(self) -> str:
         parts = [plural(len(self), "answer"), f"{len(self.flagged):,} flagged"]
-        return ", ".join(parts + [f"{plural(len(self.rejected), 'record')} rejected"] * bool(self.rejected))
+        if self.rejected:
+            parts.append(f"{plural(len(self.rejected), 'record')} rejected")
+        return ", ".join(parts)
 
     def __repr__(self) -> str:
         return f"<Results: {self._summary()}>"
 
     def _repr_html_(self) -> str:
         riskiest = sorted(self, key=lambda each: (not each.flagged, -each.risk))[:_SHOWN]
-        heading = self._summary() + f". The {_SHOWN} riskiest:" * (len(self) > _SHOWN)
+        heading = self._summary()
+        if len(self) > _SHOWN:
+            heading += f". The {_SHOWN} riskiest:"
         notes = "".join(f"<br><small>{_escaped(note)}: {count:,}</small>" for note, count in self.notes.items())
         return f"<p><b>{heading}</b>{notes}</p>{''.join(each._repr_html_() for each in riskiest)}"

@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.connectors.kafka.lag import GROUPS
+from doubtline.connectors.phrases import plural
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 from doubtline.streams.detect.checks import CHECKS
@@ -52,9 +54,9 @@ class Fact(Struct, frozen=True):
 
 def fact_of(verdict: Verdict) -> Fact:
     place = verdict.conversation_id, verdict.message_id, verdict.turn, verdict.time
-    wholes = ["answers"] * is_unchecked(verdict) + ["faults"] * has_fault(verdict)
+    wholes = [name for name, test in (("answers", is_unchecked), ("faults", has_fault)) if test(verdict)]
     return Fact(
-        hashlib.sha256(repr(place).encode()).digest()[:16],
+        hashlib.sha256(repr(place).encode()).digest()[:DIGEST_BYTES],
         verdict.id,
         verdict.revision,
         verdict.conversation_id,
@@ -121,7 +123,7 @@ class Severe(Counting, frozen=True, kw_only=True, tag="severe"):
         return hits > 0
 
     def summary(self, answers: int, hits: int) -> str:
-        return f"{hits:,} flagged answer{'s' * (hits != 1)} with a risk of {self.risk:g} or more in {self.window}"
+        return f"{plural(hits, 'flagged answer')} with a risk of {self.risk:g} or more in {self.window}"
 
 
 class Rate(Counting, frozen=True, kw_only=True):

@@ -16,8 +16,10 @@ from urllib.parse import urlencode
 from doubtline.connectors.alerts.rules import SinkKind
 from doubtline.connectors.alerts.store import Batch
 from doubtline.connectors.alerts.watch import Alert, AlertExample
+from doubtline.connectors.phrases import truncated
 from doubtline.schemas.errors import DoubtlineError
 
+_KEY_DIGITS = 16  # of the digest that stands for a URL in the database
 _VALUE = 256  # characters of a label's value
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -37,7 +39,7 @@ class AlertSink:
     @property
     def key(self) -> str:
         """Names its notices in the database, where its URL must not stand."""
-        return f"{self.kind}:{hashlib.sha256(self.url.encode()).hexdigest()[:16]}"
+        return f"{self.kind}:{hashlib.sha256(self.url.encode()).hexdigest()[:_KEY_DIGITS]}"
 
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
         raise NotImplementedError
@@ -56,7 +58,7 @@ class AlertSink:
 
 
 def _line(text: str, most: int = _VALUE) -> str:
-    return _UNPRINTABLE.sub(" ", text[:most]) + "…" * (len(text) > most)
+    return _UNPRINTABLE.sub(" ", truncated(text, most))
 
 
 def _where(alert: Alert) -> str:
@@ -137,10 +139,10 @@ class Slack(AlertSink):
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
         first, count = batch.alerts[0], len(batch.alerts)
         mark = "✅ Resolved" if first.ended else f"{'🔴' if first.severity == 'critical' else '🟠'} Firing"
-        title = f"{mark}: {_line(first.rule)}" + f" ({count} alerts)" * (count > 1)
+        title = f"{mark}: {_line(first.rule)}" + (f" ({count} alerts)" if count > 1 else "")
         blocks: list[Any] = [{"type": "header", "text": _plain(title, 150)}]
         for alert in batch.alerts:
-            lines = [_where(alert), "It had fired on: " * bool(alert.ended) + alert.summary]
+            lines = [_where(alert), f"It had fired on: {alert.summary}" if alert.ended else alert.summary]
             lines += [f"• {_example(each)}" for each in alert.examples if not alert.ended]
             when = f"{'Resolved' if alert.ended else 'Since'} {_slack_time(alert.ended or alert.started)}"
             footer = f"<{html.escape(self.link(alert), quote=False)}|Open the feed> · {when}"

@@ -19,6 +19,7 @@ from doubtline.connectors.alerts.watch import Alert, RuleEvaluator
 from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.connectors.kafka.lag import Lag
+from doubtline.connectors.phrases import truncated
 from doubtline.schemas.events import Forget, Verdict
 
 log = logging.getLogger("doubtline")
@@ -90,7 +91,7 @@ class AlertStore:
             if event.findings and any(rule.quotes and rule.applies_to(fact) for rule in self._counting):
                 first = event.findings[0]
                 text = " ".join([first.reason, *(f"{each.source}: “{each.quote}”" for each in first.evidence[:1])])
-                text = text[:_QUOTE] + "…" * (len(text) > _QUOTE)
+                text = truncated(text, _QUOTE)
                 db.execute("REPLACE INTO quotes VALUES (?, ?, ?, ?)", [fact.id, fact.conversation_id, at, text])
 
     def advance(self, complete_until: float) -> bool:

@@ -20,6 +20,8 @@ from doubtline.connectors.alerts.rules import (
 )
 from doubtline.connectors.kafka.lag import GROUPS, Lag
 
+_ID_DIGITS = 24
+_TYPES_SHOWN = 3  # of an example, so that a notice stays short
 _BUCKETS = 60  # in a window
 _EXAMPLES = 3
 
@@ -47,7 +49,7 @@ class Alert(Struct, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(repr((self.rule, self.group, self.started)).encode()).hexdigest()[:24]
+        return hashlib.sha256(repr((self.rule, self.group, self.started)).encode()).hexdigest()[:_ID_DIGITS]
 
     @property
     def status(self) -> str:
@@ -79,7 +81,7 @@ class _Window:
         elif is_hit:
             latest = [*self.examples.get(group, {}).items()][1 - _EXAMPLES :]
             self.examples[group] = dict(
-                [*latest, (fact.key, AlertExample(fact.id, fact.conversation_id, fact.risk, fact.types[:3]))]
+                [*latest, (fact.key, AlertExample(fact.id, fact.conversation_id, fact.risk, fact.types[:_TYPES_SHOWN]))]
             )
 
     def expire(self, now: float) -> None:

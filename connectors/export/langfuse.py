@@ -7,6 +7,7 @@ from typing import Any
 
 from doubtline.connectors.delivery import RefusedError, checked_url, open_http, request, with_path
 from doubtline.connectors.export.records import ExportRecord, explanation
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
@@ -54,7 +55,7 @@ class Langfuse:
         if "json" not in reply.content_type and reply.body:
             raise RefusedError("it did not answer in JSON, so it is not Langfuse's API")
         if reply.status == _PARTLY_REJECTED:
-            raise RefusedError(f"HTTP 207 {reply.body[:200].decode(errors='replace')}", status=422)
+            raise RefusedError(f"HTTP 207 {reply.body[:CAUSE_CHARACTERS].decode(errors='replace')}", status=422)
 
     def _delete(self, answer_id: str) -> None:
         for name in _SCORES:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
 from doubtline.connectors.export.records import ExportRecord, ExportSink, answer_id, without_quotes
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.connectors.kafka.follower import Arrival
 from doubtline.schemas import codec
 from doubtline.schemas.events import Forget, Verdict
@@ -109,4 +110,4 @@ class ExportOutbox:
 
 
 def _digest(conversation_id: str) -> bytes:
-    return hashlib.sha256(conversation_id.encode()).digest()[:16]
+    return hashlib.sha256(conversation_id.encode()).digest()[:DIGEST_BYTES]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.schemas.events import Verdict
 from doubtline.streams.stats import FAILED
 from doubtline.streams.verdicts import RECOMMENDATIONS
@@ -33,7 +34,7 @@ class ExportSink(Protocol):
 def answer_id(verdict: Verdict) -> str:
     """The same for all revisions of an answer. Callers can reuse a message id, so its place and time count too."""
     place = verdict.conversation_id, verdict.message_id, verdict.turn, verdict.time
-    return hashlib.sha256(msgspec.json.encode(place)).hexdigest()[:32]
+    return hashlib.sha256(msgspec.json.encode(place)).digest()[:DIGEST_BYTES].hex()
 
 
 def without_quotes(verdict: Verdict) -> Verdict:
@@ -55,7 +56,7 @@ def without_quotes(verdict: Verdict) -> Verdict:
 
 
 def explanation(verdict: Verdict) -> str:
-    lines = [f"Revised by the {verdict.stage}." * (verdict.stage != "message"), verdict.recommendation]
+    lines = ["" if verdict.stage == "message" else f"Revised by the {verdict.stage}.", verdict.recommendation]
     for finding in verdict.findings:
         lines.append(f"{finding.type} ({finding.check}) {finding.reason}".strip())
         lines += (f"{each.source}: “{each.quote}”" for each in finding.evidence if each.quote)

@@ -23,6 +23,7 @@ from doubtline.connectors.feed.middleware import AccessMiddleware, host_of, is_l
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
 
+_ERRORS_SHOWN = 3  # of a bad request, which can have any number
 _ANSWERS = queue.Page, queue.Change, detail.Detail, overview.Choices, overview.Overview, reviews.Overrulings
 _REFERENCE = "#/components/schemas/{name}"
 _SEARCH_SECONDS = 10
@@ -143,7 +144,7 @@ def _refuse(_: Request, error: Exception) -> Response:
         case reviews.ReviewConflictError():
             return _json({"detail": str(error), "item": error.item}, 409)
         case RequestValidationError():  # its own answer would echo the input, passwords too
-            causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+            causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_ERRORS_SHOWN])
             return _json({"detail": "; ".join(causes).encode(errors="replace").decode()}, 422)
     return _json({"detail": str(error)}, 404 if isinstance(error, items.NotFoundError) else 503)
 

@@ -20,6 +20,7 @@ from doubtline.streams.detect import confidence
 from doubtline.streams.detect.checks.tokens import align
 from doubtline.streams.detect.text.reasoning import reasoning_spans
 
+_TURN_DIGITS = 12  # a source is free text, and int() refuses a very long number
 _TURNS = 100  # shown before the answer
 _SHOWN = 20_000  # characters of an earlier turn, a call or a passage
 _LISTED = 100  # calls, or passages, of one turn
@@ -164,7 +165,7 @@ def _passage(evidence: Evidence, path: Sequence[Message], found: Mapping[str, st
 def _places(evidence: Evidence, path: Sequence[Message]) -> Iterator[str]:
     """The texts that a quote may be from, the likeliest first."""
     named = re.match(r"turn (\d+)", evidence.source)
-    turn = int(named[1][:12]) if named else path[0].turn if path else None
+    turn = int(named[1][:_TURN_DIGITS]) if named else path[0].turn if path else None
     for message in sorted(path, key=lambda each: each.turn != turn):
         texts = [*(each.text for each in message.context or ()), *message.alternatives]
         own = [message.content] if message is not path[0] else []

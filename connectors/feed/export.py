@@ -11,6 +11,8 @@ from doubtline.connectors.feed.detail import path_back
 from doubtline.connectors.feed.queue import Filters
 from doubtline.schemas.events import Message
 
+_MOST_ATTACHMENTS = 100  # the count comes from a record, and must not size a list
+
 
 def labels(database: Database, filters: Filters) -> Iterator[bytes]:
     where, values = filters.where()
@@ -45,7 +47,7 @@ def _labelled(db: Connection, row: Row) -> dict[str, Any] | None:
 def _entry(message: Message) -> dict[str, Any]:
     content: Any = message.content
     if message.attachments:  # they were never stored, but the checks must know that there were some
-        content = [{"type": "text", "text": content}, *[{"type": "file"}] * min(message.attachments, 100)]
+        content = [{"type": "text", "text": content}, *[{"type": "file"}] * min(message.attachments, _MOST_ATTACHMENTS)]
     optional = {
         "time": message.time,
         "tool_call_id": message.tool_call_id,

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from doubtline.connectors.database import Connection
 from doubtline.connectors.feed.tables import next_change, pack, unpack
+from doubtline.connectors.phrases import truncated
 from doubtline.connectors.wording import Part, parts_of, wording_of
 from doubtline.schemas.events import Action, Message, Outcome, Subject, Verdict
 from doubtline.streams.stats import checked_claims, is_unchecked
@@ -202,8 +203,8 @@ def _excerpt(part: Part) -> tuple[str, tuple[int, int] | None]:
     start = 0
     if first > len(name) + _LEAD:
         start = text.find(" ", first - _LEAD, first) + 1 or first - _LEAD
-    opening = f"{name}…" * bool(start)
-    excerpt = opening + text[start : start + _EXCERPT] + "…" * (len(text) > start + _EXCERPT)
+    opening = f"{name}…" if start else ""
+    excerpt = opening + truncated(text[start:], _EXCERPT)
     shift = len(opening) - start
     return excerpt, (first + shift, min(last, start + _EXCERPT) + shift) if part.marks else None
 

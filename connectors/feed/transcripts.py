@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from doubtline.connectors.database import Connection
 from doubtline.connectors.feed import items
 from doubtline.connectors.feed.tables import pack
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.schemas.events import Message
 from doubtline.streams.detect.text.disputes import disputes
 
@@ -70,7 +71,7 @@ def _known(db: Connection, message: Message, received: float) -> int | None:
 
 def _exchange(question: str, answer: Message, is_alone: bool) -> bytes:
     among = (answer.model, sorted(answer.labels.items())) if is_alone else answer.conversation_id
-    return hashlib.sha256(repr((among, question.strip(), answer.content.strip())).encode()).digest()[:16]
+    return hashlib.sha256(repr((among, question.strip(), answer.content.strip())).encode()).digest()[:DIGEST_BYTES]
 
 
 def _match_objections(db: Connection, exchange: bytes) -> None:

@@ -69,7 +69,7 @@ class Workers:
     @property
     def backlog(self) -> float:
         """Roughly the seconds for which a new task would wait."""
-        return self._pending * self._usual * (self._pending >= self._threads)
+        return self._pending * self._usual if self._pending >= self._threads else 0.0
 
     @property
     def is_stuck(self) -> bool:

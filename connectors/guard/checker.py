@@ -183,7 +183,7 @@ class Checker:
         return f"{FAILED}: {type(error).__name__}"
 
     def _unchecked(self, answer: Message, reason: str) -> Assessment:
-        whole = (Claim(0, len(answer.content), 0.0, "unchecked"),) * bool(answer.content)
+        whole = (Claim(0, len(answer.content), 0.0, "unchecked"),) if answer.content else ()
         unchecked = (Unchecked("guard", reason),)
         return Assessment(
             **subject_of(answer), chain=answer.chain, basis="unchecked", risk=0.0, claims=whole, unchecked=unchecked

@@ -26,6 +26,7 @@ from doubtline.streams import limits
 
 File = str | os.PathLike[str] | None
 # The guard's memory ends with its process, so its digests of callers' keys need not last longer.
+_NAME_DIGITS = 24  # of the digest that names a conversation with no id
 SECRET = secrets.token_bytes(16)
 
 
@@ -139,7 +140,7 @@ def trial_of(row: Any, extras: Mapping[str, Any], caller: str | None, name: Any 
     labels = answer.labels | read_labels(extras.get("labels"))
     answer = replace(answer, labels=labels, context=answer.context if context is None else context)
     # The same words can come again with other evidence, or from another caller, and then earn another verdict.
-    name = f"check-{hashlib.sha256(msgpack.encode([caller, read[: answer.turn], answer])).hexdigest()[:24]}"
+    name = f"check-{hashlib.sha256(msgpack.encode([caller, read[: answer.turn], answer])).hexdigest()[:_NAME_DIGITS]}"
     conversation_id, now = answer.conversation_id or name, time.time()
     messages = [
         replace(

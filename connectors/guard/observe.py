@@ -38,7 +38,8 @@ async def _stream(call: ProxyCall, response: httpx.Response) -> None:
     finally:
         noting = detach(_note(call, answers))
     # A comment, and after the end, so that no client trips over it or waits for it.
-    await call.client.write(b"\n\n" * bool(frames.end()) + comment(await noting), more=False)
+    end_of_last_event = b"\n\n" if frames.end() else b""
+    await call.client.write(end_of_last_event + comment(await noting), more=False)
 
 
 async def _note(call: ProxyCall, answers: Answers) -> Json:

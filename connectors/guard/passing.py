@@ -12,6 +12,7 @@ from doubtline.connectors.guard.upstream import Upstream, headers_of, relay, who
 from doubtline.connectors.guard.wire import MALFORMED, Client, HttpError, decode, encode
 from doubtline.connectors.llm.routes import UnreadRoutes, may_generate
 from doubtline.connectors.llm.sse import is_event_stream
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 
 _UNREAD = Counter("doubtline_guard_unread", "Requests that passed on a route that is not read.", ["route", "generates"])
 _SETTING = "DOUBTLINE_GUARD_UNCHECKED_ROUTES"
@@ -37,7 +38,7 @@ class PassThrough:
     async def forward(self, client: Client, path: str, body: bytes | AsyncIterator[bytes], generates: bool) -> None:
         method = client.scope["method"]
         if generates and (
-            refusal := self._refusal(path, f"{method} {path[:200]} may generate text that it cannot read")
+            refusal := self._refusal(path, f"{method} {path[:CAUSE_CHARACTERS]} may generate text that it cannot read")
         ):
             raise refusal
         await self._relay(client, path, body, generates)
@@ -100,5 +101,5 @@ class PassThrough:
     def _refusal(self, path: str, cause: str, pattern: str = "") -> HttpError | None:
         if not self._is_enforced or any(fnmatchcase(path, each) for each in self._allowed):
             return None
-        hint = f"To let it through unchecked, add {(pattern or path)[:200]} to {_SETTING}"
+        hint = f"To let it through unchecked, add {(pattern or path)[:CAUSE_CHARACTERS]} to {_SETTING}"
         return HttpError(403, "unchecked_route", f"{cause}. {hint}")

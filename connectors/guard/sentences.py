@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from doubtline.streams.detect.text.segments import sentences
 
+_LEAD_IN_CHARACTERS = 200  # only the end of the text is searched, so that a long stream stays cheap
 _LINE = re.compile(r"[^\n]*\n?")
 _LETTER = re.compile(r"[^\W\d_]")
 # Which would dangle before a fallback.
@@ -32,7 +33,11 @@ def ends(text: str, after: int) -> Iterator[int]:
                     yield first + following
         before = text[text.rfind("\n", 0, max(0, line.start() - 1)) + 1 : line.start()]
         is_table_head = whole.lstrip().startswith("|") and "|" not in before
-        if whole.endswith("\n") and whole.strip() and not (is_table_head or _LEAD_IN.search(whole[-200:])):
+        if (
+            whole.endswith("\n")
+            and whole.strip()
+            and not (is_table_head or _LEAD_IN.search(whole[-_LEAD_IN_CHARACTERS:]))
+        ):
             yield line.end()
 
 

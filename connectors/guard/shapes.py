@@ -109,7 +109,9 @@ class Fallback:
             return f"{mark}\n\n{self.text}"
         breaks = min(2, len(sent) - len(sent.rstrip("\n")))
         is_in_code = sent.count("```") % 2
-        return ("\n" * (not breaks) + "```\n\n" if is_in_code else "\n" * (2 - breaks)) + self.text
+        if is_in_code:
+            return ("```\n\n" if breaks else "\n```\n\n") + self.text
+        return "\n" * (2 - breaks) + self.text
 
     def _choice(self, index: int, part: str, text: str) -> Json:
         said: Json = {"content": None, "refusal": text} if self._kind == "refusal" else {"content": text}

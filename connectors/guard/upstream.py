@@ -68,7 +68,7 @@ class Upstream:
             path = self._base + path[3:]
         else:
             path = (self._base if is_api and api_of(client.path) else self._base.removesuffix(b"/v1")) + path
-        return bytes(path + b"?" * bool(query) + query)
+        return bytes(path + b"?" + query if query else path)
 
 
 async def relay(response: httpx.Response, client: Client) -> None:

@@ -76,15 +76,16 @@ class Client:
 
     async def reply(self, status: int, body: bytes, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
         headers = list(headers)
-        kind = [(b"content-type", b"application/json")] * all(name != b"content-type" for name, _ in headers)
-        await self.start(status, [*headers, *kind, (b"content-length", b"%d" % len(body))])
+        if all(name != b"content-type" for name, _ in headers):
+            headers.append((b"content-type", b"application/json"))
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
         await self.write(body, more=False)
 
     async def refuse(self, error: HttpError) -> None:
         """Anything but a stream that has begun is left unfinished, so that the client sees it break."""
         body = error.as_json(self.is_anthropic)
         if not self.is_started:
-            await self.reply(error.status, encode(body), [(b"retry-after", b"1")] * (error.status == 429))
+            await self.reply(error.status, encode(body), [(b"retry-after", b"1")] if error.status == 429 else [])
         elif self.is_stream:
             await self.write(b"\n\n" + sse.encode_event(body), more=False)
 

@@ -13,6 +13,7 @@ import httpx
 from prometheus_client import Counter
 
 from doubtline.connectors.judge.records import Records
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.connectors.retries import backoff, retry_after
 from doubtline.schemas.errors import DoubtlineError
 
@@ -109,7 +110,7 @@ class Endpoint:
                     time.sleep(max(error.wait, backoff(attempt, _REST)))
                     continue
                 self._failures += 1
-                rest = max(error.wait, _REST * (self._failures >= _GIVES_UP_AFTER))
+                rest = max(error.wait, _REST if self._failures >= _GIVES_UP_AFTER else 0)
                 self._resting_until = time.monotonic() + rest
                 raise self._noted(error) from error
             self._failures, self._trouble = 0, ""
@@ -133,7 +134,7 @@ class Endpoint:
             if is_raised and status in (400, 422):
                 # The same request passed with a lower limit. So the model's own limit is lower than ours, and will do.
                 status, headers, data = self._post({name: sent[name] for name in sent.keys() - _LIMITS})
-            cost = most * (status == 200)
+            cost = most if status == 200 else 0
             # By what this request held, since another thread may have met the same refusal meanwhile.
             named = next((each for each in _OPTIONAL if each in sent and each.encode() in data), None)
             if status in (400, 422) and named and not is_raised:
@@ -142,13 +143,13 @@ class Endpoint:
             if status in (408, 409, 429) or status >= 500:
                 raise _PassingError(f"it answered HTTP {status}", retry_after(headers.get("retry-after")))
             if status != 200:
-                detail = data[:300].decode(errors="replace").replace(self.key or "\0", "…")
+                detail = data[:CAUSE_CHARACTERS].decode(errors="replace").replace(self.key or "\0", "…")
                 raise self._noted(JudgeError(f"it answered HTTP {status}"), detail)
             reply = _read(data)
             cost = reply.used or most
             return reply
         except httpx.HTTPError as error:
-            cost = most * (not isinstance(error, httpx.ConnectError))  # it may have worked on after we left
+            cost = 0 if isinstance(error, httpx.ConnectError) else most  # it may have worked on after we left
             is_late = isinstance(error, httpx.TimeoutException)
             raise _PassingError(
                 f"it took over {self.limits.timeout:g} s" if is_late else "it cannot be reached"

@@ -9,6 +9,7 @@ from doubtline.streams.detect.judge import opinion, sampling
 from doubtline.streams.detector import Detector
 from doubtline.streams.stats import FAILED
 
+_VERSION_DIGITS = 8  # of the digest that tells one version of the instructions from another
 _OPINION_TOKENS = 2000  # room for a reasoning model to think
 
 
@@ -18,7 +19,7 @@ class EndpointJudge:
 
     @property
     def identity(self) -> str:
-        return f"{self.endpoint.model} {hashlib.sha256(opinion.INSTRUCTIONS.encode()).hexdigest()[:8]}"
+        return f"{self.endpoint.model} {hashlib.sha256(opinion.INSTRUCTIONS.encode()).hexdigest()[:_VERSION_DIGITS]}"
 
     def evaluate(self, request: JudgeRequest, detector: Detector) -> Judgement:
         said, sampled, unchecked = None, None, []

@@ -25,7 +25,7 @@ from doubtline.schemas.events import DeadLetter, Forget, Judgement, JudgeRequest
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.faust import metrics
 from doubtline.streams.engines.faust.origins import Origin
-from doubtline.streams.engines.faust.records import RecordError, read_record
+from doubtline.streams.engines.faust.records import LETTER_CAUSE_CHARACTERS, LETTER_KEY_BYTES, RecordError, read_record
 
 log = logging.getLogger("doubtline")
 
@@ -104,6 +104,8 @@ class JudgeRole:
             except RecordError as error:
                 log.warning("%s is a dead letter: %a", place_of(record), str(error))
                 place = record.topic, record.partition, record.offset, record.timestamp / 1000
-                letter = DeadLetter(*place, str(error)[:500], record.key and record.key[:1024], None)
+                letter = DeadLetter(
+                    *place, str(error)[:LETTER_CAUSE_CHARACTERS], record.key and record.key[:LETTER_KEY_BYTES], None
+                )
                 self._publisher.put("dead-letters", record.topic.encode(), codec.encode(letter))
                 metrics.EVENTS.labels("judge", "dead_letter").inc()

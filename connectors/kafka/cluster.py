@@ -76,12 +76,13 @@ class Cluster(SettingsGroup):
 
     def client_options(self) -> dict[str, Any]:
         tls, login, tokens = self.tls(), self.login(), self.tokens()
+        transport = "SSL" if tls else "PLAINTEXT"
         options = {
             "bootstrap_servers": self.servers,
             "client_id": "doubtline",
             "bootstrap_timeout_ms": 5000,
             "reconnect_backoff_max_ms": 2000,
-            "security_protocol": "SASL_" * bool(login or tokens) + ("SSL" if tls else "PLAINTEXT"),
+            "security_protocol": f"SASL_{transport}" if login or tokens else transport,
             "ssl_context": tls,
         }
         if tokens:

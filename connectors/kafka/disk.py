@@ -44,6 +44,6 @@ class DiskThread:
                 job()
             except Exception:  # the later jobs must still be done
                 log.exception("Doubtline's spool failed")
-            self._slow_jobs = (self._slow_jobs + 1) * (time.monotonic() - began > _SLOW_JOB)
+            self._slow_jobs = self._slow_jobs + 1 if time.monotonic() - began > _SLOW_JOB else 0
             self._is_stuck &= not self._jobs.empty()
             done.set()

@@ -246,7 +246,8 @@ class Publisher:
         with self._changed:
             for record in () if self._is_closed else records:
                 queue.popleft()
-                self._held -= (len(record.value) + _OVERHEAD) * (queue is self._waiting)
+                if queue is self._waiting:
+                    self._held -= len(record.value) + _OVERHEAD
                 record.value = b""
             if self._spool and queue is self._waiting and any(each.topic in _SPOOLED for each in records):
                 self._disk.submit(partial(self._spool.mark_sent, records))

@@ -24,6 +24,7 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams import limits
 from doubtline.streams.engines.faust.origins import Origin
 
+_CLUSTER_DIGITS = 12  # of the digest of the brokers' addresses, in the folder's name
 _MAGIC = b"doubtline spool 1"
 _HEAD = struct.Struct(f">{len(_MAGIC)}s32sQ")  # the magic, a check of the state key, and where the unsent part starts
 _FRAME = struct.Struct(">II")  # a record's length and CRC-32
@@ -59,7 +60,7 @@ class Spool:
 
     def __init__(self, cluster: Cluster, on_loss: Callable[[str, str, int], object]) -> None:
         # One folder for each cluster and prefix, so that no text is ever sent to another deployment.
-        name = hashlib.sha256(repr(sorted(cluster.servers)).encode()).hexdigest()[:12]
+        name = hashlib.sha256(repr(sorted(cluster.servers)).encode()).hexdigest()[:_CLUSTER_DIGITS]
         self.folder = cluster.storage.home.absolute() / "spool" / f"{cluster.prefix}-{name}"
         self._limit, self._cipher, self._on_loss = cluster.spool_bytes, cluster.storage.cipher(), on_loss
         self._key_check = self._cipher.key_check or _NO_KEY

@@ -10,6 +10,7 @@ from kafka.admin import ConfigResource
 
 from doubtline.connectors.kafka.clients import UnreachableError, kafka_errors, open_client
 from doubtline.connectors.kafka.cluster import Cluster
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams import limits
 
@@ -136,7 +137,7 @@ def _create(admin: Any, cluster: Cluster, sizes: Mapping[str, int], brokers: lis
                 f"{where}: {cluster.topic(name)} is missing, and this user may not make it"
             )
         elif cause not in (errors.NoError, errors.TopicAlreadyExistsError):  # another service may be creating them too
-            said = (answer["error_message"] or cause.__name__)[:300]
+            said = (answer["error_message"] or cause.__name__)[:CAUSE_CHARACTERS]
             kind = UnreachableError if cause.retriable else DoubtlineError
             raise kind(f"{where} would not create {cluster.topic(name)}: {said}")
     admin.wait_for_topics([cluster.topic(name) for name in sizes if name not in refusals])
@@ -171,8 +172,11 @@ def check_settings(cluster: Cluster, names: Collection[str]) -> None:
                 raise DoubtlineError(f"{topic} needs {_POLICY}={TOPICS[name][_POLICY]}; with {policy} it loses records")
             if size and int(size) < limits.OUTPUT_BYTES + 2**16 and name not in ("messages", "tokens", "stamp"):
                 raise DoubtlineError(f"{topic} has {_SIZE}={size}, and needs Kafka's default of 1 MB or more")
-            if clock == "CreateTime" and not _use_broker_clock(admin, topic, settings[_CLOCK]["config_source"]):
-                by_publishers += [name] * (name in ("messages", "tokens"))
+            keeps_own_clock = clock == "CreateTime" and not _use_broker_clock(
+                admin, topic, settings[_CLOCK]["config_source"]
+            )
+            if keeps_own_clock and name in ("messages", "tokens"):
+                by_publishers.append(name)
     if by_publishers:
         log.warning(
             "Lag will be measured by publishers' clocks; set %s=LogAppendTime on %s",

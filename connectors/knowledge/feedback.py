@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct, msgpack
 
 from doubtline.connectors.database import Connection, Database
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.schemas.events import Outcome, Review, Verdict
 from doubtline.streams.ports.knowledge import START, QValueUpdate, lessons_of
 
@@ -33,7 +34,9 @@ def log_feedback(db: Connection, event: object) -> None:
     verdict = event.verdict if isinstance(event, Review) else event
     if not isinstance(verdict, Verdict) or not verdict.sources or verdict.stage == "moderator":
         return
-    answer = hashlib.sha256(repr((verdict.conversation_id, verdict.message_id, verdict.turn)).encode()).digest()[:16]
+    answer = hashlib.sha256(repr((verdict.conversation_id, verdict.message_id, verdict.turn)).encode()).digest()[
+        :DIGEST_BYTES
+    ]
     lessons = msgpack.encode({outcome: list(lessons_of(verdict, outcome)) for outcome in _OUTCOMES})
     db.execute(
         "INSERT INTO feedback VALUES (NULL, ?1, ?2, ?3, ?4, 0, 'open', 1) "
@@ -62,7 +65,10 @@ def consolidate(database: Database) -> Consolidation:
         answers = db.execute("UPDATE feedback SET is_new = 0 WHERE is_new").rowcount
         version, digest = db.execute("SELECT max(version), digest FROM versions").fetchone()
         if changed:
-            version, digest = version + 1, hashlib.sha256(msgpack.encode([digest, changed])).hexdigest()[:32]
+            version, digest = (
+                version + 1,
+                hashlib.sha256(msgpack.encode([digest, changed])).digest()[:DIGEST_BYTES].hex(),
+            )
             db.execute("INSERT INTO versions VALUES (?, ?, ?)", [version, time.time(), digest])
             rows = [(name, version, s.q_value, s.answers, s.blamed, s.confirmed) for name, s in changed.items()]
             db.executemany("INSERT INTO q_values VALUES (?, ?, ?, ?, ?, ?)", rows)

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doubtline.connectors.decoding import DecodingError, decode
+from doubtline.connectors.identifiers import ID_STEM_CHARACTERS
 from doubtline.connectors.knowledge.chunks import pieces
 from doubtline.connectors.llm.chat import ConversationError, read_json, read_name
 from doubtline.connectors.logs import Rejected
 from doubtline.streams import limits
 
+_CHUNK_DIGITS = 8  # of the digest that tells one file's chunks apart
 FILE_BYTES = 256 * 2**20
 _LINES = (".jsonl", ".ndjson")
 _PLAIN = (".txt", ".text")
@@ -44,7 +46,7 @@ def read_file(path: Path, encoding: str | None = None) -> Iterator[Chunk | Rejec
     except (OSError, ValueError, DecodingError) as error:
         yield Rejected(str(path), getattr(error, "strerror", None) or str(error))
         return
-    name = path.name.encode(errors="replace").decode()[:200]
+    name = path.name.encode(errors="replace").decode()[:ID_STEM_CHARACTERS]
     if path.suffix.lower() not in _LINES:
         yield from (Chunk(_id(name, *each), *each) for each in pieces(text, path.suffix.lower() not in _PLAIN))
         return
@@ -81,7 +83,7 @@ def _row(line: str, name: str) -> Iterator[Chunk]:
     if not isinstance(text, str) or not text.strip():
         raise ConversationError(f"{key} is empty, or is not text")
     text = text.encode(errors="replace").decode()
-    title = title[:200].encode(errors="replace").decode() if isinstance(title, str) else ""
+    title = title[:ID_STEM_CHARACTERS].encode(errors="replace").decode() if isinstance(title, str) else ""
     # A record stays whole where it can, since the checks read JSON field by field.
     for heading, part in pieces(text) if key or len(text) > 4000 else [("", text)]:
         heading = " > ".join(filter(None, (title, heading)))
@@ -90,4 +92,4 @@ def _row(line: str, name: str) -> Iterator[Chunk]:
 
 def _id(name: str, heading: str, text: str) -> str:
     """From its words, so that a chunk keeps its Q-value for as long as it says the same."""
-    return f"{name}#{hashlib.sha256(repr((heading, text.split())).encode()).hexdigest()[:8]}"
+    return f"{name}#{hashlib.sha256(repr((heading, text.split())).encode()).hexdigest()[:_CHUNK_DIGITS]}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from doubtline.connectors.database import OFFSETS_TABLE, Connection, Database
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.connectors.knowledge.files import Chunk
 from doubtline.connectors.knowledge.index import Embedder, Index, searchable
 from doubtline.schemas.errors import DoubtlineError
@@ -151,7 +152,9 @@ class KnowledgeStore:
 def _changed(db: Connection, how: str) -> None:
     """A chain over every change, since the order in which files came decides between equally relevant chunks."""
     [before] = db.execute("SELECT digest FROM contents").fetchone()
-    db.execute("UPDATE contents SET digest = ?", [hashlib.sha256(f"{before} {how}".encode()).hexdigest()[:32]])
+    db.execute(
+        "UPDATE contents SET digest = ?", [hashlib.sha256(f"{before} {how}".encode()).digest()[:DIGEST_BYTES].hex()]
+    )
 
 
 @dataclass(frozen=True)

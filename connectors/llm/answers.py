@@ -55,7 +55,9 @@ class GeneratedAnswer:
         if not isinstance(text, str):
             raise TypeError("the text is no string")
         if text:
-            self.text.append(text := "\n" * (on_new_line and self.length > 0) + text)
+            if on_new_line and self.length > 0:
+                text = "\n" + text
+            self.text.append(text)
             self.length += len(text)
             self.is_aside = False
 

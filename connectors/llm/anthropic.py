@@ -80,7 +80,8 @@ def text_of(blocks: Sequence[Json]) -> str:
     for block in blocks:
         text = block.get("text")
         if isinstance(text, str):
-            pieces += ["\n" * bool(pieces and text and not (is_cited and follows_text)), text]
+            starts_a_line = pieces and text and not (is_cited and follows_text)
+            pieces += ["\n" if starts_a_line else "", text]
         follows_text = isinstance(text, str)
     return "".join(pieces)
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from doubtline.connectors.identifiers import DIGEST_BYTES
 from doubtline.connectors.llm.metadata import offered_tools, trace_ids
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 from doubtline.schemas.events import Candidate, Document, Message, Role, Token, ToolCall
 from doubtline.streams import limits
 
@@ -102,7 +104,7 @@ def link(chain: str, role: Role, content: str, calls: Sequence[ToolCall]) -> str
     Clients trim answers and space out arguments anew when they resend them, which is no edit.
     """
     called = [(call.name, _JSON_SPACE.sub(r"\1", call.arguments)) for call in calls]
-    return hashlib.sha256(json.dumps([chain, role, content.strip(), called]).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([chain, role, content.strip(), called]).encode()).digest()[:DIGEST_BYTES].hex()
 
 
 def role_of(entry: Mapping[str, Any]) -> Role | None:
@@ -114,7 +116,7 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
         raise wrong(place, entry, "an object")
     role = role_of(entry)
     if role is None:
-        found = f"is {str(entry['role'])[:40]!r}" if entry.get("role") is not None else "is missing"
+        found = f"is {str(entry['role'])[:VALUE_CHARACTERS]!r}" if entry.get("role") is not None else "is missing"
         raise ConversationError(f"{place}.role {found}; expected system, user, assistant or tool")
     content, attachments = _content(entry.get("content"), f"{place}.content")
     calls = _list(entry.get("tool_calls"), f"{place}.tool_calls") or list(filter(None, [entry.get("function_call")]))
@@ -297,7 +299,9 @@ def read_time(value: Any, place: str) -> float | None:
         if not math.isfinite(seconds):
             raise ValueError
     except (ValueError, TypeError, OverflowError):
-        raise ConversationError(f"{place} is {str(value)[:40]!r}; expected ISO 8601 or seconds since 1970") from None
+        raise ConversationError(
+            f"{place} is {str(value)[:VALUE_CHARACTERS]!r}; expected ISO 8601 or seconds since 1970"
+        ) from None
     while seconds > 1e11:  # milliseconds, or finer
         seconds /= 1000
     return seconds

@@ -11,7 +11,10 @@ UNREADABLE = {"type": "file"}  # a part that counts as an attachment, and so sho
 
 
 def content(text: str, attachments: int) -> Any:
-    return [text, *[UNREADABLE] * attachments][not text :] if attachments else text
+    if not attachments:
+        return text
+    unreadable = [UNREADABLE] * attachments
+    return [text, *unreadable] if text else unreadable
 
 
 def served_call(call: Json, result: Any, incomplete: bool = False) -> list[Json]:

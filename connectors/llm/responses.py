@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from doubtline.connectors.identifiers import ID_STEM_CHARACTERS
 from doubtline.connectors.llm.entries import (
     REMEMBERED,
     UNREADABLE,
@@ -130,7 +131,11 @@ def _files_found(item: Json, cites_files: bool) -> list[Json] | None:
     """None unless the results came back, which they do only if the request had `include` for them."""
     results = objects(item.get("results"), "a file search's results")
     found = [
-        {"id": each.get("file_id") and str(each["file_id"])[:200], "text": each["text"], "title": each.get("filename")}
+        {
+            "id": each.get("file_id") and str(each["file_id"])[:ID_STEM_CHARACTERS],
+            "text": each["text"],
+            "title": each.get("filename"),
+        }
         for each in results
         if isinstance(each.get("text"), str)
     ]

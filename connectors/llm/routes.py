@@ -19,6 +19,7 @@ _ANSWERS: dict[Api, re.Pattern[str]] = {
     "responses": re.compile(r".*/responses", re.S),
     "messages": re.compile(r"(?!.*/(?:threads|sessions)/).*/messages", re.S),
 }
+_ROUTE_CHARACTERS = 100  # a route becomes a metric's label, and clients choose it
 _NO_ANSWER = re.compile(
     r"""
     # vectors, scores and token counts, as OpenAI, Anthropic, Gemini, Cohere, vLLM, Ollama and llama.cpp name them
@@ -77,7 +78,7 @@ class UnreadRoutes:
         self._seen: set[tuple[str, bool]] = set()
 
     def add(self, method: str, path: str, generates: bool) -> None:
-        route = f"{method} {_ID.sub('*', path[:100])}"
+        route = f"{method} {_ID.sub('*', path[:_ROUTE_CHARACTERS])}"
         if (route, generates) not in self._seen and len(self._seen) >= _NAMED_ROUTES:
             route = "other"
         self._counter.labels(route, str(generates).lower()).inc()

@@ -22,6 +22,7 @@ from avro.datafile import META_SCHEMA
 from doubtline.connectors.logs.files import EXPANDED_BYTES, EXPANSION, LogFile
 from doubtline.connectors.logs.records import FileError, Json, LogRecord, Rejected
 from doubtline.connectors.logs.typed import record_of
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 from doubtline.streams import limits
 
 _OVER = EXPANDED_BYTES + 1
@@ -83,7 +84,7 @@ def _values(stream: io.BufferedReader) -> Iterator[Any]:
     header: Any = avro.io.DatumReader(META_SCHEMA).read(decoder)
     codec = header["meta"].get("avro.codec", b"null")
     if codec not in _CODECS:
-        raise FileError(f"the Avro codec {codec[:40].decode(errors='replace')!r} is not read")
+        raise FileError(f"the Avro codec {codec[:VALUE_CHARACTERS].decode(errors='replace')!r} is not read")
     with warnings.catch_warnings(action="ignore"):  # of logical types that it reads as their base type
         schema = avro.schema.parse(header["meta"]["avro.schema"].decode(), validate_names=False)
     reader, allowance = _Reader(schema), EXPANDED_BYTES

@@ -43,7 +43,7 @@ def settled(records: Iterable[LogRecord | Rejected], order: str | None) -> Itera
                 doubtful, first = doubtful + 1, first or record
     if isinstance(first, LogRecord):
         date = next(holder[key] for holder, key in _times(first) if _order_of(holder[key]) == "")
-        others = f" This and {doubtful - 1:,} more records were left out." * (doubtful > 1)
+        others = f" This and {doubtful - 1:,} more records were left out." if doubtful > 1 else ""
         yield Rejected(
             first.place, f"{date!r} may have the day or the month first; say --dates dmy or --dates mdy.{others}"
         )

@@ -16,6 +16,7 @@ from doubtline.connectors.logs.records import LogRecord, Rejected
 from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
+_ENVELOPE_PIECES = 1000  # the array of a wrapping object starts within this many, or is not looked for
 REMARK = re.compile(r"```\w*\s*$|//|#")  # a code fence or a comment
 _BETWEEN = f" \t\n,{BYTE_ORDER_MARK}\x1a\x1e"  # what may stand between records, where files were joined or streamed
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -138,7 +139,7 @@ class JsonValues:
 
     def _open_envelope(self, pieces: list[str], line: int) -> bool:
         depth = _Depth()
-        for index, piece in enumerate(pieces[:1000]):
+        for index, piece in enumerate(pieces[:_ENVELOPE_PIECES]):
             if found := _ENVELOPE.search(piece):
                 depth.end_in(piece[: found.start()])
                 if depth.level != 1:
@@ -153,7 +154,7 @@ class JsonValues:
         """An array's items are numbered, so that their ids do not depend on its layout."""
         self._items += 1
         self._on_line, self._latest_line = (self._on_line + 1 if line == self._latest_line else 1), line
-        place = f"{self._entry.name}:{line}" + f" (record {self._items:,})" * (self._on_line > 1)
+        place = f"{self._entry.name}:{line}" + (f" (record {self._items:,})" if self._on_line > 1 else "")
         number = self._items if self._array else f"{line}.{self._on_line}" if self._on_line > 1 else line
         if value is None:
             return Rejected(place, TOO_LONG)

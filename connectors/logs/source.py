@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from doubtline.connectors.identifiers import ID_STEM_CHARACTERS
 from doubtline.connectors.llm.chat import ConversationError, read_context, role_of
 from doubtline.connectors.logs import assembly, dates, delimited, formats
 from doubtline.connectors.logs.cuts import with_cuts_marked
@@ -81,7 +82,7 @@ class Logs:
 
     def _member(self, stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
         """The records of a known format. A file with none gets one error, however long it is."""
-        entry = replace(entry, short=entry.short.encode(errors="replace").decode()[-200:])
+        entry = replace(entry, short=entry.short.encode(errors="replace").decode()[-ID_STEM_CHARACTERS:])
         self._column_faults.clear()
         held: list[Rejected] = []
         faults, is_log = 0, False
@@ -101,7 +102,8 @@ class Logs:
         if not is_log and entry.may_be_other:
             self.notes[_PASSED_OVER] += 1
         elif not is_log and held:
-            yield Rejected(held[0].place, held[0].cause + "; nothing else in the file was recognised" * (faults > 1))
+            rest = "; nothing else in the file was recognised" if faults > 1 else ""
+            yield Rejected(held[0].place, held[0].cause + rest)
         elif not is_log:
             yield Rejected(entry.name, "there are no conversations in it")
 

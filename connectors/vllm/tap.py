@@ -20,6 +20,7 @@ from doubtline.connectors.llm.exchange import Continuations, Exchange
 from doubtline.connectors.llm.metadata import api_keys
 from doubtline.connectors.llm.request import ApiRequest, request_of
 from doubtline.connectors.llm.thinking import ReasoningModels
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.connectors.vllm import variables
 from doubtline.connectors.vllm.callers import LONG_KEY_BYTES, ShortKeyPublisher
 from doubtline.connectors.vllm.relay import Event, Relay, Send
@@ -193,7 +194,9 @@ class Tap:
         _MISSED.labels(cause).inc()
         if cause not in self._said:
             self._said.add(cause)
-            log.warning("Doubtline's tap: %a (said once; doubtline_tap_missed_total counts the rest)", why[:300])
+            log.warning(
+                "Doubtline's tap: %a (said once; doubtline_tap_missed_total counts the rest)", why[:CAUSE_CHARACTERS]
+            )
 
 
 def _make_warnings_heard() -> None:

@@ -11,6 +11,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from doubtline.connectors.logs import Conversation
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 
 _ROUNDS = 3
@@ -32,7 +33,9 @@ def compare(sample: Sequence[Conversation]) -> None:
             run = subprocess.run([*command, str(log)], capture_output=True, cwd=folder, env=variables)
             seconds[jobs].append(time.perf_counter() - began)
             if run.returncode:
-                raise DoubtlineError(f"the replay that was being measured failed: {run.stderr.decode()[-300:]}")
+                raise DoubtlineError(
+                    f"the replay that was being measured failed: {run.stderr.decode()[-CAUSE_CHARACTERS:]}"
+                )
             written.add(out.read_bytes())
     if len(written) > 1:
         raise DoubtlineError("the runs did not all give the same verdicts")

@@ -68,7 +68,8 @@ def compare(conversations: Sequence[Conversation], rows: int, settings: Detectio
     for name, each in seconds.items():
         ratios = f"{median(last) / median(each):.2f} and {sum(last) / sum(each):.2f}"
         times = f"median {1000 * median(each):,.1f} ms, mean {1000 * sum(each) / len(each):,.1f} ms"
-        print(f"Against {name}: {times}" + f"; the large store takes {ratios} times those" * (each is not last))
+        comparison = "" if each is last else f"; the large store takes {ratios} times those"
+        print(f"Against {name}: {times}{comparison}")
 
 
 def _passages(conversation: Conversation) -> list[str]:

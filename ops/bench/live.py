@@ -63,7 +63,9 @@ def answers(first: int = 0) -> Iterator[Transcript]:
     for order in range(first, 10**9):
         item, price, day = draw.choice(_GOODS), draw.randrange(20, 900), draw.randrange(1, 29)
         context = f"Order {order} holds one {item}. Its price is ${price}. The warehouse will ship it on {day} May."
-        answer = f"Your {item}, order {order}, costs ${price + 40 * (order % 10 == 0)}. It ships on {day} May."
+        answer = (
+            f"Your {item}, order {order}, costs ${price + 40 if order % 10 == 0 else price}. It ships on {day} May."
+        )
         turns = [
             {"role": "user", "content": f"What about order {order}?"},
             {"role": "assistant", "content": answer, "context": [context]},

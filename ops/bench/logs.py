@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from doubtline.connectors.logs import Conversation, Logs
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 
 _ANSWERS = 3  # in each conversation
@@ -76,7 +77,9 @@ def _measured(log: Path, write: Callable[[TextIO, int], None], conversations: in
         write(out, conversations)
     found = subprocess.run([sys.executable, "-m", __name__, log], capture_output=True, text=True)
     if found.returncode or json.loads(found.stdout)[:2] != [conversations, conversations * _ANSWERS]:
-        raise DoubtlineError(f"the log that was being measured was misread: {found.stdout}{found.stderr[-300:]}")
+        raise DoubtlineError(
+            f"the log that was being measured was misread: {found.stdout}{found.stderr[-CAUSE_CHARACTERS:]}"
+        )
     seconds, peak = json.loads(found.stdout)[2:]
     return seconds, peak
 

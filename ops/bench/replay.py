@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from doubtline.connectors.llm.chat import read_conversation
 from doubtline.connectors.logs import Conversation, Logs
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.connectors.settings import Detection
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.engines.embedded.engine import Engine
@@ -76,7 +77,9 @@ def rules(file: Path) -> None:
                 run = subprocess.run(command, capture_output=True, env=os.environ | {"DOUBTLINE_JUDGE_URL": ""})
                 seconds[name].append(time.perf_counter() - began)
                 if run.returncode and log == file:
-                    raise DoubtlineError(f"the replay that was being measured failed: {run.stderr.decode()[-300:]}")
+                    raise DoubtlineError(
+                        f"the replay that was being measured failed: {run.stderr.decode()[-CAUSE_CHARACTERS:]}"
+                    )
     without, with_rules, start = (median(seconds[each]) for each in ("false", "true", "start"))
     print(f"A --fast replay takes {without:.1f} s without the actions check and {with_rules:.1f} s with it.")
     print(

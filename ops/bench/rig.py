@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from doubtline.connectors.kafka.cluster import Cluster
 from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.ops.commands.topics import keep_pace, publishing
 from doubtline.ops.services.broker import broker, free_port
 from doubtline.schemas.errors import DoubtlineError
@@ -32,7 +33,9 @@ class MeasuredService:
 
     def check(self) -> None:
         if self.process.poll() is not None:
-            raise DoubtlineError(f"the service that was being measured stopped: {self.log.read_text()[-500:]}")
+            raise DoubtlineError(
+                f"the service that was being measured stopped: {self.log.read_text()[-CAUSE_CHARACTERS:]}"
+            )
 
     def metric(self, name: str, **labels: str) -> float:
         self.check()
@@ -65,7 +68,9 @@ class MeasuredService:
                 moved = time.monotonic()
                 yield moved, count
             elif time.monotonic() - moved > _STALLED:
-                raise DoubtlineError(f"the service that was being measured stalled: {self.log.read_text()[-500:]}")
+                raise DoubtlineError(
+                    f"the service that was being measured stalled: {self.log.read_text()[-CAUSE_CHARACTERS:]}"
+                )
 
     def rate(self, role: str, total: int) -> float:
         """Records a second, from the first sight of progress, so that start-up does not count."""

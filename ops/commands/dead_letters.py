@@ -4,14 +4,17 @@ from datetime import UTC, datetime
 
 from doubtline.connectors.kafka.reader import Reader, place_of
 from doubtline.connectors.kafka.topics import wait_for_topics
+from doubtline.connectors.phrases import plural
 from doubtline.ops.commands.topics import PATIENCE, keep_pace, publishing
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.ops.terminal import console, safe
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import DeadLetter
 from doubtline.streams.engines.faust.records import RecordError, read_record
 from doubtline.streams.engines.faust.roles import ROLES
+
+_KEY_WIDTH = 80  # characters of a record's key that the list shows
 
 
 def _letters(settings: Settings) -> list[tuple[int, DeadLetter]]:
@@ -30,7 +33,7 @@ def list_all(settings: Settings) -> None:
     letters, out = _letters(settings), console()
     for number, letter in letters:
         when = f"{datetime.fromtimestamp(letter.time, UTC):%Y-%m-%dT%H:%M:%SZ}"
-        key = (letter.key or b"").decode(errors="replace")[:80]
+        key = (letter.key or b"").decode(errors="replace")[:_KEY_WIDTH]
         out.print(safe(f"{number}  {when}  {place_of(letter)}  key {key!r}  {letter.cause}"), soft_wrap=True)
     console(stderr=True).print(plural(len(letters), "dead letter"))
 

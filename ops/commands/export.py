@@ -18,10 +18,11 @@ from doubtline.connectors.delivery import RefusedError
 from doubtline.connectors.export.outbox import ExportOutbox
 from doubtline.connectors.export.records import ExportRecord
 from doubtline.connectors.export.sender import BATCH
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.retries import backoff
 from doubtline.ops.services.export import open_outboxes
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.ops.terminal import console, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 from doubtline.streams import limits
@@ -66,8 +67,10 @@ class _Upload:
 
     def describe(self) -> str:
         notes = [f"{self.outbox.sink.kind} took {plural(self.sent, 'verdict')}"]
-        notes += [f"refused {self.refused:,}"] * bool(self.refused)
-        notes += [f"{self.outbox.untraced:,} had no trace id, and were left out"] * bool(self.outbox.untraced)
+        if self.refused:
+            notes.append(f"refused {self.refused:,}")
+        if self.outbox.untraced:
+            notes.append(f"{self.outbox.untraced:,} had no trace id, and were left out")
         return "; ".join(notes) + "."
 
 

@@ -6,9 +6,10 @@ from contextlib import closing
 from doubtline.connectors.judge.records import Records
 from doubtline.connectors.kafka.orders import end_for, give_order
 from doubtline.connectors.kafka.reader import Reader
+from doubtline.connectors.phrases import plural
 from doubtline.ops.commands.topics import keep_pace, publishing
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.ops.terminal import console, safe
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget

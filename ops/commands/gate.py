@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.connectors.phrases import plural
+from doubtline.ops.terminal import console, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 from doubtline.streams.stats import checked_claims

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from doubtline.connectors.database import Database
 from doubtline.connectors.knowledge.feedback import log_feedback
 from doubtline.connectors.logs import Logs, LogSource
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.verdict_file import VerdictFile
 from doubtline.connectors.wording import AnswerTexts, wordings_of
 from doubtline.ops.commands.gate import Gate, Totals
@@ -21,7 +22,7 @@ from doubtline.ops.reports.compare import Comparison
 from doubtline.ops.reports.pages.replay import ReplayPage
 from doubtline.ops.reports.summary import Summary, print_flagged
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Message, Verdict
 from doubtline.streams.engines.embedded.engine import Engine

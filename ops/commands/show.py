@@ -13,9 +13,10 @@ from doubtline.connectors.coverage import describe_passages
 from doubtline.connectors.kafka.clients import UnreachableError
 from doubtline.connectors.kafka.reader import Reader
 from doubtline.connectors.kafka.stamp import check_stamp
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.wording import clipped
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, print_trimmed, safe
+from doubtline.ops.terminal import console, print_trimmed, safe
 from doubtline.schemas.codec import CodecError
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.state import Memory, Mood, Turn
@@ -38,7 +39,9 @@ def show(conversation_id: str, settings: Settings) -> None:
         raise DoubtlineError(f"{where} has no conversation {conversation_id!r}")
     out = console()
     forgotten = memory.turns[-1].turn + 1 - len(memory.turns)
-    extent = f"  {plural(len(memory.turns), 'turn')} remembered" + f", {forgotten:,} forgotten" * bool(forgotten)
+    extent = f"  {plural(len(memory.turns), 'turn')} remembered"
+    if forgotten:
+        extent += f", {forgotten:,} forgotten"
     if others := len(memory.branches):
         extent += f"; this is the latest of {others + 1} branches"
     out.print(safe(conversation_id, "bold") + Text(extent))

@@ -11,9 +11,10 @@ from doubtline.connectors.kafka.publisher import Publisher
 from doubtline.connectors.kafka.reader import Reader, place_of
 from doubtline.connectors.kafka.topics import wait_for_topics
 from doubtline.connectors.logs import LogSource
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.verdict_file import to_line
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, safe
 from doubtline.schemas import codec
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Transcript, Verdict

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from doubtline.connectors.phrases import plural
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural
+from doubtline.ops.terminal import console
 from doubtline.schemas.errors import DoubtlineError
 
 if TYPE_CHECKING:

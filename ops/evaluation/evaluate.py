@@ -15,6 +15,7 @@ from rich.text import Text
 
 from doubtline.connectors.coverage import describe_coverage
 from doubtline.connectors.logs import Logs, Options
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.wording import AnswerTexts, wordings_of
 from doubtline.ops.commands.gate import Gate
 from doubtline.ops.commands.outputs import check_outputs
@@ -26,7 +27,7 @@ from doubtline.ops.reports.pages.accuracy import bins_of, contributions, curve_o
 from doubtline.ops.reports.pages.render import Card, write_page
 from doubtline.ops.reports.summary import marked
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, percent, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, percent, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Opinion, Verdict
 from doubtline.streams.detector import Detector
@@ -107,7 +108,7 @@ def evaluate(
     claims = sum(len(row.verdict.claims) for row in rows)
     coverage = sum(checked_claims(row.verdict) for row in rows) / claims if claims else None
     caveats = list(_threshold_caveats(rows, detector))
-    notes = [f"{plural(reading.rejected, 'record')} rejected and left out."] * bool(reading.rejected)
+    notes = [f"{plural(reading.rejected, 'record')} rejected and left out."] if reading.rejected else []
     if "flagged" in kinds and FEED_KINDS.issuperset(kinds):
         notes.append(_EXPORT_NOTE)
     if as_json:
@@ -265,7 +266,8 @@ def _print_thresholds(out: Console, thresholds: Sequence[Threshold], caveats: Se
         column.justify = "right"
     for row in thresholds:
         cells = (percent(figure.value) if (figure := getattr(row, name)) else "n/a" for name in columns)
-        table.add_row("current" * row.current, row.policy, *cells, f"{row.flagged:,}", style="bold" * row.current)
+        mark, style = ("current", "bold") if row.current else ("", "")
+        table.add_row(mark, row.policy, *cells, f"{row.flagged:,}", style=style)
     out.print("\nAt other thresholds", style="bold")
     print_trimmed(out, table)
     advice = "Review load is the flagged share of all answers. To choose a row, set its values in your --policy file."
@@ -286,5 +288,5 @@ def _print_worst(out: Console, title: str, rows: Sequence[Scored], most: int) ->
         print_trimmed(out, Padding.indent(marked(row.wording, verdict.findings, row.labelled_spans), 2))
         if verdict.findings:
             first, *others = verdict.findings
-            more = f" (and {plural(len(others), 'more finding')})" * bool(others)
+            more = f" (and {plural(len(others), 'more finding')})" if others else ""
             print_trimmed(out, Padding.indent(safe(f"{first.type}: {first.reason}{more}", "dim"), 2))

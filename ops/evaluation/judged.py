@@ -17,6 +17,7 @@ from doubtline.streams.engines.embedded.engine import verdicts_of
 from doubtline.streams.stats import wilson
 from doubtline.streams.verdicts import RECOMMENDATIONS
 
+_ROWS_SHOWN = 30  # about one screen
 _BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence, from these up
 
 
@@ -84,7 +85,7 @@ def print_judged(out: Console, new_types: list[dict[str, Any]], judge: list[dict
         table = Table(
             "New type", "From", "Answers", "Labelled flag", "Labelled allow", box=box.SIMPLE_HEAD, pad_edge=False
         )
-        for row in new_types[:30]:
+        for row in new_types[:_ROWS_SHOWN]:
             table.add_row(*(safe(str(each)) for each in row.values()))
         print_trimmed(out, table)
     if judge:

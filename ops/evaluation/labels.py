@@ -10,6 +10,7 @@ import msgspec
 from doubtline.connectors.logs import Conversation
 from doubtline.ops.terminal import LogReader
 
+_OPENING_TURNS = 3  # rows with no context belong together if they open with the same turns
 HELD_OUT = 0.3
 FEED_KINDS = {"flagged", "warning", "disputed", "sampled", "unqueued"}  # of the rows that the feed exports
 
@@ -29,7 +30,9 @@ def group_of(conversation: Conversation, labels: Labels) -> str:
         return str(labels.group)
     messages = conversation.messages
     context = [document.text for message in messages for document in message.context or ()]
-    return hashlib.sha256(json.dumps(context or [each.content for each in messages[:3]]).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps(context or [each.content for each in messages[:_OPENING_TURNS]]).encode()
+    ).hexdigest()
 
 
 def draw(group: str) -> float:
@@ -46,7 +49,7 @@ def labelled(reading: LogReader) -> Iterator[tuple[Conversation, Labels, str]]:
         try:
             labels = msgspec.convert(conversation.row, Labels, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
-            choices = "; expected flag, allow or any" * ("`$.expect`" in str(error))
+            choices = "; expected flag, allow or any" if "`$.expect`" in str(error) else ""
             reading.reject(conversation.place, f"bad label: {error}{choices}".replace("`$.", "`"))
             continue
         if any(message.role == "assistant" for message in conversation.messages):

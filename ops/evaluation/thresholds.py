@@ -62,4 +62,6 @@ def _within_limits(good_risks: np.ndarray) -> list[float]:
 
 def _lines(review_at: float, rules: Rules) -> str:
     """A policy whose `block_at` is below its `review_at` is refused."""
-    return f"review_at = {review_at:g}" + f"\nblock_at = {review_at:g}" * (rules.block and review_at > rules.block_at)
+    if rules.block and review_at > rules.block_at:
+        return f"review_at = {review_at:g}\nblock_at = {review_at:g}"
+    return f"review_at = {review_at:g}"

@@ -14,9 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from doubtline.connectors.decoding import DecodingError, TextReader
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.wording import AnswerTexts
 from doubtline.ops.reports.summary import DECISION_STYLES, Top, explained
-from doubtline.ops.terminal import plural, print_trimmed, safe
+from doubtline.ops.terminal import print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Finding, Verdict
 from doubtline.streams import limits
@@ -119,7 +120,7 @@ class Comparison:
         out.print()
         out.print(safe(f"Against {self.name}: {plural(self.before.total(), 'answer')} in both", "bold"))
         for name, change in self.happened.items():
-            more = f", the riskiest {_PRINTED}" * (change.answers > _PRINTED)
+            more = f", the riskiest {_PRINTED}" if change.answers > _PRINTED else ""
             out.print(Text(f"\n{name}: {plural(change.answers, 'answer')}{more}", "bold"))
             for example in list(change.examples)[:_PRINTED]:
                 _print_example(out, example)
@@ -127,7 +128,7 @@ class Comparison:
             table = _table("Decision", "Before", "Now", "Change")
             for name, style in DECISION_STYLES.items():
                 old, new = self.before[name], self.after[name]
-                table.add_row(Text(name, style), f"{old:,}", f"{new:,}", f"{new - old:+,}" * (old != new))
+                table.add_row(Text(name, style), f"{old:,}", f"{new:,}", f"{new - old:+,}" if old != new else "")
             print_trimmed(out, table)
             if self.happened:
                 table = _table("Type", *self.happened)
@@ -180,7 +181,7 @@ def _table(first: str, *others: str) -> Table:
 
 def _print_example(out: Console, example: ChangedAnswer) -> None:
     old, new = example.old, example.new
-    risk = f"{old.risk:.2f} → " * (old.risk != new.risk) + f"{new.risk:.2f}"
+    risk = f"{new.risk:.2f}" if old.risk == new.risk else f"{old.risk:.2f} → {new.risk:.2f}"
     moved = f"  turn {new.turn}  {old.decision} → {new.decision}  risk {risk}"
     out.print(safe(new.conversation_id, "cyan") + Text(moved))
     body = explained(example.findings, example.wording, 1)

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from doubtline.connectors.coverage import describe_coverage, unchecked_reasons
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.wording import AnswerTexts, Part, Span, parts_of, pieces
-from doubtline.ops.terminal import percent, plural, print_trimmed, safe
+from doubtline.ops.terminal import percent, print_trimmed, safe
 from doubtline.schemas.events import Finding, Verdict
 from doubtline.streams.stats import checked_claims
 

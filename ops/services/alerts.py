@@ -17,12 +17,13 @@ from doubtline.connectors.alerts.watch import Alert
 from doubtline.connectors.delivery import RefusedError, checked_url
 from doubtline.connectors.kafka.follower import Follower
 from doubtline.connectors.kafka.lag import LagWatch
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.reloading import Reloader, can_reload
 from doubtline.connectors.settings import read_file
 from doubtline.ops.services import monitor
 from doubtline.ops.services.threads import run_together, sole_user
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, safe
+from doubtline.ops.terminal import console, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
@@ -91,7 +92,7 @@ def configure(settings: Settings) -> tuple[list[Rule], Sequence[AlertSink]]:
     sinks: list[AlertSink] = []
     for kind in (Webhook, Slack, Alertmanager):
         for number, url in enumerate(dict.fromkeys(getattr(settings, kind.kind).get_secret_value().split()), 1):
-            name = kind.kind + f"-{number}" * (number > 1)
+            name = f"{kind.kind}-{number}" if number > 1 else kind.kind
             checked_url(name, url)
             place = name, url, settings.feed_address()
             sinks.append(Webhook(*place, _webhook_key(settings)) if kind is Webhook else kind(*place))  # type: ignore[call-arg]

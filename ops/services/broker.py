@@ -16,8 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from doubtline.connectors.folders import user_folder
+from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 
+_MAVEN_CHARACTERS = 600  # of its output; the cause comes first, and advice follows
+_LOG_LINES = 3  # that an error repeats from the end of the log
 VERSION = "4.2.0"
 _DEPENDENCIES = {("org.apache.kafka", "kafka_2.13"): VERSION, ("org.slf4j", "slf4j-simple"): "1.7.36"}
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
@@ -56,7 +59,9 @@ def jars(name: str = f"kafka-{VERSION}", dependencies: Mapping[tuple[str, str], 
         command = [maven, "--batch-mode", "--quiet", _COPY, "-DoutputDirectory=jars", "-DincludeScope=runtime"]
         run = subprocess.run(command, cwd=work, capture_output=True, text=True, errors="replace")
         if run.returncode:
-            raise DoubtlineError(f"Maven could not fetch Kafka: {(run.stdout + run.stderr).strip()[:600]}")
+            raise DoubtlineError(
+                f"Maven could not fetch Kafka: {(run.stdout + run.stderr).strip()[:_MAVEN_CHARACTERS]}"
+            )
         if not folder.is_dir():  # unless another process was quicker
             Path(work, "jars").rename(folder)
     return folder
@@ -151,7 +156,11 @@ def _wait_until_listening(process: subprocess.Popen[bytes], folder: Path, port: 
 def failure(folder: Path) -> DoubtlineError:
     log = folder / "kafka.log"
     lines = [line for line in log.read_text(errors="replace").splitlines() if not line.startswith("\t")]
-    return DoubtlineError("\n".join([f"Kafka is not running. The end of {log}:", *(line[:300] for line in lines[-3:])]))
+    return DoubtlineError(
+        "\n".join(
+            [f"Kafka is not running. The end of {log}:", *(line[:CAUSE_CHARACTERS] for line in lines[-_LOG_LINES:])]
+        )
+    )
 
 
 def run(folder: Path, port: int) -> None:

@@ -63,10 +63,11 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
 
     _say(
         "up",
-        f"Open {url}, and press Ctrl-C here to stop." + " Sample traffic starts once the worker is ready." * plays_demo,
+        f"Open {url}, and press Ctrl-C here to stop."
+        + (" Sample traffic starts once the worker is ready." if plays_demo else ""),
     )
     try:
-        run_together([*(partial(keep_running, name) for name in starts), *[play] * plays_demo], stop)
+        run_together([*(partial(keep_running, name) for name in starts), *([play] if plays_demo else [])], stop)
     finally:
         _say("up", "Stopping")
         with starting:

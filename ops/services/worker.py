@@ -97,7 +97,7 @@ def _shorten_pauses() -> None:
 def _names(given: Sequence[str], settings: Settings) -> list[str]:
     asked = [name.strip() for each in given for name in each.split(",")] or [
         *ROLES,
-        *["judge"] * bool(settings.detection.judge_url),
+        *(["judge"] if settings.detection.judge_url else []),
     ]
     if unknown := [name for name in asked if name not in (*ROLES, "judge")]:
         raise DoubtlineError(f"there is no role {unknown[0]!r}; choose from {', '.join(ROLES)}, judge")

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from doubtline.connectors.logs import Logs, Options
+from doubtline.connectors.phrases import plural
 from doubtline.ops.commands.outputs import check_outputs
 from doubtline.ops.evaluation.labels import draw, is_held_out, labelled
-from doubtline.ops.terminal import LogReader, console, plural
+from doubtline.ops.terminal import LogReader, console
 from doubtline.ops.training.examples import FITTED, Example, Examples
 from doubtline.ops.training.logistic import Floats, fit_logistic
 from doubtline.schemas.errors import DoubtlineError

@@ -44,7 +44,8 @@ def _messages(message: Json) -> list[Json]:
         blocks.append(
             {"type": "text", "text": each["extracted_content"]} if each.get("extracted_content") else UNREADABLE
         )
-    blocks += [UNREADABLE] * bool(message.get("files"))
+    if message.get("files"):
+        blocks.append(UNREADABLE)
     return anthropic.messages({"role": speaker, "time": message.get("created_at"), "content": blocks})
 
 

@@ -11,6 +11,7 @@ from doubtline.connectors.llm.prompt import entries_of
 from doubtline.connectors.logs.formats import citations, parts
 from doubtline.connectors.logs.formats.values import decoded, fields, first, is_role, objects, plain, role
 from doubtline.connectors.logs.records import Json
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 
 TEXTS = "content", "text", "message", "value", "body"
 _SAID = *TEXTS, "parts", "tool_calls", "function_call", "refusal", "reasoning", "reasoning_content", "audio"
@@ -101,7 +102,9 @@ def stray_text(entry: Json) -> str | None:
 def _message(given: Json) -> list[Json]:
     speaker, entry = role(_role(given)), unwrapped(given)
     if key := stray_text(entry):
-        raise ConversationError(f'an assistant message has no "content"; if {key[:40]!r} is its text, rename that key')
+        raise ConversationError(
+            f'an assistant message has no "content"; if {key[:VALUE_CHARACTERS]!r} is its text, rename that key'
+        )
     if speaker == "tool" and fields(entry.get("content")).get("type") == "function":
         return []  # Langfuse's LangChain handler lists the tools' definitions among the messages
     entry = {key.lower(): value for key, value in entry.items() if value is not None} | {"role": speaker}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from doubtline.connectors.identifiers import ID_STEM_CHARACTERS
 from doubtline.connectors.llm import entries
 from doubtline.connectors.llm.chat import ConversationError, read_json
 from doubtline.connectors.logs.records import Json, Note
@@ -32,7 +33,7 @@ def _plain(name: str) -> str:
 
 def plain(name: Any) -> str:
     """`Conversation ID`, `conversation_id` and `conversationId` are one name."""
-    return _plain(str(name)[:200])
+    return _plain(str(name)[:ID_STEM_CHARACTERS])
 
 
 def role(name: Any) -> Any:
@@ -89,4 +90,4 @@ def _passage(document: Any) -> Any:
         kept = {key for key, value in document.items() if value is not None}
         return text or (None if kept <= {"id", "score", "metadata", "source_id"} else document)
     name = first(document, "id", "file_id")
-    return {"id": name and str(name)[:200], "text": text, "title": first(document, "title", "filename")}
+    return {"id": name and str(name)[:ID_STEM_CHARACTERS], "text": text, "title": first(document, "title", "filename")}

@@ -16,9 +16,10 @@ from doubtline.connectors.knowledge.files import SUFFIXES, Chunk, files_in, read
 from doubtline.connectors.knowledge.index import Embedder
 from doubtline.connectors.knowledge.store import KnowledgeStore
 from doubtline.connectors.logs import Rejected
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.settings import Detection
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, print_trimmed, safe
+from doubtline.ops.terminal import console, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 
 

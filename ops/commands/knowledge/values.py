@@ -7,9 +7,12 @@ from rich import box
 from rich.table import Table
 
 from doubtline.connectors.knowledge import feedback
+from doubtline.connectors.phrases import plural, truncated
 from doubtline.ops.commands.knowledge.contents import existing, size_of
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import console, plural, print_trimmed, safe
+from doubtline.ops.terminal import console, print_trimmed, safe
+
+_TEXT_WIDTH = 80  # characters of a chunk that the table shows
 
 
 def consolidate(settings: Settings) -> None:
@@ -42,7 +45,7 @@ def stats(limit: int, as_json: bool, settings: Settings) -> None:
     table.columns[4].overflow = "fold"
     for row in rows:
         counts = (f"{row[each]:,}" for each in ("answers", "blamed", "confirmed"))
-        text = row["text"] and row["text"][:80] + "…" * (len(row["text"]) > 80)
+        text = row["text"] and truncated(row["text"], _TEXT_WIDTH)
         table.add_row(f"{row['q_value']:.3f}", *counts, safe(row["id"]), safe(text or "not in the store", "dim"))
     if rows:
         print_trimmed(out, table)

@@ -9,10 +9,11 @@ from rich import box
 from rich.table import Table
 
 from doubtline.connectors.logs import Logs, Options
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.settings import checked_rules, read_file
 from doubtline.ops.evaluation.labels import labelled
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.check import CheckInput, FindingDraft
 from doubtline.streams.detect.checks.tool_use import check as actions
@@ -23,6 +24,7 @@ from doubtline.streams.policy import Actions
 from doubtline.streams.stats import FAILED
 from doubtline.streams.steps import claims
 
+_EXAMPLES_SHOWN = 3  # of each type of finding
 _NAME = "the file"
 
 
@@ -92,7 +94,7 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
     if result.found:
         print_trimmed(out, table)
     for name, found in sorted(result.found.items()):
-        for row, reason in sorted(found, key=lambda each: each[0].expect != "allow")[:3]:
+        for row, reason in sorted(found, key=lambda each: each[0].expect != "allow")[:_EXAMPLES_SHOWN]:
             message = row.case.message
             out.print(
                 safe(
@@ -129,4 +131,4 @@ def print_facts(file: Path, conversation_id: str | None, options: Options | None
     if last is None:
         raise DoubtlineError(f"{file} has no such conversation with an answer")
     for line in described(last):
-        console().print(safe(line, "dim" * line.startswith("%")), soft_wrap=True)
+        console().print(safe(line, "dim" if line.startswith("%") else ""), soft_wrap=True)

@@ -10,9 +10,10 @@ import msgspec
 from doubtline.connectors.judge.endpoint import Endpoint, JudgeError
 from doubtline.connectors.judge.hearing import EndpointJudge
 from doubtline.connectors.logs import Logs, Options
+from doubtline.connectors.phrases import plural
 from doubtline.ops.commands.rules.backtest import BacktestRow, backtest, described, rows_in
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, plural, safe
+from doubtline.ops.terminal import LogReader, console, safe
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Finding
 from doubtline.streams.detect.assess import assess, run_checks
@@ -23,6 +24,7 @@ from doubtline.streams.detect.judge.referral import referral
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Judging
 
+_FACT_CHARACTERS = 6000  # of each example, so that the prompt fits the judge's context
 _FEWEST_ALLOWED = 10  # rows to catch a draft's false flags on
 _MOST_FALSE = 0.01
 _SHOWN, _DRAFTS = 3, 2
@@ -64,7 +66,8 @@ def propose(files: Sequence[Path], out: Path, settings: Settings, options: Optio
     for group in groups:
         rules, outcome = _drafted(group, allowed, judge.endpoint, "".join(kept))
         console().print(safe(f"{group[0][1].type}, in {plural(len(group), 'answer')}: {outcome}"))
-        kept += [f"\n% {group[0][1].type}: {outcome}\n{rules}\n"] * bool(rules)
+        if rules:
+            kept.append(f"\n% {group[0][1].type}: {outcome}\n{rules}\n")
     if kept:
         out.write_text(
             "% Drafted by a model. Read each rule, then name this file in your policy's [actions] rules.\n"
@@ -104,7 +107,8 @@ def _drafted(group: Group, allowed: Sequence[BacktestRow], endpoint: Endpoint, k
         return "", "too few to tell a rule from a coincidence"
     shown = min(_SHOWN, len(group) // 2)
     examples = [
-        {"fault": finding.reason, "facts": "\n".join(described(row.case))[-6000:]} for row, finding in group[:shown]
+        {"fault": finding.reason, "facts": "\n".join(described(row.case))[-_FACT_CHARACTERS:]}
+        for row, finding in group[:shown]
     ]
     record = msgspec.json.encode({"type": group[0][1].type, "examples": examples}).decode()
     messages = [

@@ -31,7 +31,8 @@ def shortfalls(rows: Sequence[CalibrationRow], rate: float) -> list[str]:
         counts = {"good answers": worth, "bad answers": len(some) - len(good), "groups": len({r.group for r in some})}
         for name, count in counts.items():
             if count < needs[name][is_held]:
-                weighed = f" ({len(good):,} before weighing)" * (name == "good answers" and worth != len(good))
+                was_weighed = name == "good answers" and worth != len(good)
+                weighed = f" ({len(good):,} before weighing)" if was_weighed else ""
                 found.append(f"{name} {side}: {count:,}{weighed}, and it takes {needs[name][is_held]:,}")
     return found
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from doubtline.connectors.logs import Conversation
+from doubtline.connectors.phrases import plural
 from doubtline.ops.evaluation.labels import FEED_KINDS, labelled
-from doubtline.ops.terminal import LogReader, plural
+from doubtline.ops.terminal import LogReader
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.policy import Policy
 
@@ -66,13 +67,14 @@ def as_traffic(
         if flagged_share is not None:
             raise DoubtlineError("--flagged-share is for rows that all come from the feed's export, and these do not")
         is_mixed = kinds["flagged"] or kinds["sampled"]
-        return rows, ["Rows count equally, though some seem to be the feed's: give its export alone."] * bool(is_mixed)
+        note = "Rows count equally, though some seem to be the feed's: give its export alone."
+        return rows, [note] if is_mixed else []
     if not kinds["sampled"]:
         raise DoubtlineError(
             "this export has none of the feed's random samples of allowed answers, so it cannot tell what share of "
             "good answers is flagged; review the answers queued as Sample, and export again"
         )
-    notes = [f"Left out {plural(kinds['unqueued'], 'row')} that the feed did not queue."] * bool(kinds["unqueued"])
+    notes = [f"Left out {plural(kinds['unqueued'], 'row')} that the feed did not queue."] if kinds["unqueued"] else []
     others = kinds["warning"] + kinds["disputed"]
     if flagged_share is not None:
         weight = (kinds["flagged"] / flagged_share - kinds["flagged"] - others) / kinds["sampled"]

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from doubtline.connectors.logs import Logs, Options
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.settings import read_policy
 from doubtline.ops.commands.outputs import check_outputs
 from doubtline.ops.evaluation.calibrate import fitting
@@ -22,7 +23,7 @@ from doubtline.ops.evaluation.evaluate import figure_cell
 from doubtline.ops.evaluation.labels import is_held_out
 from doubtline.ops.evaluation.metrics import Sample
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import LogReader, console, plural, print_trimmed, safe
+from doubtline.ops.terminal import LogReader, console, print_trimmed, safe
 from doubtline.ops.training.logistic import Floats
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detector import Detector
@@ -109,7 +110,7 @@ def _print_trade_off(out: Console, held: _Scored, old: Rules, choices: dict[floa
     out.print(f"On {plural(len(held.rows), 'held-out answer')}, {bad:,} of them bad", style="bold")
     columns = "Limit", "review_at", "False flags", "Recall", "Precision", "To review"
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
-    named = {f"{percent(each)}{' (written)' * (each == rate)}": rules for each, rules in choices.items()}
+    named = {f"{percent(each)}{' (written)' if each == rate else ''}": rules for each, rules in choices.items()}
     for name, rules in ({"before": old} | named).items():
         sample = held.under(rules)
         load = sample.proportion(sample.flagged, np.ones_like(sample.flagged))

@@ -7,10 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from doubtline.connectors.coverage import describe_coverage, unchecked_reasons
+from doubtline.connectors.phrases import plural
 from doubtline.connectors.verdict_sheet import moment_of
 from doubtline.connectors.wording import AnswerTexts, Span, clipped, parts_of, pieces
 from doubtline.ops.settings import Settings
-from doubtline.ops.terminal import percent, plural, visible
+from doubtline.ops.terminal import percent, visible
 from doubtline.schemas.events import Finding, Verdict
 
 _AROUND = 300  # characters shown on each side of a mark
@@ -67,7 +68,7 @@ def write_page(path: Path, template: str, source: str, settings: Settings, **val
         else "default model",
         f"policy {detection.policy.name}" if detection.policy else "default policy",
         *(f"{what} {file.name}" for what, file in files.items() if file),
-        *[f"judge {detection.judge_model}"] * bool(detection.judge_url),
+        *([f"judge {detection.judge_model}"] if detection.judge_url else []),
     ]
     page = environment.get_template(template).render(source=clipped(names, 100), made_with=made_with, **values)
     with open(path, "w", encoding="utf-8", errors="replace", opener=_owner_only) as file:

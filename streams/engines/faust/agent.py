@@ -25,7 +25,7 @@ from doubtline.streams.engines.faust import internals, metrics, probe
 from doubtline.streams.engines.faust.app import WorkerConfig, make_app, make_table, make_topic
 from doubtline.streams.engines.faust.cursor import Cursor
 from doubtline.streams.engines.faust.origins import Header, Origin, origin_header, origin_of
-from doubtline.streams.engines.faust.records import RecordError, read_record
+from doubtline.streams.engines.faust.records import LETTER_CAUSE_CHARACTERS, RecordError, read_record
 from doubtline.streams.engines.faust.roles import CLAIMS, TOKENS, Role, as_shed, may_shed
 from doubtline.streams.engines.faust.stepping import StepThread
 from doubtline.streams.engines.faust.table import Table
@@ -183,7 +183,9 @@ class Agent:
         key, value = record.key, record.value or b""
         if len(key or b"") + len(value) > limits.OUTPUT_BYTES:
             key, value = key and key[: 4 * limits.NAME_CHARACTERS], None
-        letter = DeadLetter(record.topic, record.partition, record.offset, record.timestamp, cause[:500], key, value)
+        letter = DeadLetter(
+            record.topic, record.partition, record.offset, record.timestamp, cause[:LETTER_CAUSE_CHARACTERS], key, value
+        )
         await self._produce("dead-letters", record.topic.encode(), codec.encode(letter))
         return "dead_letter"
 

@@ -22,6 +22,9 @@ from doubtline.streams import limits
 
 Event = TypeVar("Event", bound=Transcript | Subject | Review | JudgeRequest | Judgement | Forget)
 
+# A dead letter must fit its topic, whatever the record was that it is about.
+LETTER_CAUSE_CHARACTERS, LETTER_KEY_BYTES = 500, 1024
+
 
 class RecordError(ValueError):
     pass
