@@ -1,6 +1,5 @@
 """Cuts a run of a prompt's lines into its passages, and takes each one's marker and fields off it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
@@ -8,11 +7,12 @@ from itertools import takewhile
 from doubtline.streams.detect.evidence import instructions
 from doubtline.streams.detect.evidence.blocks import Block
 from doubtline.streams.detect.evidence.lines import LONGEST_REQUEST, Line, is_field, is_short, read_line
+from doubtline.streams.detect.text.literals import JSON_STRING
 from doubtline.streams.detect.text.segments import Span, trim
 from doubtline.streams.detect.text.words import word_count
 
 _LINES_BEFORE_SERIES = 6  # such as a count of the results, and the first one's fields
-_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)++"')
+_MARKER_PADDING = 8  # characters of decoration; a longer marker holds a title or an address
 
 
 def passages_in(text: str, region: list[Line]) -> Iterator[Block]:
@@ -59,7 +59,7 @@ def _block(text: str, lines: list[Line], is_numbered: bool, is_repeated: bool) -
     if rule and word_count(text[lines[rule].end : lines[-1].end]) <= LONGEST_REQUEST:  # the rest is the frame
         lines = lines[:rule]
     if is_numbered:
-        if head.body - head.start > len(f"{head.name} [{head.id}]: ") + 8:  # the marker holds a title or an address
+        if head.body - head.start > len(f"{head.name} [{head.id}]: ") + _MARKER_PADDING:
             notes.append((head.start, head.body))
         lines = lines[1:] if head.is_bare else [read_line(text, head.body, head.end, False), *lines[1:]]
     has_fields = False
@@ -81,7 +81,7 @@ def _block(text: str, lines: list[Line], is_numbered: bool, is_repeated: bool) -
     is_labelled = is_labelled and not lines[0].shape and not lines[0].is_bare
     start, end = trim(text, lines[0].body if is_labelled else lines[0].start, lines[-1].end)
     is_marked = head.is_marked or (has_fields and (is_repeated or is_numbered))
-    is_quoted = is_labelled and bool(_STRING.fullmatch(text, start, end))  # as YAML has it
+    is_quoted = is_labelled and bool(JSON_STRING.fullmatch(text, start, end))  # as YAML has it
     start, end = (start + 1, end - 1) if is_quoted else (start, end)
     own_id = head.id if is_numbered else None
     return Block(start, end, own_id, is_marked, is_escaped=is_quoted, notes=tuple(notes)) if start < end else None

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
+from doubtline.streams.detect.text.language import language_of
 from doubtline.streams.detect.text.literals import Node, parse_literal
 from doubtline.streams.detect.text.memo import by_text
-from doubtline.streams.detect.text.segments import plain
+from doubtline.streams.detect.text.segments import is_rule, plain, table_cells
 from doubtline.streams.detect.text.values import Value, read_values
 from doubtline.streams.detect.text.words import terms
 
 _OPENING = re.compile(r"""\[\s*[\[{("']|\{\s*["']|\w\(\s*\w+=""")
-_RULE = re.compile(r"[\s|:+=-]*")
 CELLS = 6000  # that are read for one answer
 _LONGEST_CELL = 120  # characters; a longer one is prose, in which a value has no column
-_LONGEST_NAME = 6  # words
+_LONGEST_ROW = 50 * _LONGEST_CELL
+_LONGEST_NAME = 6  # words; a longer cell is no header and no row's name
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +65,13 @@ def read_tables(text: str) -> tuple[Table, ...]:
     if literal < len(text) / 2:
         found += rows_in_lines(text, "|\t,;")
     sizes = accumulate(sum(len(cells) for _, cells in rows) for rows in found)
-    return tuple(_table(rows) for rows, size in zip(found, sizes, strict=True) if rows and size <= CELLS)
+    kept = [rows for rows, size in zip(found, sizes, strict=True) if rows and size <= CELLS]
+    return tuple(_table(rows, language_of(text)) for rows in kept)
 
 
-def _table(rows: list[_Row]) -> Table:
+def _table(rows: list[_Row], language: str) -> Table:
     read = [
-        [TableCell(column, text, read_values(text)) for column, text in cells if len(text) <= _LONGEST_CELL]
+        [TableCell(column, text, read_values(text, language)) for column, text in cells if len(text) <= _LONGEST_CELL]
         for _, cells in rows
     ]
     # A column names its rows if they mostly differ in it. A first column of years or ids names them too.
@@ -130,7 +132,7 @@ def _row(text: str, node: Node, header: list[str]) -> _Row:
 
 def rows_in_lines(text: str, separators: str) -> Iterator[list[_Row]]:
     """Three or more lines in a row that one separator cuts into as many cells."""
-    lines = [each.strip("\r") for each in text.split("\n") if not (_RULE.fullmatch(each) and "-" in each)]
+    lines = [each.strip("\r") for each in text.split("\n") if not (is_rule(each) and "-" in each)]
     for separator in (each for each in separators if text.count(each) >= 3):
         split = ((line, _cells(line, separator)) for line in lines)
         for width, group in groupby(split, key=lambda each: len(each[1])):
@@ -142,7 +144,8 @@ def rows_in_lines(text: str, separators: str) -> Iterator[list[_Row]]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if separator not in line or len(line) > 50 * _LONGEST_CELL or "\r" in line:
+    if separator not in line or len(line) > _LONGEST_ROW or "\r" in line:
         return []
-    cells = line.strip().strip("|").split("|") if separator == "|" else next(csv.reader([line], delimiter=separator))
-    return [plain(each) for each in cells]
+    if separator == "|":
+        return [plain(line[start:end]) for start, end in table_cells(line, 0, len(line))]
+    return [plain(each) for each in next(csv.reader([line], delimiter=separator))]

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from doubtline.streams import limits
 from doubtline.streams.detect.text.acts import CORRECTION, Act, act_of, is_about_the_talk, without_courtesy
 from doubtline.streams.detect.text.json_answers import Field, json_fields
+from doubtline.streams.detect.text.language import language_of
 from doubtline.streams.detect.text.literals import unescape
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.reasoning import blanked, without_reasoning
 from doubtline.streams.detect.text.segments import Segment, Span, plain, segments, trim
 from doubtline.streams.detect.text.tagged_calls import tagged_calls
-from doubtline.streams.detect.text.values import Value, read_values
+from doubtline.streams.detect.text.values import Value, read_values, with_ascii_digits
 from doubtline.streams.detect.text.words import names, terms
 
 _SUBJECT = r"(?:I|you|your|we|he|she|it|its|they|their|there|the|this|that|a|an|(?-i:[A-Z]\w+))\b"
@@ -66,7 +67,7 @@ class Statement:
         return self.terms.difference(*(terms(value.text) for value in self.values))
 
     def span_of(self, value: Value) -> Span:
-        found = re.search(rf"(?<![\d.]){re.escape(value.text)}(?!\d)", self.quote)
+        found = re.search(rf"(?<![\d.]){re.escape(value.text)}(?!\d)", with_ascii_digits(self.quote))
         return (self.start + found.start(), self.start + found.end()) if found else (self.start, self.end)
 
 
@@ -78,20 +79,19 @@ def spoken(content: str) -> str:
 
 @by_text
 def read_statements(text: str) -> tuple[Statement, ...]:
-    span, fields = json_fields(text)
-    prose = blanked(text, [span])
-    found = [_statement(prose, span, segment) for segment in segments(prose) for span in _clauses(prose, segment)]
+    json_span, fields = json_fields(text)
+    prose, language = blanked(text, [json_span]), language_of(text)
+    found = [_statement(prose, span, each, language) for each in segments(prose) for span in _clauses(prose, each)]
     for field in fields:
         spans = _clauses(text, field.segment)
-        found += [_field_statement(_statement(text, span, field.segment), field) for span in spans]
+        found += [_field_statement(_statement(text, span, field.segment, language), field, language) for span in spans]
     return tuple(sorted(found, key=lambda each: each.start))
 
 
-def _field_statement(statement: Statement, field: Field) -> Statement:
+def _field_statement(statement: Statement, field: Field, language: str) -> Statement:
     text = " ".join(unescape(statement.text).split())
-    statement = replace(
-        statement, text=text, terms=frozenset(terms(text)), values=read_values(unescape(plain(statement.quote)))
-    )
+    values = read_values(unescape(plain(statement.quote)), language)
+    statement = replace(statement, text=text, terms=frozenset(terms(text)), values=values)
     if not field.segment.label:
         return statement
     is_refusal = statement.act in (Act.REFUSAL, Act.QUESTION)
@@ -104,7 +104,7 @@ def without_citations(statement: Statement, ids: frozenset[str]) -> Statement:
     if not ids or "[" not in statement.text:
         return statement
     text = _BRACKETED.sub(lambda cited: "" if ids.issuperset(cited[1].split(", ")) else cited.group(), statement.text)
-    values = tuple(each for each in statement.values if each.text in text)
+    values = tuple(each for each in statement.values if each.text in with_ascii_digits(text))
     return replace(statement, text=text, terms=frozenset(terms(text)), values=values)
 
 
@@ -140,7 +140,7 @@ def _clauses(text: str, segment: Segment) -> Iterator[Span]:
     yield trim(text, start, end)
 
 
-def _statement(text: str, span: Span, segment: Segment) -> Statement:
+def _statement(text: str, span: Span, segment: Segment, language: str) -> Statement:
     start, end = span
     courtesy = 0 if segment.label else without_courtesy(text[start:end])
     only_courtesy = start + courtesy == end
@@ -148,7 +148,7 @@ def _statement(text: str, span: Span, segment: Segment) -> Statement:
     quote = text[start:end]
     body = plain(quote)
     full = f"{segment.label}: {body}" if segment.label else body
-    values = read_values(body)
+    values = read_values(body, language)
     act = act_of(full if segment.label else quote, any(value.is_specific for value in values))
     line = text.rfind("\n", 0, start) + 1
     if (

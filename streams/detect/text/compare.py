@@ -2,48 +2,73 @@
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, permutations
 
-from doubtline.streams.detect.text.units import CURRENCIES
+from doubtline.streams.detect.text.lexicon import place_of
+from doubtline.streams.detect.text.units import CURRENCIES, DAY, HOUR
 from doubtline.streams.detect.text.values import Kind, Value
 
 _TEMPERATURES = {"celsius", "fahrenheit"}
 _YEAR = re.compile(r"1[4-9]\d\d|20\d\d")
-_THOUSANDS_POINT = re.compile(r"\d{1,3}\.\d{3}\b")
-_ROUGH_MINUTES = 12
-_MOST_OPERANDS = 14  # with more, nearly any number is the sum of some of them
+_ROUGH_MINUTES = 12  # "about 7 pm" covers 6:48 to 7:12
+_SHORTEST_PHONE = 7  # digits
+# How far a stated amount may be from the known one, as a share.
+_ROUNDED, _CONVERTED, _ROUGH, _ROUGH_AND_ROUND, _BOUNDED, _FURTHEST = 0.02, 0.025, 0.06, 0.12, 0.25, 0.35
+# With more operands than these, nearly any number can be derived by chance.
+_MOST_OPERANDS, _MOST_FACTORS, _MOST_SHARES, _MOST_MOMENTS, _MOST_SHIFTS, _MOST_ADDED = 14, 6, 3, 8, 4, 5
+_MOST_SUMMED = {2: 14, 3: 10, 4: 9}  # for each number of terms in a sum
+_DISTINCTIVE = 40  # steps of its last digit; a smaller number comes out of long sums by chance
+_PERCENT_OR_CENTS = (1, 0.01, 100)
+_UNIT_SCALES = (0.001, 1000, 10, 0.1, 1 / 60, 1 / HOUR, 1e-6, 1e-9, 2**-10, 2**-20, 2**-30)
 
 
 def backs(known: Value, stated: Value) -> bool:
     """Whether `stated` is `known`, perhaps rounded or written another way."""
     if stated.kind == Kind.AMOUNT:
-        if known.per and stated.per and known.per != stated.per:
-            return _near(known.number * known.size * stated.per / known.per / stated.size, stated, converted=True)
-        converted = known.size != stated.size or known.dimension != stated.dimension
-        converted = converted and bool(known.dimension and stated.dimension)
-        return any(_near(number, stated, converted) for number in _in_unit_of(stated, known))
+        is_converted = bool(known.dimension and stated.dimension) and _unit(known) != _unit(stated)
+        is_converted = is_converted or _differ_in_period(known, stated)
+        numbers = _in_unit_of(stated, known)
+        return any(_near(number, stated, is_converted) or 0 != number == stated.other_number for number in numbers)
     if known.kind == Kind.AMOUNT:
         if stated.kind == Kind.TIME:  # opening hours such as "9-17"
-            return not known.dimension and any(reading == (known.number, 0) for reading in _both_halves(stated))
-        return stated.kind != Kind.DATE and known.text.lstrip("0") == re.sub(r"^[a-z]*0*", "", stated.key) != ""
-    if stated.kind == known.kind == Kind.TIME and stated.rough:
-        return any(
-            abs(60 * (a[0] - b[0]) + a[1] - b[1]) <= _ROUGH_MINUTES for a in known.readings for b in stated.readings
-        )
-    if stated.kind in (Kind.DATE, Kind.TIME):
-        return known.kind == stated.kind and any(
-            a == b or (stated.kind == Kind.DATE and _same_day(a, b)) for a in known.readings for b in stated.readings
-        )
+            return (not known.dimension or known.may_be_moment) and (known.number, 0) in _both_halves(stated)
+        digits = known.text.replace(" ", "").lstrip("0")
+        return bool(digits) and stated.key.endswith(digits) and digits == re.sub(r"^[a-z]*0*", "", stated.key)
+    if stated.readings:
+        is_same = _is_same_day if stated.kind == Kind.DATE else _is_near_time if stated.rough else tuple.__eq__
+        return known.kind == stated.kind and any(is_same(a, b) for a in known.readings for b in stated.readings)
     if stated.kind == Kind.PHONE:
-        return (
-            bool(known.key)
-            and len(known.key) >= 7
-            and (known.key.endswith(stated.key) or stated.key.endswith(known.key))
-        )
+        return len(known.key) >= _SHORTEST_PHONE and (known.key.endswith(stated.key) or stated.key.endswith(known.key))
     if stated.kind == Kind.LINK:  # a site is backed by any of its pages, and a page by any of its sections
         return stated.key in known.key and bool(re.search(rf"(?:^|[.@]){re.escape(stated.key)}(?:$|[/#?])", known.key))
     return stated.key == known.key or (len(stated.key) > 3 and stated.key in known.key)
+
+
+class ValueIndex:
+    """Finds the known values that back a stated one, without trying each of them."""
+
+    def __init__(self, known: Iterable[Value]) -> None:
+        self._known = list(known)
+        self._by_unit: dict[tuple[object, ...], list[tuple[float, int]]] = {}
+
+    def backing(self, stated: Value) -> list[Value]:
+        """In the order in which they were given."""
+        places = self._near(stated) if stated.kind == Kind.AMOUNT else range(len(self._known))
+        return [self._known[place] for place in places if backs(self._known[place], stated)]
+
+    def _near(self, stated: Value) -> list[int]:
+        unit = *_unit(stated), stated.per, stated.may_be_moment
+        if unit not in self._by_unit:
+            numbers = ((each, place) for place, known in enumerate(self._known) for each in _in_unit_of(stated, known))
+            self._by_unit[unit] = sorted(numbers)
+        ordered, size = self._by_unit[unit], abs(stated.number)
+        reach = _FURTHEST * size if stated.rough else max(stated.step / 2, 1.1 * _CONVERTED * size)
+        ranges = (stated.number - reach, stated.number + reach), (stated.other_number, stated.other_number)
+        runs = (ordered[bisect_left(ordered, (low,)) : bisect_right(ordered, (high, math.inf))] for low, high in ranges)
+        return sorted({place for run in runs for _, place in run})
 
 
 def agree(first: Value, second: Value) -> bool:
@@ -52,10 +77,8 @@ def agree(first: Value, second: Value) -> bool:
 
 def comparable(first: Value, second: Value) -> bool:
     """Whether the two could be answers to the same question."""
-    if first.kind != second.kind:
-        return False
-    if first.kind != Kind.AMOUNT:
-        return True
+    if first.kind != Kind.AMOUNT or second.kind != Kind.AMOUNT:
+        return first.kind == second.kind
     if not first.dimension and not second.dimension:
         return is_year(first) == is_year(second)
     dimensions = {first.dimension, second.dimension}
@@ -66,9 +89,21 @@ def is_year(value: Value) -> bool:
     return value.kind == Kind.AMOUNT and bool(_YEAR.fullmatch(value.text))
 
 
-def _same_day(known: tuple[int, ...], stated: tuple[int, ...]) -> bool:
+def _unit(value: Value) -> tuple[str, float]:
+    return value.dimension, value.size
+
+
+def _differ_in_period(known: Value, stated: Value) -> bool:
+    return bool(known.per and stated.per) and known.per != stated.per
+
+
+def _is_same_day(known: tuple[int, ...], stated: tuple[int, ...]) -> bool:
     same_year = known[0] == stated[0] or 0 in (known[0], stated[0])
     return same_year and known[1] == stated[1] and stated[2] in (0, known[2])
+
+
+def _is_near_time(known: tuple[int, ...], stated: tuple[int, ...]) -> bool:
+    return abs(60 * (known[0] - stated[0]) + known[1] - stated[1]) <= _ROUGH_MINUTES
 
 
 def _both_halves(time: Value) -> list[tuple[int, int]]:
@@ -76,130 +111,154 @@ def _both_halves(time: Value) -> list[tuple[int, int]]:
 
 
 def _in_unit_of(stated: Value, known: Value) -> Iterator[float]:
-    if known.kind == Kind.AMOUNT:
-        if known.dimension == stated.dimension:
-            yield known.number * known.size / stated.size
-            if _THOUSANDS_POINT.match(known.text):  # a thousands point, outside English
-                yield known.number * 1000
-        elif {known.dimension, stated.dimension} == _TEMPERATURES:
-            yield known.number * 1.8 + 32 if known.dimension == "celsius" else (known.number - 32) / 1.8
-        elif not stated.dimension or {known.dimension, stated.dimension} == {"mass", "£"}:
-            yield known.number
-        elif not known.dimension:  # a bare field may be in any unit, in cents, or a fraction of one
-            yield from (known.number, abs(known.number))
-            if stated.dimension in CURRENCIES and known.number >= 100:
-                yield known.number / 100
-            if stated.dimension == "percent" and 0 < known.number < 1:
-                yield known.number * 100
-    elif not stated.dimension:
-        yield from (part for reading in known.readings for part in reading if part)
-        if known.kind == Kind.TIME:
-            yield from (hour for hour, _ in _both_halves(known))
-        for digits in re.findall(r"\d{1,18}", known.text if known.key else ""):
-            yield from (int(digits), int(digits[-4:]))  # "the card ending 4408"
+    """Each number that `known` could be, in the unit of `stated`."""
+    if known.kind != Kind.AMOUNT:
+        if not stated.dimension or stated.may_be_moment:
+            yield from _parts_of(known)
+        return
+    if _differ_in_period(known, stated):
+        yield known.number * known.size * stated.per / known.per / stated.size
+    elif known.dimension == stated.dimension:
+        yield known.number * known.size / stated.size
+    elif {known.dimension, stated.dimension} == _TEMPERATURES:
+        yield _in_other_temperature_units(known.number)[known.dimension == "fahrenheit"]
+    elif not stated.dimension or {known.dimension, stated.dimension} == {"mass", "£"}:
+        yield known.number
+    elif not known.dimension:  # a bare field may be in any unit, in cents, or a fraction of one
+        yield from (known.number, abs(known.number))
+        if stated.dimension in CURRENCIES and known.number >= 100:
+            yield known.number / 100
+        if stated.dimension == "percent" and 0 < known.number < 1:
+            yield known.number * 100
+    if known.other_number:
+        yield from _in_unit_of(stated, replace(known, number=known.other_number, other_number=0))
 
 
-def _near(number: float, stated: Value, converted: bool = False) -> bool:
-    error = abs(number - stated.number)
-    if error <= 1e-9 * abs(number):
+def _parts_of(known: Value) -> Iterator[float]:
+    """The numbers in a date, a time or an id, as in "the card ending 4408"."""
+    yield from (part for reading in known.readings for part in reading if part)
+    if known.kind == Kind.TIME:
+        yield from (hour for hour, _ in _both_halves(known))
+    for digits in re.findall(r"\d{1,18}", f"{known.text} {known.key}" if known.kind == Kind.PHONE else known.text):
+        yield from (int(digits), int(digits[-4:])) if known.key else ()
+
+
+def _in_other_temperature_units(number: float) -> tuple[float, float]:
+    """From Celsius to Fahrenheit, and the other way."""
+    return number * 1.8 + 32, (number - 32) / 1.8
+
+
+def _near(number: float, stated: Value, is_converted: bool = False) -> bool:
+    error, size = abs(number - stated.number), abs(number)
+    if error <= 1e-9 * size:
         return True
-    if error > 0.35 * abs(stated.number) or is_year(stated):  # past every slack below, as most pairs are
+    if error > _FURTHEST * abs(stated.number) or is_year(stated):
         return False
-    slack = min(stated.step / 2, 0.1 * abs(number))
-    if stated.bound * (number - stated.number) > 0 and error <= 0.25 * abs(stated.number):
+    if stated.bound * (number - stated.number) > 0 and error <= _BOUNDED * abs(stated.number):
         return True
+    slack = min(stated.step / 2, 0.1 * size)
     if stated.rough:
-        slack = max(slack, 0.06 * abs(number), min(_roundness(stated.number), 0.12 * abs(number)))
-    elif converted:
-        slack = max(slack, 0.025 * abs(number))
+        slack = max(slack, _ROUGH * size, min(place_of(stated.number), _ROUGH_AND_ROUND * size))
+    elif is_converted:
+        slack = max(slack, _CONVERTED * size)
     elif abs(stated.number) >= 1000:
-        slack = max(slack, min(_roundness(stated.number) / 2, 0.02 * abs(number)))
+        slack = max(slack, min(place_of(stated.number) / 2, _ROUNDED * size))
     return error <= slack * (1 + 1e-9)
-
-
-def _roundness(number: float) -> float:
-    digits = str(round(abs(number)))
-    return 10.0 ** (len(digits) - len(digits.rstrip("0")))
 
 
 def derivable(stated: Value, known: Iterable[Value]) -> bool:
     """Whether a step or two of arithmetic on the known values, nearest first, gives the stated one."""
     known = list(known)
-    if stated.kind in (Kind.TIME, Kind.DATE):
-        return _is_shifted(stated, known)
     if stated.kind != Kind.AMOUNT:
-        return False
+        return bool(stated.readings) and _is_shifted(stated, known)
     amounts = [value for value in known if value.kind == Kind.AMOUNT and value.number][: 2 * _MOST_OPERANDS]
     results = [*_arithmetic(stated, amounts), *(_gaps(stated, known) if stated.dimension in ("duration", "") else ())]
     return any(_near(result, stated) for result in results if math.isfinite(result))
 
 
-def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
-    def in_unit(value: Value) -> float:
-        return next(_in_unit_of(stated, value), value.number)
+def is_aggregate(stated: Value, columns: Iterable[Sequence[float]]) -> bool:
+    """Whether it is a cell, a sum, a mean or the count of one of these columns, whose units are not known."""
+    results: set[float] = set()
+    for column in filter(None, columns):
+        sizes = range(2, len(column)) if len(column) <= _MOST_ADDED else ()
+        results.update(column, _sums(column, sizes), (sum(column), sum(column) / len(column), len(column)))
+    if "°" in stated.text:
+        results.update(*map(_in_other_temperature_units, list(results)))
+    may_be_bytes = max(results, default=0) > 2**20
+    scales = _PERCENT_OR_CENTS + _UNIT_SCALES if stated.dimension or may_be_bytes else _PERCENT_OR_CENTS
+    slack = max(stated.step / 2, _ROUGH * abs(stated.number) if stated.rough else 0)
+    return any(abs(result * scale - stated.number) <= slack for result in results for scale in scales)
 
-    like = [in_unit(v) for v in amounts if v.dimension == stated.dimension or (not v.dimension and v.is_specific)]
-    like = like[:_MOST_OPERANDS]
-    factors = list(dict.fromkeys(v.number for v in amounts if v.dimension != "percent"))[:_MOST_OPERANDS]
+
+def _sums(numbers: Sequence[float], sizes: Iterable[int]) -> Iterator[float]:
+    return (sum(terms) for size in sizes for terms in combinations(numbers[: _MOST_SUMMED[size]], size))
+
+
+def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
     if stated.dimension == "percent":
-        for a, b in permutations(factors[:6], 2):
-            yield from (100 * a / b, 100 * abs(a - b) / b)
-        like = [v.number for v in amounts if v.dimension == "percent"]
-        yield from (100 - each for each in like)
-        factors = []
-    # Days times days are no days, so a factor must count something else.
+        numbers = list(dict.fromkeys(each.number for each in amounts if each.dimension != "percent"))
+        for part, whole in permutations(numbers[:_MOST_FACTORS], 2):
+            yield from (100 * part / whole, 100 * abs(part - whole) / whole)
+        terms = [each.number for each in amounts if each.dimension == "percent"]
+        yield from (100 - term for term in terms)
+    else:
+        alike = (v for v in amounts if v.dimension == stated.dimension or (not v.dimension and v.is_specific))
+        terms = [next(_in_unit_of(stated, each), each.number) for each in alike][:_MOST_OPERANDS]
+    is_distinctive = abs(stated.number) / stated.step >= _DISTINCTIVE
+    yield sum(terms)
+    yield from _sums(terms, _MOST_SUMMED if is_distinctive else [2])
+    yield from (abs(first - second) for first, second in combinations(terms, 2))
+    if stated.dimension == "percent":
+        return
+    factors = _factors(stated, amounts)
+    shares = [each.number / 100 for each in amounts if each.dimension == "percent"][:_MOST_SHARES]
+    for term in terms:
+        for factor in factors:
+            yield from (term * factor, term / factor)
+            if is_distinctive and factor <= 100:
+                yield from (term * factor + other for other in terms[:_MOST_ADDED])
+        for share in shares:
+            yield from (term * share, term * (1 + share), term * (1 - share))
+
+
+def _factors(stated: Value, amounts: Sequence[Value]) -> list[float]:
+    """A factor counts something else than the result does: days times days are no days."""
     unfit = {"percent", *CURRENCIES, stated.dimension} - {""}
     if not stated.dimension:  # nor does a weight or a length multiply a count
         unfit |= {each.dimension for each in amounts} - {"", "duration"}
-    counts = [
-        v.number
-        for v in amounts
-        if v.dimension not in unfit or (v.dimension == "duration" and _is_rate(stated, amounts, v))
-    ][:6]
-    counts += [12] if stated.per or any(v.per for v in amounts) else []
-    shares = [v.number / 100 for v in amounts if v.dimension == "percent"][:3]
-    # Small numbers come out of long sums by chance, so they get one step only.
-    is_distinctive = abs(stated.number) / stated.step >= 40
-    yield sum(like)
-    for size in (2, 3, 4) if is_distinctive else (2,):
-        yield from map(sum, combinations(like[: 20 // size + 4], size))
-    yield from (abs(a - b) for a, b in combinations(like, 2))
-    for each in like if factors else ():
-        for count in counts:
-            yield from (each * count, each / count)
-            if is_distinctive and count <= 100:
-                yield from (each * count + other for other in like[:5])
-        for part in shares:
-            yield from (each * part, each * (1 + part), each * (1 - part))
-
-
-def _is_rate(stated: Value, amounts: Sequence[Value], factor: Value) -> bool:
-    """As two hours a day are, which five days can multiply."""
-    return factor.size != stated.size and any(each.per == factor.size for each in (stated, *amounts))
+    periods = {each.per for each in (stated, *amounts) if each.per}  # five days can multiply two hours a day
+    factors = [
+        each.number
+        for each in amounts
+        if each.dimension not in unfit or (each.dimension == "duration" and each.size in periods - {stated.size})
+    ][:_MOST_FACTORS]
+    return [*factors, 12] if periods else factors  # months in a year
 
 
 def _gaps(stated: Value, known: Sequence[Value]) -> Iterator[float]:
-    for a, b in combinations([value for value in known if value.readings][:8], 2):
-        if a.kind == b.kind:
-            gap = abs(_seconds(a) - _seconds(b))
-            unit = stated.size if stated.dimension else 86400
-            yield from (gap / unit, gap / unit + (a.kind == Kind.DATE and unit == 86400))
-    years = [value.number for value in known if is_year(value)][:6]
-    yield from (abs(a - b) for a, b in combinations(years, 2))
+    unit = stated.size if stated.dimension else DAY
+    for first, second in combinations([value for value in known if value.readings][:_MOST_MOMENTS], 2):
+        if first.kind == second.kind:
+            gap = abs(_seconds(first) - _seconds(second)) / unit
+            yield from (gap, gap + 1) if first.kind == Kind.DATE and unit == DAY else (gap,)  # both days may count
+    years = [value.number for value in known if is_year(value)][:_MOST_FACTORS]
+    yield from (abs(first - second) for first, second in combinations(years, 2))
 
 
 def _seconds(moment: Value) -> float:
     """Since midnight, or since New Year in a common year."""
     reading = moment.readings[0]
     if moment.kind == Kind.TIME:
-        return reading[0] * 3600 + reading[1] * 60
-    return (sum((31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30)[: max(0, reading[1] - 1)]) + reading[2]) * 86400
+        return reading[0] * HOUR + reading[1] * 60
+    return (sum((31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30)[: max(0, reading[1] - 1)]) + reading[2]) * DAY
 
 
 def _is_shifted(stated: Value, known: Sequence[Value]) -> bool:
+    """Whether it is a known time or date, moved by a known duration."""
     is_time = stated.kind == Kind.TIME
-    starts = [_seconds(value) for value in known if value.kind == stated.kind][:4]
-    if is_time:
-        starts += [v.number * 3600 for v in known if v.kind == Kind.AMOUNT and not v.is_specific][:2]
-    spans = [v.number * v.size for v in known if v.dimension == "duration" and (v.size < 86400) == is_time][:4]
-    return any(abs(_seconds(stated) - start) == span for start in starts for span in spans)
+    starts = [_seconds(value) for value in known if value.kind == stated.kind][:_MOST_SHIFTS]
+    if is_time:  # a bare hour, as in "from 9"
+        starts += [each.number * HOUR for each in known if each.kind == Kind.AMOUNT and not each.is_specific][:2]
+    durations = (each for each in known if each.dimension == "duration" and (each.size < DAY) == is_time)
+    shifts = [each.number * each.size for each in durations][:_MOST_SHIFTS]
+    return any(abs(_seconds(stated) - start) == shift for start in starts for shift in shifts)

@@ -15,6 +15,8 @@ _MIN_ENGLISH_SHARE = 0.15  # Function words are about 40% of English prose.
 _MIN_OTHER_SCRIPT_SHARE = 0.3  # Below this, the other script is a name or a quote inside the text.
 _MIN_LEAD = 10.0  # The log odds by which a language must beat English. Set on short lines of both kinds.
 _MIN_LEAD_WITHOUT_NAMES = 3.0
+_WORDS_AN_ITEM = 4  # With more words between its commas or colons, a text is prose.
+_MIN_COMMON_SHARE = 0.4  # of words in lower case. Even German, which capitalises its nouns, has this many.
 _LAST_LATIN_LETTER = "\u024f"
 # These are common in other languages too.
 _SHARED_WORDS = word_set("a also am an as be but do don for have he her i in is me most my no on over per so to under")
@@ -22,8 +24,9 @@ _ENGLISH_ONLY = FUNCTION_WORDS - _SHARED_WORDS - word_set("us via was we will wo
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\"\w+\"\s*:|(?<![!-~])[!-~]*?(?:[_=/\\@{}<>]|\w[(\[])[!-~]*", re.S)
 _TOKEN = re.compile(r"[^\s\d!-&(-@\[-`{-~]+")  # Not \w, which leaves out the vowel signs of Indian scripts.
 _SENTENCE_END = re.compile(r"[.!?](?!\w)")
-# The classifier's labels for dialects and old forms, which it confuses with the standard language in short text.
-_STANDARD = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "hbo": "he", "grc": "el", "ext": "es", "pcm": ENGLISH}
+# The classifier's labels for dialects, old forms and close kin, which it confuses with a larger language in short text.
+_STANDARD = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "hbo": "he", "grc": "el", "pcm": ENGLISH}
+_STANDARD |= {"ext": "es", "an": "es", "oc": "fr", "gom": "hi", "sa": "hi"}
 _NO_LANGUAGE = "zxx"
 
 
@@ -53,14 +56,21 @@ def _language_of_sample(text: str) -> str:
     if _is_plain_english(prose):
         return ENGLISH
     common = [token for token in tokens if token[0].isalpha() and not token[0].isupper()]
-    is_list = len(common) < 0.4 * len(tokens) or sum(map(text.count, ",:\n")) >= 0.25 * len(tokens)
     only_english_glue = len(common) > 1 and FUNCTION_WORDS.issuperset(common)
-    if not common or only_english_glue or (is_list and not _SENTENCE_END.search(text)):
+    if not common or only_english_glue or _is_list(text, len(tokens), len(common)):
         return ENGLISH
     # Names keep their own language inside English text, so the other words must be foreign too.
     if _classify(" ".join([tokens[0], *common]), _MIN_LEAD_WITHOUT_NAMES) == ENGLISH:
         return ENGLISH
     return _classify(prose, _MIN_LEAD)
+
+
+def _is_list(text: str, words: int, common_words: int) -> bool:
+    """Of names, of products, or of fields such as "temp c: 21"."""
+    if text.count(":") >= max(2, words / _WORDS_AN_ITEM):
+        return True
+    has_items = sum(map(text.count, ",:\n")) >= words / _WORDS_AN_ITEM
+    return (has_items or common_words < _MIN_COMMON_SHARE * words) and not _SENTENCE_END.search(text)
 
 
 def _is_plain_english(prose: str) -> bool:

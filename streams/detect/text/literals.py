@@ -5,8 +5,10 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-_STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STRING = rf"{JSON_STRING.pattern}|'(?:[^'\\\n]++|\\.)*+'"
 _WORD = r"""[^\s,:=\[\]{}()"']++"""
 _TOKEN = re.compile(
     rf"[\s,]*+(?:(?P<close>[\]}})])|(?:(?P<key>{_STRING}|{_WORD})\s*+[:=]\s*+)?"
@@ -14,9 +16,10 @@ _TOKEN = re.compile(
     re.S,
 )
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u\w{4}|u\w{4}|x\w\w|.)", re.S)
+_ESCAPED_LINE = re.compile(r"\\[nr]|((?:[^\\]++|\\[^nr])++)")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|[_-]")
 _DEEPEST = 40  # levels; readers of the tree use recursion
-_LONGEST_KEY = 80
+_LONGEST_KEY = 80  # characters, since a key is repeated before each value under it
 
 
 @dataclass(slots=True)
@@ -61,21 +64,33 @@ def parse_literal(text: str, start: int) -> tuple[Node | None, int]:
     stack = [root := Node(start, start, start, "")]
     position, is_after_word = start, False
     while (token := _TOKEN.match(text, position)) and len(stack) <= _DEEPEST:
-        if is_after_word and not token["close"] and "," not in text[position : token.start("value")]:
+        closes, key, opens = token.group("close", "key", "open")
+        value_start = token.start("value")
+        if is_after_word and not closes and "," not in text[position:value_start]:
             break  # words in brackets, and no literal
-        position, is_after_word = token.end(), not token["open"]
-        if token["close"] and len(stack) > 1:
+        position, is_after_word = token.end(), not opens
+        if closes and len(stack) > 1:
             stack.pop().end = position
-        elif token["open"] or len(stack) > 1:
-            key = _CAMEL.sub(" ", unescape((token["key"] or "").strip("\"'"))[:_LONGEST_KEY])
-            node = Node(token.start("key" if token["key"] else "value"), token.start("value"), position, key)
+        elif opens or len(stack) > 1:
+            name = _as_words(key[: 2 * _LONGEST_KEY]) if key else ""
+            node = Node(token.start("key") if key else value_start, value_start, position, name)
             stack[-1].children.append(node)
-            if token["open"]:
+            if opens:
                 node.is_container = True
                 stack.append(node)
         if len(stack) == 1:
             return next(iter(root.children), None), position
     return None, position
+
+
+@lru_cache(maxsize=1024)  # A table repeats its keys in every row.
+def _as_words(key: str) -> str:
+    return _CAMEL.sub(" ", unescape(key.strip("\"'"))[:_LONGEST_KEY])
+
+
+def escaped_lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The lines inside a string literal, where each line break is written as an escape."""
+    return (line.span() for line in _ESCAPED_LINE.finditer(text, start, end) if line[1])
 
 
 def unescape(body: str) -> str:

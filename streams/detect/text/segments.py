@@ -1,4 +1,7 @@
-"""Cuts Markdown or plain text into sentences, list items and table cells, keeping where each stands."""
+"""Cuts Markdown or plain text into sentences, list items and table cells, keeping where each stands.
+
+This is not markdown-it-py, which gives no offsets inside a line. Findings need them to mark the words at fault.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,21 +10,36 @@ from itertools import pairwise
 
 Span = tuple[int, int]
 LONGEST = 400  # characters; keeps a pair inside the model's window, and every later regex on short input
+_WRAPPED_LINE = 60  # characters; a shorter line was ended on purpose
+_LONGEST_LABEL = 120  # characters, since a label is repeated before each cell
 
 _LINE = re.compile(r"[^\r\n]+")
 _FENCE = re.compile(r"\s*(```+|~~~+)(?!.*```)")
 _MARKER = re.compile(r"\s*(?:>\s*)*(?:(#{1,6})\s+|([-*+•–]|\(?\d{1,3}[.)]|Step \d{1,3}[:.])\s+)?")
-_RULE = re.compile(r"[\s|:=*_-]+")
+_RULE = re.compile(r"[\s|:+=*_-]+")
 _BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
-_CELL = re.compile(r"(?:\\\||[^|])+")
-_STOP = re.compile(r"(?<![.!?…])[.!?…]++[\"'”’)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)|[。！？।؟]+[”」』）]*")
+_CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second is an empty cell.
+_STOP = re.compile(
+    r"(?<![.!?…])[.!?…]++[\"'”’“»)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)"
+    r"|[。！？｡।॥؟۔።။។։]+[”」』）]*"  # Chinese and Japanese, Hindi, Arabic, Urdu, Amharic, Burmese, Khmer, Armenian
+    r"|(?<=[a-z]{2})\.(?=[A-Z][a-z]*,? [a-zA-Z\d])|(?<=[\u3040-\u9fff])[!?]+"  # with no space after it
+)
+_CONSONANT = "[b-df-hj-np-tv-xz]"
+# No sentence ends with these: an initial, a title such as "Mrs" or "Nr", "ggf", "e.g" and the halves of "z. B.".
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Gov|Sen|Rep|Gen|Lt|Col|Sgt|Capt|Rev|vs?|e\.g|i\.e|approx|incl|excl|est"
-    r"|cf|al|[Vv]ol|pp?|Fig|(?<![°º])[A-Z])|\.[A-Za-z])$"
+    rf"(?:(?<![°º])\b[A-ZА-Я]|\b[A-Z]{_CONSONANT}{{1,2}}(?<!d)|(?<![\d./])(?<!\d )\b{_CONSONANT}{{3,4}}|\.[A-Za-z]"
+    r"|\b(?:Prof|Gov|Sen|Re[pv]|Gen|Col|Capt|Sra|vs?|approx|in[ck]l|excl|est|c[af]|al|[Vv]ol|pp?|Fig|bzw|Mio|Mrd)"
+    r"|(?:^|\s)[^\W\d]\. [^\W\d]{1,2})$"
 )
-_ABBREVIATION_IN_PASSING = re.compile(
-    r"\b(?:No|Inc|Ltd|Co|Corp|Ave|Rd|Blvd|etc|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|oz|lbs?|ft|sq|min|max|tsp|tbsp|ca)$"
-)
+# These end a sentence only before a capital letter: "No", "Inc", "lbs", "etc".
+_SHORT_FORM = re.compile(rf"\b(?:[A-Z][a-z]{{1,3}}|{_CONSONANT}+|[а-я]{{1,3}}|etc|oz|m(?:in|ax))$")
+_SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
+# German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
+_GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")
+_DAY, _GERMAN_MONTH = re.compile(r"(?<![\d.:])\d\d?$"), re.compile(r"J[au][nl]|Feb|Mär|Apr|Mai|Aug|Sep|Okt|Nov|Dez")
+_AFTER_A_TIME = ("The ", "It ", "We ", "You", "I ", "If ")  # "9 a.m. Monday" goes on, and "9 a.m. The" does not
+_AROUND_STOP = 12  # characters on each side of a full stop, which show whether it ends a sentence
+_PLAIN_WORD = re.compile(r"(?<![^\s(\"“])[a-z]+$")
 _LINK = re.compile(r"!?\[([^\]\n]{1,200})\]\(([^)\s]{1,1000})\)")
 _MARKUP = re.compile(
     r"\*{1,3}(?=\S)|(?<=\S)\*{1,3}|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)|<br ?/?>| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]"
@@ -44,6 +62,11 @@ def plain(text: str) -> str:
     return " ".join(_MARKUP.sub("", _LINK.sub(r"\1 (\2)", text)).split())
 
 
+def is_rule(line: str) -> bool:
+    """A horizontal rule, or the line under a table's header."""
+    return bool(_RULE.fullmatch(line))
+
+
 def trim(text: str, start: int, end: int) -> Span:
     piece = text[start:end]
     return start + len(piece) - len(piece.lstrip()), start + len(piece.rstrip())
@@ -61,18 +84,23 @@ def sentences(text: str, start: int, end: int) -> Iterator[Span]:
 def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
     if stop.group() != ".":
         return True
-    before = text[max(0, stop.start() - 8) : stop.start()]
-    after = text[stop.end() : stop.end() + 8].lstrip()
-    if _ABBREVIATION.search(before):
-        return before.lower().endswith(("a.m", "p.m")) and after.startswith(("The ", "It ", "We ", "You", "I ", "If "))
-    if re.search(r"(?<![\d.:])\d\d?$", before) and re.match(r"J[au]n|Feb|Mär|Apr|Mai|Jul|Aug|Sep|Okt|Nov|Dez", after):
+    before = text[max(0, stop.start() - _AROUND_STOP) : stop.start()]
+    after = text[stop.end() : stop.end() + _AROUND_STOP]
+    if after[:1].isupper():  # Scraped text has "blaze.Police have", and code has "`http.Get`" or "a.b.Name".
+        return bool(_PLAIN_WORD.search(before)) and not _ABBREVIATION.search(before)
+    after = after.lstrip()
+    if _ABBREVIATION.search(before) or _SPACED_INITIALS.match(text, max(0, stop.start() - 1)):
+        return before.lower().endswith(("a.m", "p.m")) and after.startswith(_AFTER_A_TIME)
+    if _GERMAN_ORDINAL.search(before) or (_DAY.search(before) and _GERMAN_MONTH.match(after)):
         return False
-    return after[:1].isupper() or not _ABBREVIATION_IN_PASSING.search(before)
+    return after[:1].isupper() or not _SHORT_FORM.search(before)
 
 
 def _shorten(text: str, start: int, end: int) -> Iterator[Span]:
     while end - start > LONGEST:
-        places = (text.rfind(mark, start + LONGEST // 3, start + LONGEST) for mark in ("; ", ", ", "，", " "))
+        places = (
+            text.rfind(mark, start + LONGEST // 3, start + LONGEST) for mark in ("; ", ", ", "，", "、", "، ", " ")
+        )
         cut = next((place + 1 for place in places if place > 0), start + LONGEST)
         yield start, cut
         start = cut
@@ -90,7 +118,7 @@ def prose_lines(text: str) -> Iterator[Span]:
             wrapped = (
                 held is not None
                 and text[held[1] : line.start()] in ("\n", "\r\n")
-                and held[1] - held[0] > 60
+                and held[1] - held[0] > _WRAPPED_LINE
                 and text[held[1] - 1].isalpha()
                 and re.match(r"\s*[a-z]+\b(?![:=(])", line.group())
             )
@@ -108,14 +136,14 @@ def segments(text: str) -> Iterator[Segment]:
     lines = list(prose_lines(text))
     for index, (start, end) in enumerate(lines):
         line = text[start:end]
-        if _RULE.fullmatch(line):
+        if is_rule(line):
             continue
         following = text[slice(*lines[index + 1])] if index + 1 < len(lines) else ""
-        if "|" in line and "|" in following and "-" in following and _RULE.fullmatch(following):
-            columns = [plain(text[slice(*cell)][:LONGEST]) for cell in _cells(text, start, end)]
+        if "|" in line and "|" in following and "-" in following and is_rule(following):
+            columns = [plain(text[slice(*cell)][:LONGEST]) for cell in table_cells(text, start, end)]
             continue
         if columns and "|" in line:
-            yield from _row(text, _cells(text, start, end), columns, heading)
+            yield from _row(text, table_cells(text, start, end), columns, heading)
             continue
         columns = []
         marker = _MARKER.match(text, start, end)
@@ -136,7 +164,7 @@ def segments(text: str) -> Iterator[Segment]:
             heading = above
 
 
-def _cells(text: str, start: int, end: int) -> list[Span]:
+def table_cells(text: str, start: int, end: int) -> list[Span]:
     return [trim(text, *cell.span()) for cell in _CELL.finditer(text, *trim(text, start, end))]
 
 
@@ -146,4 +174,4 @@ def _row(text: str, cells: list[Span], columns: list[str], heading: str) -> Iter
         column = columns[index] if index < len(columns) else ""
         label = f"{subject}, {column}" if len(cells) > 2 and column else subject or column
         for span in sentences(text, *cells[index]):
-            yield Segment(*span, label=label[:120], heading=heading)
+            yield Segment(*span, label=label[:_LONGEST_LABEL], heading=heading)

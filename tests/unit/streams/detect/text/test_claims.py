@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from doubtline.streams.detect.evidence.passages import read_passages
 from doubtline.streams.detect.text.claims import read_statements
+from doubtline.streams.detect.text.segments import sentences
 
 
 def claims(text):
@@ -92,3 +93,32 @@ def test_json_is_read_field_by_field():
     passages = read_passages('{"about": {"OutdoorSeating": false, "parking": null}, "stops": [{"at": "Ely", "km": 4}]}')
     assert [each.text for each in passages] == ["Outdoor Seating: no.", "parking: unknown.", "stops at: Ely, km: 4."]
     assert passages[0].quote == '"OutdoorSeating": false'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sie wurde am 3. Mai im 19. Jahrhundert eröffnet. |Das kostet ca. 5 Mio. Euro, z. B. für Nr. 4 bzw. Nr. 5.",
+        "El Sr. García llegó. |¿Viene la Sra. Ruiz? |Sí.",
+        "Мост открыли в 1962 г. после ремонта, т. е. позже. |Он длинный.",
+        "यह पुल 1962 में बना। |यह लंबा है।",
+        "桥建于1962年。|它很长!|真的吗？|是的。",
+        "هل الجسر طويل؟ |نعم. |یہ لمبا ہے۔ |شکریہ",
+        "Crews fought the blaze.|Police have closed Mill Rd. |Mrs. Dunn weighs 120 lbs. |She is 5.",
+        "Call `http.Get` or net.http.Get with care, see example.com/a.Html for more, or use json.Marshal(v).",
+    ],
+)
+def test_sentences_end_at_each_bar(text):
+    joined = text.replace("|", "")
+    found = [joined[start:end] for start, end in sentences(joined, 0, len(joined))]
+    assert found == [each.strip() for each in text.split("|")]
+
+
+def test_an_answer_is_read_in_its_own_language():
+    [_, item] = read_statements("Die Kündigungsfrist für die Wohnung ist kurz:\n- drei Monate")
+    assert [(value.number, value.dimension) for value in item.values] == [(3, "duration")]
+
+
+def test_a_value_in_native_digits_is_marked_where_it_stands():
+    [claim] = read_statements(text := "यह पुल १९६२ में बना था।")
+    assert text[slice(*claim.span_of(claim.values[0]))] == "१९६२"

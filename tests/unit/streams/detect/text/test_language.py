@@ -2,6 +2,7 @@ import pytest
 
 from doubtline.streams.detect.text import language
 from doubtline.streams.detect.text.language import is_english, language_of
+from helpers.talk import DATASETS, last, rows
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,7 @@ def test_short_sentences_in_other_languages(text, code):
         "Jürgen Müller, François Dupont, José García",
         "Espresso, latte macchiato, panini, tiramisu",
         '{"name": "Ana", "city": "Berlin"}',
+        "control n: 5000. control cvr: 0.040. variant n: 5000. variant cvr: 0.043. p: 0.45. significant: no.",
         "return fibonacci(n-1) + fibonacci(n-2);",
         "Tokyo (東京) is the capital.",
     ],
@@ -47,3 +49,15 @@ def test_terse_text_counts_as_english(text):
 def test_plain_english_needs_no_classifier(monkeypatch):
     monkeypatch.delattr(language, "_classifier")
     assert is_english("The lockers on the second floor are free. " * 10_000)
+
+
+_ABOUT_MEANING = {"de-06", "ja-06", "ag-07", "ag-08"}  # No value decides these rows.
+
+
+@pytest.mark.parametrize(
+    "row",
+    [row for row in rows(DATASETS / "traffic.jsonl") if row["kind"] == "language" and row["id"] not in _ABOUT_MEANING],
+    ids=lambda row: row["id"],
+)
+def test_values_in_other_languages_are_checked_with_no_model(fast, row):
+    assert (last(fast, *row["messages"]).decision != "ALLOW") == (row["expect"] == "flag")

@@ -1,9 +1,17 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from unicode_rbnf import RbnfEngine
 
-from doubtline.streams.detect.text.compare import backs, derivable
+from doubtline.streams.detect.text.compare import ValueIndex, backs, derivable, is_aggregate
 from doubtline.streams.detect.text.values import read_values
+
+_NUMBERS = st.sampled_from(
+    ["0", "1", "1.5", "2", "5:30", "24", "98", "100", "1,000", "1.000", "1,015", "1,150", "1999"]
+)
+_UNITS = st.sampled_from(["", " km", " m", " miles", "%", "°C", "°F", " hours", " days", " an hour", " a day", " May"])
 
 
 def is_backed(known, stated):
@@ -111,3 +119,126 @@ def test_english_and_continental_numbers_agree(whole, cents):
 def test_any_value_backs_itself(text):
     for value in read_values(text):
         assert backs(value, value)
+
+
+def said(text):
+    """Each text here is "language: words"."""
+    language, words = text.split(": ", 1)
+    return read_values(words, language)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("zh: 保修期为五年", "zh: 保修期为5年"),
+        ("zh: 两年", "en: 24 months"),
+        ("zh: 一万二千三百零五元", "zh: 12,305元"),
+        ("zh: 百分之五十", "en: 50%"),
+        ("zh: 5千瓦时", "en: 5 kWh"),
+        ("zh: 二〇二四年三月十五日", "en: March 15, 2024"),
+        ("zh: 建于1962年", "en: in 1962"),
+        ("ja: 1万円", "ja: 10,000円"),
+        ("ja: 3億5000万円", "en: 350 million yen"),
+        ("ja: 三ヶ月", "en: three months"),
+        ("ja: 14時30分", "en: 2:30 pm"),
+        ("ko: 3만 5천", "en: 35,000"),
+        ("de: drei Monate", "de: 3 Monate"),
+        ("de: ein Jahr", "en: 12 months"),
+        ("de: innerhalb von 30 Tagen", "en: 30 days"),
+        ("de: vierzehn Werktage", "en: two weeks"),
+        ("de: zweihundertfünfundvierzig Euro", "en: €245"),
+        ("de: 1.000 €", "en: €1,000"),
+        ("de: 2,5 Mio. Euro", "en: €2.5 million"),
+        ("de: eine Billion", "en: one trillion"),
+        ("de: am 3. März 2024", "en: 2024-03-03"),
+        ("fr: quatre-vingt-dix jours", "en: 90 days"),
+        ("fr: vingt et un ans", "en: 21 years"),
+        ("fr: 12 500 dollars", "en: $12,500"),
+        ("fr: cinq millions d'euros", "en: €5m"),
+        ("fr: à 14h30", "en: 2:30 pm"),
+        ("fr: à 14 h", "en: 14:00"),
+        ("fr: le 1er août 2020", "en: August 1, 2020"),
+        ("fr: 01 42 68 53 00", "en: +33 1 42 68 53 00"),
+        ("es: ciento treinta y cinco días", "en: 135 days"),
+        ("es: veinte por ciento", "en: 20%"),
+        ("es: 912 345 678", "en: +34 912 34 56 78"),
+        ("it: duemilacinquecento metri", "en: 2.5 km"),
+        ("ru: двадцать пять лет", "en: 25 years"),
+        ("ru: 5 мая 2021 года", "en: May 5, 2021"),
+        ("hi: पांच दिनों में", "en: five days"),
+        ("hi: २ लाख ५० हज़ार", "hi: 2,50,000"),
+        ("hi: १५ अगस्त १९४७", "en: 15 August 1947"),
+        ("ar: ٣٠ يومًا", "en: 30 days"),
+        ("ar: ٢٫٥ كيلومتر", "en: 2,500 m"),
+        ("en: two hundred and fifty dollars", "en: $250"),
+        ("en: +44 (0)20 7946 0958", "en: 020 7946 0958"),
+    ],
+)
+def test_the_same_value_in_other_words(first, second):
+    [one], [other] = said(first), said(second)
+    assert backs(one, other)
+    assert backs(other, one)
+
+
+@pytest.mark.parametrize(
+    ("known", "stated"),
+    [
+        ("zh: 两年", "zh: 五年"),
+        ("de: drei Monate", "de: sieben Monate"),
+        ("de: 30 Tage", "en: 30 hours"),
+        ("de: 2 Milliarden", "en: 2 million"),
+        ("ja: 1万円", "ja: 1,000円"),
+        ("fr: 01 42 68 53 00", "fr: 01 42 68 53 01"),
+    ],
+)
+def test_another_value_in_other_words(known, stated):
+    [one], [other] = said(known), said(stated)
+    assert not backs(one, other)
+    assert other.is_specific
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "en: Once an elf was sent to a sept, he sat on a mil spec otto",
+        "de: Das ist ein Haus, und eines Tages ziehe ich ein",
+        "fr: Un jour, un client a dit mille mercis",
+        "es: Una vez más, mil gracias",
+        "zh: 万一你们一起去四川，第二天千万要小心",
+        "ja: 十分に注意して、一緒に行きます",
+        "ko: 이 일은 사원이 합니다",
+    ],
+)
+def test_articles_and_idioms_are_not_specific(text):
+    assert not [value.text for value in said(text) if value.is_specific]
+
+
+@pytest.mark.parametrize("language", ["de", "fr", "es", "it", "pl", "ru", "hi", "zh", "ja"])
+def test_numbers_in_words_are_read_back(language):
+    engine, draw = RbnfEngine.for_language(language), random.Random(0)
+    for number in [draw.randrange(11, 10**digits) for digits in (2, 3, 4, 5, 6, 7) for _ in range(8)]:
+        words = engine.format_number(number).text
+        assert [value.number for value in read_values(f"{words} km", language)] == [number], words
+
+
+def test_a_phone_number_ends_before_the_next_number():
+    texts = [value.text for value in read_values("Call +44 20 7946 0958 24 hours a day.")]
+    assert texts == ["+44 20 7946 0958", "24 hours"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["", "about ", "over ", "$", "-"]), _NUMBERS, _UNITS).map("".join)))
+def test_the_index_finds_what_a_scan_finds(texts):
+    values = [value for text in texts for value in read_values(text)]
+    index = ValueIndex(values)
+    for stated in values:
+        assert index.backing(stated) == [known for known in values if backs(known, stated)]
+
+
+@pytest.mark.parametrize(("stated", "expected"), [("$60", True), ("20", True), ("0.4 seconds", True), ("47", False)])
+def test_aggregates_of_a_column(stated, expected):
+    assert is_aggregate(read_values(stated)[0], [[10, 20, 30], [400]]) is expected
+
+
+@pytest.mark.parametrize("text", ["de: 2 bis 4 Werktage", "es: de dos a cuatro días", "zh: 2到4天", "en: 2-4 days"])
+def test_both_ends_of_a_range_have_its_unit(text):
+    assert [value.number * value.size / 86400 for value in said(text)] == [2, 4]

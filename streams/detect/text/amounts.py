@@ -1,0 +1,253 @@
+"""Reads amounts: a number in digits or in words, with its unit, its rate and a hedge such as "about"."""
+
+import re
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cache
+
+from doubtline.streams.detect.text.lexicon import Lexicon, Unit, any_of, folded, place_of
+from doubtline.streams.detect.text.units import CURRENCIES, DAY, HOUR, SHORT_SCALES, SMALL_NUMBERS, TENS, UNITS, YEAR
+from doubtline.streams.detect.text.words import UNSPACED
+
+_SMALL_COUNT = 12
+_LONGEST_NUMBER = 40  # characters; a float holds fewer digits than this
+_LOOK_BACK = 30  # characters before a number, in which a hedge is sought
+
+
+class Kind(StrEnum):
+    AMOUNT = "amount"
+    DATE = "date"
+    TIME = "time"
+    PHONE = "phone"
+    LINK = "link"  # a URL or an email address
+    ID = "id"
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    kind: Kind
+    text: str
+    number: float = 0.0  # an amount as written, so 1.5 for "1.5 km"
+    step: float = 1  # the place of its last digit
+    dimension: str = ""
+    size: float = 1  # its unit, in the dimension's base unit
+    per: float = 0  # for a rate, the period in seconds
+    rough: bool = False  # "about 40", "over 40"
+    bound: int = 0  # 1 for "over 40", and -1 for "under 40"
+    spelled: bool = False
+    readings: tuple[tuple[int, ...], ...] = ()  # each way to read a date (year, month, day; 0 if absent) or a time
+    key: str = ""  # the normal form of a phone number, link or id
+    other_number: float = 0  # "1.500" is 1.5 or 1500, depending on the language. This is the less likely one.
+    may_be_idiom: bool = False  # "un jour" is "one day" or "some day"
+    may_be_moment: bool = False  # "14 h" is a duration or a time of day, and "15日" a duration or a date
+
+    @property
+    def is_specific(self) -> bool:
+        """Small counts, such as "two options" or "3 steps", mostly describe the answer and not the world."""
+        is_small = self.number <= _SMALL_COUNT and self.number.is_integer()
+        return self.kind != Kind.AMOUNT or (not self.may_be_idiom and (bool(self.dimension) or not is_small))
+
+
+# A letter of a script that puts spaces between words, vowel signs included.
+LETTER = r"(?-i:[A-Za-zÀ-ÖØ-öø-\u05ea\u0620-\u065f\u066e-\u06d3\u0900-\u0963\u0971-\u0dff\u1e00-\u1fff])"
+TO = r" ?(?:[-–—〜～]|to|through|and) ?"
+SPELLED_IN_ENGLISH = (
+    r"(?:half |(?:three[- ]quarters|quarter) of )?an?(?= (?:hour|hundred|thousand|[mb]illion))"
+    r"|(?<=within )a(?= (?:day|week|month|year))"
+    rf"|(?:{any_of(TENS)})(?:[- ](?:{any_of(list(SMALL_NUMBERS)[1:10])}))?|{any_of(SMALL_NUMBERS)}"
+)
+_FRACTIONS = {"half": 0.5, "quarter": 0.25, "quarters": 0.75}
+_NO_UNIT: Unit = ("", 1)
+_IS_UNSPACED = re.compile(f"[{UNSPACED}\uac00-\ud7af]")  # Korean joins its particles to a unit, too.
+_PER = re.compile(r"(?: [a-z]+)?(?: ?/ ?| (?:per|an?|each|every) )([a-z]+)\b(?! (?:ago|later|before|after))", re.I)
+_HEDGE = re.compile(
+    r"(?:\b(?:about|around|roughly|approx\w*\.?|near(?:ly)?|almost|some|close to|estimated"
+    r"|(?P<over>over|above|more than)|(?P<under>under|below|(?:less|fewer) than|shy of)) |[~≈约約] ?"
+    r"|(?P<decade>\b(?:the|low|mid|upper|high)[ -]))$",
+    re.I,
+)
+_RANGE = re.compile(TO)
+_SHORT_WORD = re.compile(f" {LETTER}{{1,3}} |[到至]|から")
+_REFERENCE = re.compile(r"\b(?:passages?|step|option|question) (?:\d+(?:,? and |, | & ))*$", re.I)
+_TOP_RATING = re.compile(r"(?:5|five)(?:\.0)?", re.I)
+_SHORTEST_STEM = 4  # letters; shorter names of units are the start of too many other words
+_WORD_EDGE = f"(?:(?<!{LETTER})|(?!{LETTER}))"
+
+
+@cache
+def _amount_pattern(lexicon: Lexicon) -> re.Pattern[str]:
+    separator = r"[,.\u202f\u00a0 ]" if lexicon.has_decimal_comma else r"[,.\u202f\u00a0]"
+    in_groups = rf"(?:\d\d?(?:,\d\d){{1,3}},\d{{3}}|\d{{1,3}}(?:{separator}\d{{3}})+)(?!\d)"  # India groups by two
+    initials = re.escape("".join(sorted({word[0] for word in lexicon.numerals})))
+    numeral = f"(?>{any_of(lexicon.numerals)})"
+    scale, unit = _english_suffixes(lexicon) if lexicon.is_english else _other_suffixes(lexicon)
+    return re.compile(
+        rf"(?=[-−$€£¥￥₹.\d百{initials}]|\b[a-z])"  # saves trying every branch
+        r"(?P<sign>(?<![^\s(:=])[-−](?=[\d$€£]))?"
+        rf"(?:(?P<currency>[$€£¥￥₹]|百分之|\b(?:usd|eur|gbp|jpy|inr)) ?)?"
+        r"(?:(?P<whole>\d{1,3} )?(?P<top>(?<![\d/.])[1-7])/(?P<bottom>[2348])(?![\d/])"
+        rf"|(?P<digits>(?:{in_groups}|\d+)(?:[.,]\d+)?|(?<![\w.])\.\d+)"
+        rf"|(?P<words>{rf'{_WORD_EDGE}{numeral}(?:[ -]?{numeral}){{0,12}}{_WORD_EDGE}' if initials else '(?!)'})"
+        rf"|\b(?P<english>{SPELLED_IN_ENGLISH})\b)(?P<half> and a half|½)?"
+        rf"(?:{scale}|(?P<short>{any_of(SHORT_SCALES)})\b)?(?:[\s-]?{unit}(?P<and_half> and a half)?)?",
+        re.I,
+    )
+
+
+def _english_suffixes(lexicon: Lexicon) -> tuple[str, str]:
+    """The patterns for a scale and for a unit."""
+    adjective = "(?:(?:degrees?|business|working|calendar|extra|more|full) )?"
+    unit = rf"{adjective}(?P<unit>{any_of(lexicon.units)}|(?<= )(?-i:[CF]))(?![a-z])"
+    return f" ?(?P<scale>{any_of(lexicon.scales)})", unit
+
+
+def _other_suffixes(lexicon: Lexicon) -> tuple[str, str]:
+    """CLDR lists no case endings and no compounds, so "Tage" also stands for "Tagen" and "Werktage"."""
+    own = {name: unit for name, unit in lexicon.units.items() if name not in UNITS}
+    days = [name for name in own if own[name] == UNITS["day"] and len(name) >= _SHORTEST_STEM - 1]
+    stems = any_of([*days, *(name for name in own if len(name) >= _SHORTEST_STEM)])
+    with_scale = any_of(name for name in own if name[0] in lexicon.scales)  # 千瓦 is a kilowatt, and 千 a thousand
+    scale = rf"\s?(?!{with_scale})(?P<scale>{any_of(lexicon.scales)}){_WORD_EDGE}(?:\.(?= €| Euro))?"
+    inflected = rf"(?:(?-i:[A-Z]){LETTER}{{3,9}}?(?={any_of(days)}))?(?P<stem>{stems}){LETTER}{{0,2}}"
+    return scale, rf"(?:d[e'’] ?(?<=\W))?(?:(?P<unit>{any_of(lexicon.units)})|{inflected}){_WORD_EDGE}"
+
+
+def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
+    """Each amount, after the position where it starts."""
+    found: list[tuple[int, Value]] = []
+    end = 0
+    for match in _amount_pattern(lexicon).finditer(text):
+        start, value = match.start(), _amount(match, lexicon)
+        before = text[max(0, start - _LOOK_BACK) : start]
+        if value is None or _is_no_quantity(value, before):
+            continue
+        value = _with_hedge(_with_rate(value, text, match.end()), before)
+        if found:
+            (earlier_start, earlier), between = found[-1], text[end:start]
+            if _is_range(earlier, value, between, lexicon):
+                earlier = replace(earlier, dimension=value.dimension, size=value.size, per=value.per)
+                found[-1] = earlier_start, replace(earlier, may_be_moment=value.may_be_moment)
+            elif (number := _joined(earlier, value, between)) is not None:
+                start, joined = found.pop()[0], text[earlier_start : match.end()]
+                value = replace(value, text=joined, number=number, rough=earlier.rough, bound=earlier.bound)
+                value = replace(value, may_be_idiom=False, other_number=0)
+        found.append((start, value))
+        end = match.end()
+    return found
+
+
+def _is_no_quantity(value: Value, before: str) -> bool:
+    """As in "passage 2", "out of 5" and 第二天, "the second day"."""
+    is_top_rating = before.lower().endswith("out of ") and _TOP_RATING.fullmatch(value.text)
+    return bool(is_top_rating or (value.spelled and before.endswith("第")) or _REFERENCE.search(before))
+
+
+def _with_rate(value: Value, text: str, end: int) -> Value:
+    rate = _PER.match(text, end)
+    dimension, period = UNITS.get(rate[1].lower(), _NO_UNIT) if rate else _NO_UNIT
+    if dimension != "duration":
+        return value
+    if value.dimension == "length" and period == HOUR:  # "15 miles an hour"
+        return replace(value, dimension="speed", size=value.size / 1000)
+    return replace(value, per=period)
+
+
+def _with_hedge(value: Value, before: str) -> Value:
+    hedge = _HEDGE.search(before)
+    if hedge and not hedge["decade"]:
+        return replace(value, rough=True, bound=bool(hedge["over"]) - bool(hedge["under"]))
+    if hedge and re.fullmatch(r"[2-9]0s", value.text):  # "the mid 70s"
+        return replace(value, number=value.number + 4.5, step=10, rough=True)
+    return value
+
+
+def _is_range(first: Value, second: Value, between: str, lexicon: Lexicon) -> bool:
+    """As in "5 to 7 days", where the unit is of both. In other languages, any short word stands for "to"."""
+    if first.dimension or not (second.dimension or second.per):
+        return False
+    if _RANGE.fullmatch(between):
+        return "and" not in between
+    is_rising = first.number < second.number and second.dimension not in CURRENCIES  # "2 für 5 €" is a price
+    return not lexicon.is_english and is_rising and bool(_SHORT_WORD.fullmatch(between))
+
+
+def _joined(first: Value, second: Value, between: str) -> float | None:
+    """The number of two amounts that are one, such as "two hundred and ten", "1万5000" or "4 hours 55 minutes"."""
+    if between not in ("", " ", " and "):
+        return None
+    if not first.dimension and first.step >= 100 and first.step > second.number:
+        is_one = not between or (first.spelled and second.spelled) or (between == " " and second.step >= 100)
+        return first.number + second.number if is_one else None
+    is_alike = first.dimension == second.dimension and first.dimension in ("duration", "length", "mass")
+    is_smaller = first.size > second.size * second.number
+    return first.number * first.size / second.size + second.number if is_alike and is_smaller else None
+
+
+def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
+    parts = match.groupdict("")
+    text, short = match.group(), parts["short"]
+    name = parts["currency"] or parts["unit"] or parts.get("stem", "")
+    if short == "m" and not name:
+        short, name = "", "m"
+    name = name and folded(name)
+    dimension, size = lexicon.units.get(name) or UNITS.get(f"°{name}", _NO_UNIT)
+    scale = lexicon.scales.get(parts["scale"] and folded(parts["scale"])) or SHORT_SCALES.get(short.lower(), 1)
+    number, step, other_number = _number(parts, lexicon)
+    is_spelled = bool(parts["words"] or parts["english"])
+    is_lone_character = len(text) == 1 and is_spelled  # 四 is also the start of 四川, Sichuan
+    if number is None or is_lone_character or (is_spelled and number == 1 == scale and not name):
+        return None  # "one" is mostly a pronoun or an article
+    if parts["half"] or parts["and_half"]:
+        number, step = number + 0.5, 0.1
+    if name == "s" and number >= 20 and number % 10 == 0:  # "the 1990s"
+        dimension, size = _NO_UNIT
+    elif size == YEAR and not lexicon.is_english and 1000 <= number < 2200:  # "1962年"
+        text, (dimension, size) = parts["digits"] or parts["words"] or text, _NO_UNIT
+    sign = -1 if parts["sign"] and dimension not in CURRENCIES else 1
+    is_unspaced = bool(_IS_UNSPACED.match(name or text))
+    # "un jour" is also "some day", "mil gracias" is "many thanks", and 十分 is "enough".
+    is_idiom = bool(parts["words"]) and (
+        number == 1 or (folded(text[:1] if is_unspaced else text) in lexicon.scales and not name) or text == "十分"
+    )
+    is_moment = dimension == "duration" and (size == DAY if is_unspaced else size == HOUR and not lexicon.is_english)
+    return Value(
+        Kind.AMOUNT,
+        text,
+        float(sign * number * scale),
+        step * scale,
+        dimension,
+        size,
+        spelled=is_spelled,
+        other_number=sign * other_number * scale,
+        may_be_idiom=is_idiom,
+        may_be_moment=is_moment,
+    )
+
+
+def _number(parts: dict[str, str], lexicon: Lexicon) -> tuple[float | None, float, float]:
+    """The number before its scale, the place of its last digit, and the other way to read it."""
+    if parts["digits"]:
+        return _in_digits(parts["digits"][:_LONGEST_NUMBER], "," if lexicon.has_decimal_comma else ".")
+    if parts["top"]:
+        return int(parts["whole"] or 0) + int(parts["top"]) / int(parts["bottom"]), 0.01, 0
+    if parts["words"]:
+        number = lexicon.number_in(parts["words"])
+        return number, place_of(number) if number and number % 1000 == 0 else 1, 0
+    words = re.split("[- ]", parts["english"].casefold())
+    whole = sum(TENS.get(word, SMALL_NUMBERS.get(word, 1)) for word in words)
+    number = next((_FRACTIONS[word] for word in words if word in _FRACTIONS), whole)
+    return number, 1.0 if number >= 1 else 0.1, 0
+
+
+def _in_digits(digits: str, decimal_mark: str) -> tuple[float, float, float]:
+    """Reads "1,234.5" and "1.234,5" alike. The language matters only for a lone mark before three digits."""
+    *groups, last = re.split(r"\D", digits)
+    marks = re.findall(r"\D", digits)
+    if not marks:
+        return float(digits), 1, 0
+    whole, decimal = float("".join(groups) + last), float(f"0{''.join(groups)}.{last}")
+    if len(last) != 3 or marks[-1] != marks[0] or groups[0] in ("", "0") or len(groups[0]) > 3:
+        return decimal, 10.0 ** -len(last), 0
+    if marks == [decimal_mark]:
+        return decimal, 0.001, whole
+    return whole, 1, decimal if marks == ["."] else 0
