@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import signal
@@ -11,9 +12,11 @@ import pytest
 from doubtline.ops.services.broker import broker
 from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Review
+from helpers.docs import blocks_of, run_blocks
 from helpers.live import Services, embedded, events, eventually, send, traffic
 from helpers.moderation import exchange
 from helpers.ports import free_port
+from helpers.talk import rows
 
 KILLS = int(os.environ.get("DOUBTLINE_TEST_KILLS", "3"))
 
@@ -87,7 +90,18 @@ def test_moderators_work_on_while_the_broker_is_away(connect, feeds, tmp_path):
         eventually(lambda: len(stored(feed)) == 2 and events(cluster, "assessments", Review), "both ways flow again")
 
 
-def test_up_starts_everything_plays_the_demo_and_stops_everything(tmp_path):
+def follow_the_tutorial(up, folder):
+    blocks = [
+        each._replace(code=each.code.replace("http://127.0.0.1:8470", up.url)) for each in blocks_of("docs/tutorial.md")
+    ]
+    publish, *review = [each for each in blocks if each.comment == "needs the pipeline"]
+    run_blocks([*(each for each in blocks if each.language == "python"), publish], folder)
+    eventually(lambda: json.loads(up.get("/api/verdicts?conversation_id=tutorial")[1])["items"], "the tutorial's flag")
+    run_blocks(review, folder)
+    assert [each["expect"] for each in rows(folder / "labels.jsonl")] == ["flag"]
+
+
+def test_up_starts_everything_plays_the_demo_and_the_tutorial_and_stops_everything(tmp_path):
     group = Services("up", tmp_path)
     up = group.start("--demo")
     try:
@@ -95,6 +109,7 @@ def test_up_starts_everything_plays_the_demo_and_stops_everything(tmp_path):
         reasons = {"flagged", "disputed"}
         eventually(lambda: reasons <= {each["reason"] for each in stored(up).values()}, "the sample traffic")
         assert "Watching 4 rules" in up.log.read_text()
+        follow_the_tutorial(up, tmp_path)
         children = Path(f"/proc/{up.pid}/task").glob("*/children")
         pids = [int(pid) for each in children for pid in each.read_text().split()]
         os.kill(next(pid for pid in pids if b"\0feed\0" in Path(f"/proc/{pid}/cmdline").read_bytes()), signal.SIGKILL)
