@@ -31,6 +31,7 @@ _INTEGRATION_FIXTURES = {"kafka", "browser", "doubtline", "workers", "feeds", "a
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Marks the tests that load the model, and keeps brokers, browsers and subprocesses out of tests/unit."""
+    items.sort(key=lambda item: item.path.name != "test_chaos.py")  # the longest first, so that no run ends on it alone
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         fixtures = set(item.fixturenames) - set(parameters)

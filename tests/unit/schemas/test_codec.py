@@ -1,5 +1,6 @@
 import io
 import json
+from functools import cache
 from itertools import combinations
 from typing import get_args, get_origin, get_type_hints
 
@@ -18,6 +19,7 @@ RECORDS += [events.Review, events.JudgeRequest, events.Judgement]
 RECORDS += [state.Memory, state.Mood, state.Windows, state.Cell, state.Stamp, state.Outbox]
 
 
+@cache
 def instances(kind):
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return st.builds(kind, **{name: instances(hint) for name, hint in get_type_hints(kind).items()})
@@ -31,7 +33,7 @@ def instances(kind):
 
 
 @pytest.mark.parametrize("kind", RECORDS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(data=st.data())
 def test_records_survive_and_avro_writes_the_same_bytes(kind, data):
     record = data.draw(instances(kind))

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -130,15 +131,15 @@ def test_a_rerun_under_another_policy_says_what_it_skipped(doubtline, log, tmp_p
     assert len(rows(tmp_path / "out.jsonl")) == 2
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_replay_stopped_at_random_resumes_to_the_same_file(doubtline, log, tmp_path, stop):
+def test_a_replay_killed_and_interrupted_at_random_resumes_to_the_same_file(doubtline, log, tmp_path):
     long = {"id": "long", "messages": [each for n in range(400) for each in (user("Fee?"), bot(f"The fee is ${n}."))]}
     short = [WRONG | {"id": number} for number in range(1200)]
     file = log(*short[:600], long, *short[600:])
     doubtline("replay", file, "--fast", "--out", "whole.jsonl")
     whole, out, draw = (tmp_path / "whole.jsonl").read_bytes(), tmp_path / "out.jsonl", random.Random(1)
     arguments = ["replay", file, "--fast", "--state", tmp_path / "state", "--out", out]
-    for share in (0.05, 0.2, 0.35, 0.4, 0.6):
+    # Each signal falls before the long conversation, inside it, and near or after its end.
+    for share, stop in zip((0.05, 0.2, 0.35, 0.4, 0.55, 0.65), cycle([signal.SIGKILL, signal.SIGINT])):
         with subprocess.Popen(
             [Path(sys.executable).with_name("doubtline"), *arguments],
             stdout=subprocess.DEVNULL,

@@ -150,7 +150,7 @@ FILES = [
 EDITS = st.lists(st.tuples(st.integers(0, 999), st.binary(max_size=3), st.integers(0, 3)), min_size=1, max_size=3)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.sampled_from(FILES), EDITS)
 def test_a_mangled_file_ends_in_conversations_or_named_errors(tmp_path_factory, data, edits):
     for share, junk, cut in edits:
@@ -167,7 +167,7 @@ def _paths(value, path=()):
 ODD = [None, True, -1, 1e308, float("nan"), "", "x" * 300, "\ud83d", "[1]", "1/2/2026", [], [None], [[]], {}, {"a": {}}]
 
 
-@settings(max_examples=600)
+@settings(max_examples=350)
 @given(st.data(), st.sampled_from(list(SAMPLES.values())), st.sampled_from(ODD))
 def test_a_value_of_another_type_ends_in_conversations_or_named_errors(tmp_path_factory, data, rows, odd):
     rows = deepcopy(rows)

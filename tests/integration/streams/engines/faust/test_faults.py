@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import threading
+from collections import deque
 from contextlib import contextmanager
 from itertools import chain
 
@@ -23,23 +24,30 @@ from helpers.talk import bot
 
 
 @contextmanager
-def flowing(cluster, transcripts, per_second=40):
-    """Publishes all through the block, and the rest at its end."""
-    publisher, hurry = Publisher(cluster), threading.Event()
+def flowing(cluster, transcripts, per_second=20, after=60):
+    """Publishes all through the block, and `after` more at its end. Gives the list of those that it has published."""
+    publisher, hurry, sent, waiting = Publisher(cluster), threading.Event(), [], deque(transcripts)
+
+    def publish_next():
+        sent.append(waiting.popleft())
+        publisher.publish("messages", sent[-1])
 
     def run():
-        for sent, transcript in enumerate(transcripts):
-            publisher.publish("messages", transcript)
-            hurry.wait(max(1 / per_second, 40 / (len(transcripts) - sent)))  # it thins out, to last on a slow machine
+        while len(waiting) > after:
+            publish_next()
+            if hurry.wait(max(1 / per_second, 40 / len(waiting))):  # it thins out, to last on a slow machine
+                break
 
     thread = threading.Thread(target=run)
     thread.start()
     try:
-        yield
+        yield sent
         assert thread.is_alive(), "the traffic ended before the faults did"
     finally:
         hurry.set()
         thread.join()
+        for _ in range(after):
+            publish_next()
         publisher.close(120)
     assert not publisher.dropped
 
@@ -54,20 +62,20 @@ def until_busy(worker):
 
 def test_a_worker_joins_and_another_leaves(cluster, workers):
     transcripts, first = traffic(500), workers.start()
-    with flowing(cluster, transcripts):
+    with flowing(cluster, transcripts) as sent:
         until_busy(first)
         second = workers.start()
         until_busy(second)
         first.stop()
         until_busy(second)
-    assert_same(cluster, embedded(transcripts))
+    assert_same(cluster, embedded(sent))
 
 
 def test_a_rebalance_that_overtakes_another_leaves_no_role_with_old_partitions(cluster, workers):
     transcripts, worker = traffic(200), workers.start(fault="overtaken", debug=1)
-    with flowing(cluster, transcripts):
+    with flowing(cluster, transcripts) as sent:
         eventually(lambda: "claims is left in peace" in worker.log.read_text(), "every rebalance")
-    assert_same(cluster, embedded(transcripts))
+    assert_same(cluster, embedded(sent))
     worker.ready()
     for role in ROLES:
         steps = re.findall(rf"(Revoking|Setting) .* group \S+\.{role}$|{role} is (ready)", worker.log.read_text(), re.M)

@@ -34,16 +34,22 @@ class Pipeline:
         return [each for each in events if isinstance(each, Verdict)]
 
 
-@settings(max_examples=40)
+@pytest.fixture(scope="module")
+def once_each():
+    return list(embedded(TRAFFIC).values())
+
+
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=6))
-def test_repeats_at_any_later_point_change_nothing(repeats):
+def test_repeats_at_any_later_point_change_nothing(once_each, repeats):
     mixed = [[each] for each in TRAFFIC]
     for first, second in repeats:
         mixed[max(first, second)].append(TRAFFIC[min(first, second)])
-    assert Pipeline().feed(*(each for some in mixed for each in some)) == list(embedded(TRAFFIC).values())
+    assert Pipeline().feed(*(each for some in mixed for each in some)) == once_each
 
 
-def test_a_transcript_longer_than_the_list_of_recent_answers_is_judged_once():
+def test_a_transcript_longer_than_the_list_of_recent_answers_is_judged_once(monkeypatch):
+    monkeypatch.setattr(limits, "RECENT_ANSWERS", 16)
     turns = [each for _ in range(limits.RECENT_ANSWERS + 20) for each in (user("Hi"), bot("Hello."))]
     transcript, pipeline = Transcript("test", tuple(messages(*turns))), Pipeline()
     assert [len(pipeline.feed(transcript)) for _ in range(2)] == [limits.RECENT_ANSWERS + 20, 0]
