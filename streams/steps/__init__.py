@@ -1,6 +1,9 @@
-"""The three steps. Each is a pure function `(state, event, detector) -> (state, events)` for one conversation.
+"""The three steps. Each takes one conversation's state and an event, and returns the new state and more events.
 
-A step reads no clock, socket or random number, so the same events under the same policy give the same verdicts.
-A conversation is a tree, and an answer is compared only with its own history. So a regenerated answer is never compared
-with the one that it replaces, and an event that comes twice does no harm.
+A step's own code does no I/O and reads no clock or random number. The `claims` step does call three things that its
+`Detector` brings: the model, the knowledge store (which reads a file), and `interrupt` (with which the guard stops a
+check at its deadline). With the same model, store and policy, the same events give the same verdicts.
+
+An answer is compared only with its own history. So a regenerated answer is never compared with the one that it
+replaces, and an event that arrives twice does no harm.
 """

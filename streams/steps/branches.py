@@ -26,7 +26,8 @@ from doubtline.streams.steps.turns import cut_to, fitted, sized, turn_of
 
 _ALIKE = 8  # the latest answers with the same text, among which one with the same history is sought
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?")
-_COMPARED = 40  # turns of two histories
+_COMPARED = 40  # The latest turns of two histories are enough to tell them apart.
+_GREETING_CHARS = 100  # A longer message says more than hello.
 
 
 def scope_of(message: Message) -> str:
@@ -47,7 +48,7 @@ class Branch:
         for turn in self._known.values():
             if turn.role == "assistant" and turn.text.strip():
                 self._by_text[turn.text.strip()].append(turn)
-        resent = {each.content.strip() for each in messages if each.role == "assistant" and not each.gets_verdict}
+        resent = {sent.content.strip() for sent in messages if sent.role == "assistant" and not sent.gets_verdict}
         self._knows_several = len(resent & self._by_text.keys()) > 1
         self._withheld = {(turn.scope, turn.parent): turn for turn in self._known.values() if turn.withheld}
         self._superseded: set[tuple[str | None, str]] = set()
@@ -59,7 +60,9 @@ class Branch:
             self._turns.pop()
         if message.turn and (not self._turns or message.parent not in (None, self._turns[-1].chain)):
             # It continues a response that the server keeps, and so comes without its history.
-            latest = [each for each in self._memory.turns if each.turn < message.turn and each.scope in (scope, None)]
+            latest = [
+                other for other in self._memory.turns if other.turn < message.turn and other.scope in (scope, None)
+            ]
             parent = self._find(scope, message.parent) if message.parent else next(reversed(latest), None)
             self._turns = [*reversed([parent, *self._ancestors(parent)])] if parent else []
         if len(self._turns) > 2 * limits.TURNS:
@@ -80,7 +83,8 @@ class Branch:
             told = assessment or known
             turn = replace(turn, claims=told.claims, passages=told.passages) if told else turn
             if known and known.judged:  # perhaps another user's, whose history is the same word for word
-                self._merged[turn.chain] = _with_shared_context(turn, [turn.context, known.context], known.shortened)
+                merged = _with_shared_context(turn, [turn.context, known.context], known.shortened)
+                self._merged[turn.chain] = sized(merged)
         elif message.role == "assistant":
             turn = self._recalled(turn, known, message.context is not None)
         self._turns.append(sized(turn))
@@ -106,24 +110,26 @@ class Branch:
         return self._known.get((scope, chain or "")) or self._known.get((None, chain or ""))
 
     def _ancestors(self, turn: Turn) -> Iterator[Turn]:
-        if turn.scope is None:  # nor a parent, but then there was one branch
-            yield from reversed([each for each in self._known.values() if each.scope is None and each.turn < turn.turn])
+        if turn.scope is None:  # Such old turns have no parent either, and form one branch.
+            yield from reversed(
+                [other for other in self._known.values() if other.scope is None and other.turn < turn.turn]
+            )
             return
         while (parent := self._find(turn.scope, turn.parent)) and parent.turn < turn.turn:
             yield (turn := parent)
             if turn.scope is None:
                 yield from self._ancestors(turn)
                 return
-        if turn.turn:  # the turns between were evicted, and the system prompt outlasts them
-            branch = next((each for each in (self._memory.turns, *self._memory.branches) if turn in each), ())
-            yield from (each for each in branch[:1] if each.role == "system" and each.turn < turn.turn)
+        if turn.turn:  # The turns between were evicted, but the system prompt is kept.
+            branch = next((branch for branch in (self._memory.turns, *self._memory.branches) if turn in branch), ())
+            yield from (other for other in branch[:1] if other.role == "system" and other.turn < turn.turn)
 
     def _recalled(self, turn: Turn, known: Turn | None, has_own_context: bool) -> Turn:
         """An earlier answer as the client resent it, with what we knew of it."""
         withheld = self._withheld.get((turn.scope, turn.parent))
         matches = [known] if known else [withheld] if withheld else self._alike(turn)
         if not matches:
-            is_asked = any(each.role == "user" for each in self._turns)  # an opening line is the application's own
+            is_asked = any(other.role == "user" for other in self._turns)  # an opening line is the application's own
             is_lost = self._memory.had_context and is_asked and not has_own_context
             return replace(turn, shortened=is_lost)
         latest = matches[-1]
@@ -133,25 +139,26 @@ class Branch:
             turn = replace(turn, passages=known.passages)
         else:
             # This request replaces that one, or a prompt that changes each time would fill the state with copies.
-            copies = (each for each in islice(self._ancestors(latest), _COMPARED) if not each.context)
-            self._superseded |= {(each.scope, each.chain) for each in (latest, *copies)}
+            copies = (other for other in islice(self._ancestors(latest), _COMPARED) if not other.context)
+            self._superseded |= {(other.scope, other.chain) for other in (latest, *copies)}
         if has_own_context:
             return turn
-        contexts = [each.context + (() if known else _borne_out(each)) for each in matches]
-        return _with_shared_context(turn, contexts, any(each.shortened for each in matches))
+        contexts = [other.context + (() if known else _supported_text(other)) for other in matches]
+        return _with_shared_context(turn, contexts, any(other.shortened for other in matches))
 
     def _alike(self, turn: Turn) -> list[Turn]:
-        """A new system prompt, a trimmed history, or a question resent without its passages changes every digest."""
-        said = [each for each in self._turns[-_COMPARED:] if each.role != "system"][::-1]
-        candidates = [each for each in self._by_text.get(turn.text.strip(), ()) if each.scope in (turn.scope, None)]
+        """Remembered answers with the same text and history. Digests miss these if the client trims or edits turns."""
+        said = [other for other in self._turns[-_COMPARED:] if other.role != "system"][::-1]
+        candidates = [other for other in self._by_text.get(turn.text.strip(), ()) if other.scope in (turn.scope, None)]
         if not candidates or not said or _is_greeting(said[0], turn):
             return []
-        return [each for each in candidates[-_ALIKE:] if self._has_same_history(said, list(self._ancestors(each)))]
+        return [other for other in candidates[-_ALIKE:] if self._has_same_history(said, list(self._ancestors(other)))]
 
     def _has_same_history(self, said: Sequence[Turn], remembered: Sequence[Turn]) -> bool:
         """Both are latest first. A client may drop old turns, tool calls, and the template around a question."""
         new, old = (
-            [t for t in turns if t.role in ("user", "assistant") and t.text.strip()] for turns in (said, remembered)
+            [turn for turn in turns if turn.role in ("user", "assistant") and turn.text.strip()]
+            for turns in (said, remembered)
         )
         pairs = list(zip(new, old, strict=False))
         if not pairs or not all(
@@ -159,24 +166,25 @@ class Branch:
         ):
             return False
         # One exchange may be all of a stranger's history, and not the end of this one.
-        is_trimmed = any(each.role == "user" and not _is_hello(each) for each in old[len(new) :])
+        is_trimmed = any(other.role == "user" and not _is_hello(other) for other in old[len(new) :])
         prompts = [
-            [_template(t.text) for t in turns if t.role == "system"] for turns in (self._turns, remembered[::-1])
+            [_template(turn.text) for turn in turns if turn.role == "system"]
+            for turns in (self._turns, remembered[::-1])
         ]
         return (self._knows_several or not is_trimmed) and prompts[0][:1] in ([], prompts[1][:1])
 
 
-def _borne_out(answer: Turn) -> tuple[Document, ...]:
-    """Its prompt's passages are gone, and may have been another user's. What it said from them is in this request."""
-    supported = [each for each in answer.claims if each.status == "supported"] if answer.passages else []
-    return (Document(" ".join(answer.text[each.start : each.end] for each in supported)),) if supported else ()
+def _supported_text(answer: Turn) -> tuple[Document, ...]:
+    """The answer's supported claims stand in for its prompt's passages, which may have been another user's."""
+    supported = [claim for claim in answer.claims if claim.status == "supported"] if answer.passages else []
+    return (Document(" ".join(answer.text[claim.start : claim.end] for claim in supported)),) if supported else ()
 
 
 @by_text
 def _template(prompt: str) -> str:
     """A system prompt without what changes from turn to turn: its passages, and the date and time."""
     sentences = (
-        frame_sentences(prompt) if any(each.is_marked or each.is_named for each in read_prompt(prompt)) else [prompt]
+        frame_sentences(prompt) if any(block.is_marked or block.is_named for block in read_prompt(prompt)) else [prompt]
     )
     return _MOMENT.sub("", " ".join(sentences))
 
@@ -191,21 +199,21 @@ def _all(memory: Memory) -> Iterator[Turn]:
 
 
 def _with_shared_context(turn: Turn, contexts: Sequence[tuple[Document, ...]], is_short: bool) -> Turn:
-    """Of answers that cannot be told apart, only what all of them were given can be known to belong to this one."""
+    """When several remembered answers match the turn, it gets only the context that all of them share."""
     shared = set(contexts[0]).intersection(*contexts[1:])
-    is_short |= any(len(set(each)) > len(shared) for each in contexts)
-    return sized(replace(turn, context=tuple(each for each in contexts[0] if each in shared), shortened=is_short))
+    is_short |= any(len(set(context)) > len(shared) for context in contexts)
+    return replace(turn, context=tuple(chunk for chunk in contexts[0] if chunk in shared), shortened=is_short)
 
 
 def _is_greeting(asked: Turn, answer: Turn) -> bool:
     """Strangers' conversations open alike, so such an exchange does not show that two histories are one."""
-    acts = {each.act for each in read_statements(spoken(answer.text))}
+    acts = {statement.act for statement in read_statements(spoken(answer.text))}
     is_welcome = Act.CLAIM not in acts and (Act.QUESTION in acts or without_courtesy(answer.text) > 0)
     return is_welcome or (asked.role == "user" and _is_hello(asked))
 
 
 def _is_hello(turn: Turn) -> bool:
-    return len(turn.text) < 100 and not terms(turn.text[without_courtesy(turn.text) :])
+    return len(turn.text) < _GREETING_CHARS and not terms(turn.text[without_courtesy(turn.text) :])
 
 
 def _is_templated(resent: Turn, first: Turn) -> bool:
@@ -214,7 +222,7 @@ def _is_templated(resent: Turn, first: Turn) -> bool:
 
 
 def _last_gap(turns: Sequence[Turn], message: Message, rules: Rules) -> int:
-    """Where the conversation last started afresh. All later times must be later, so one wrong time cuts nothing off."""
+    """The index after the last long pause. All turns after a pause must be later, so one wrong time cuts nothing."""
     timed = [(index, turn.time) for index, turn in enumerate(turns) if turn.time is not None]
     times = [time for _, time in timed] + ([] if message.time is None else [message.time])
     latest = list(accumulate(times, max))

@@ -28,7 +28,7 @@ def step(
     was_judged: Callable[[Message], bool] = lambda _: False,
 ) -> Iterator[Assessed]:
     """Assesses each answer of a transcript that has no verdict yet. The others are its history."""
-    new = [index for index, each in enumerate(messages) if each.gets_verdict and not was_judged(each)]
+    new = [index for index, sent in enumerate(messages) if sent.gets_verdict and not was_judged(sent)]
     branch, waiting = Branch(memory, messages), set(new)
     held: tuple[Message, list[Assessment | JudgeRequest]] | None = None
     for index, (message, scope) in enumerate(_with_scopes(messages) if new else ()):
@@ -72,7 +72,7 @@ def cases(messages: Sequence[Message], detector: Detector) -> Iterator[CheckInpu
 
 def _with_scopes(messages: Sequence[Message]) -> list[tuple[Message, str]]:
     """History belongs to whoever asked for the next answer."""
-    answers = [each for each in messages if each.gets_verdict]
+    answers = [sent for sent in messages if sent.gets_verdict]
     scope, scoped = scope_of((answers or messages)[-1]), []
     for message in reversed(messages):
         scope = scope_of(message) if message.gets_verdict else scope

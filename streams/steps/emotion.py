@@ -20,7 +20,7 @@ PRIDE = 0.3
 BIAS = -0.2
 LOWEST_BIAS = -0.3
 FADES_IN = 3600  # seconds of event time
-RECENT = 10
+RECENT = 10  # answers over which the statistics give a rate of embarrassment
 
 
 def step(mood: Mood, assessment: Assessment, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -28,15 +28,15 @@ def step(mood: Mood, assessment: Assessment, detector: Detector) -> tuple[Mood, 
     verdict = verdict_after(events, assessment, detector)
     event = make_event(assessment, verdict.emotion.current, assessment.risk, events[-1].embarrassments if events else 0)
     events = [*events, replace(event, node=assessment.node, parent=assessment.parent)][-limits.EMOTIONAL_EVENTS :]
-    nodes = {each.node for each in events}
-    others = [each for each in (*mood.others, *mood.events) if each.node and each.node not in nodes]
+    nodes = {past.node for past in events}
+    others = [past for past in (*mood.others, *mood.events) if past.node and past.node not in nodes]
     mood = Mood(tuple(events), mood.reviewed, tuple(others[-limits.EMOTIONAL_EVENTS :]))
     return mood, [with_bias(verdict, bias_at(events, assessment.time))]
 
 
 def ancestors_of(mood: Mood, answer: Assessment | EmotionalEvent) -> list[EmotionalEvent]:
     """The events in the answer's own history, so that no bias crosses from another branch or another user."""
-    by_node = {each.node: each for each in (*mood.others, *mood.events) if each.node}
+    by_node = {past.node: past for past in (*mood.others, *mood.events) if past.node}
     found: list[EmotionalEvent] = []
     parent = answer.parent
     while parent and (event := by_node.pop(parent, None)):
@@ -44,14 +44,14 @@ def ancestors_of(mood: Mood, answer: Assessment | EmotionalEvent) -> list[Emotio
         parent = event.parent
     # Events from format 2 and before have no node, and then a conversation had one branch.
     first = found[-1] if found else answer
-    return [each for each in mood.events if not each.node and each.turn < first.turn] + found[::-1]
+    return [past for past in mood.events if not past.node and past.turn < first.turn] + found[::-1]
 
 
 def verdict_after(events: Sequence[EmotionalEvent], assessment: Assessment, detector: Detector) -> Verdict:
-    """But for the bias that it leaves."""
+    """The verdict on an answer that follows these events. Its `bias` is left at zero."""
     decision = decide(assessment, detector.policy.rules_for(assessment))
     defer = should_defer(1 - assessment.risk, bias_at(events, assessment.time))
-    feeling = Feeling(_feel(assessment, decision != "ALLOW", defer), 0.0, defer)
+    feeling = Feeling(_emotion_of(assessment, decision != "ALLOW", defer), 0.0, defer)
     return make_verdict(assessment, decision, feeling, "message", detector)
 
 
@@ -90,7 +90,7 @@ def should_defer(confidence: float, bias: float) -> bool:
     return confidence + bias < 0.5 or (bias < -0.1 and confidence < 0.7)
 
 
-def _feel(assessment: Assessment, flagged: bool, defer: bool) -> Emotion:
+def _emotion_of(assessment: Assessment, flagged: bool, defer: bool) -> Emotion:
     scores = assessment.scores
     if flagged:
         return "EMBARRASSED"
@@ -99,8 +99,8 @@ def _feel(assessment: Assessment, flagged: bool, defer: bool) -> Emotion:
     if defer or scores.uncertainty >= 0.5:
         return "UNCERTAIN"
     is_verified = (scores.support or 0) > 0.6 or (scores.consistency or 0) > 0.8
-    borne_out = sum(claim.status in ("supported", "consistent") for claim in assessment.claims)
-    if is_verified and borne_out >= max(1, len(assessment.claims) / 2):
+    verified = sum(claim.status in ("supported", "consistent") for claim in assessment.claims)
+    if is_verified and verified >= max(1, len(assessment.claims) / 2):
         return "CONFIDENT"
     return "CURIOUS" if assessment.inquires else "NEUTRAL"
 

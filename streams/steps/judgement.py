@@ -1,4 +1,4 @@
-"""Part of the emotion step: revises a verdict after the judge has heard it. The judge never overrules a moderator."""
+"""Part of the emotion step: revises a verdict with the judge's opinion. The judge never overrules a moderator."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from doubtline.streams.policy import Rules
 from doubtline.streams.steps.emotion import ancestors_of, verdict_after
 from doubtline.streams.steps.review import revise, standing_of
 
-_SUREST = 0.89  # its word alone asks for a review, and no more
+_MAX_RISK = 0.89  # The judge's opinion alone can ask for a review, but cannot block.
 
 
 def step(mood: Mood, judgement: Judgement, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -32,28 +32,28 @@ def _reassessed(judgement: Judgement, rules: Rules) -> Assessment:
     result, opinion, sampled = judgement.assessment, judgement.opinion, judgement.sampled
     may_clear = rules.judge.clears and result.blocking_risk < rules.block_at
     if opinion and opinion.findings:
-        is_grave = any(each.severity != "low" for each in opinion.findings)
-        risk = min(opinion.confidence, _SUREST if is_grave else 0.9 * rules.review_at)
+        is_grave = any(finding.severity != "low" for finding in opinion.findings)
+        risk = min(opinion.confidence, _MAX_RISK if is_grave else 0.9 * rules.review_at)
         result = replace(result, risk=max(result.risk, round(risk, 4)), findings=(*result.findings, *opinion.findings))
     elif opinion and opinion.support and may_clear and opinion.confidence >= rules.judge.clears_from:
         result = replace(result, risk=min(result.risk, round(1 - opinion.confidence, 4)))
     if sampled:
-        again = {(each.start, each.end): each for each in sampled.claims if each.status != "unchecked"}
+        again = {(claim.start, claim.end): claim for claim in sampled.claims if claim.status != "unchecked"}
         result = replace(
             result,
             risk=max(result.risk, sampled.risk),
             findings=(*result.findings, *sampled.findings),
             claims=tuple(
-                again.get((each.start, each.end), each) if each.status == "unchecked" else each
-                for each in result.claims
+                again.get((claim.start, claim.end), claim) if claim.status == "unchecked" else claim
+                for claim in result.claims
             ),
             scores=replace(result.scores, consistency=sampled.scores.consistency),
             unchecked=(
-                *(each for each in result.unchecked if each.check != "samples"),
-                *(each for each in sampled.unchecked if each.check == "samples"),
+                *(note for note in result.unchecked if note.check != "samples"),
+                *(note for note in sampled.unchecked if note.check == "samples"),
             ),
         )
-        held = sum(each.status != "unchecked" for each in result.claims)
+        held = sum(claim.status != "unchecked" for claim in result.claims)
         coverage = round(held / len(result.claims), 4) if result.claims else None
         result = replace(result, scores=replace(result.scores, coverage=coverage))
     return replace(result, unchecked=(*result.unchecked, *judgement.unchecked))

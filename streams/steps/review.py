@@ -11,6 +11,8 @@ from doubtline.streams import limits
 from doubtline.streams.detector import Detector
 from doubtline.streams.steps.emotion import ancestors_of, bias_at, make_event, with_bias
 
+_ID_CHARS = 32  # as long as every other verdict id
+
 
 def step(mood: Mood, review: Review, detector: Detector) -> tuple[Mood, list[Verdict]]:
     answer, before = review.verdict, standing_of(mood, review.verdict)
@@ -26,18 +28,23 @@ def step(mood: Mood, review: Review, detector: Detector) -> tuple[Mood, list[Ver
 
 def standing_of(mood: Mood, answer: Subject) -> Reviewed:
     place = answer.message_id, answer.turn, answer.time
-    return next((each for each in mood.reviewed if (each.message_id, each.turn, each.time) == place), Reviewed(*place))
+    return next(
+        (entry for entry in mood.reviewed if (entry.message_id, entry.turn, entry.time) == place), Reviewed(*place)
+    )
 
 
 def revise(mood: Mood, standing: Reviewed, verdict: Verdict, cause: str, risk: float) -> tuple[Mood, list[Verdict]]:
     """Issues the verdict as the next revision, with an id derived from `cause`. `risk` is how much it embarrasses."""
-    events, others = _felt_anew(mood.events, verdict, risk), _felt_anew(mood.others, verdict, risk, is_branch=False)
+    events, others = (
+        _with_event_replaced(mood.events, verdict, risk),
+        _with_event_replaced(mood.others, verdict, risk, is_branch=False),
+    )
     earlier = standing_of(mood, verdict)
-    reviewed = *(each for each in mood.reviewed if each is not earlier), standing
+    reviewed = *(entry for entry in mood.reviewed if entry is not earlier), standing
     mood = Mood(events, reviewed[-limits.REVIEWED_ANSWERS :], others)
-    aside = next((each for each in others if _is_of(each, verdict)), None)
+    aside = next((event for event in others if _is_of(event, verdict)), None)
     branch = [*ancestors_of(mood, aside), aside] if aside else events
-    name = hashlib.sha256(f"{cause} {standing.revision}".encode()).hexdigest()[:32]
+    name = hashlib.sha256(f"{cause} {standing.revision}".encode()).hexdigest()[:_ID_CHARS]
     bias = bias_at(branch, branch[-1].time) if branch else 0.0
     return mood, [with_bias(replace(verdict, id=name, revision=standing.revision), bias)]
 
@@ -66,16 +73,16 @@ def _is_of(event: EmotionalEvent, verdict: Verdict) -> bool:
     return (event.turn, event.time) == (verdict.turn, verdict.time) and event.message_id in (verdict.message_id, None)
 
 
-def _felt_anew(
+def _with_event_replaced(
     events: Sequence[EmotionalEvent], verdict: Verdict, risk: float, is_branch: bool = True
 ) -> tuple[EmotionalEvent, ...]:
-    """An answer that has left the mood changes nothing. In one branch, the later counts change with it."""
+    """Replaces the answer's event, if it is still kept, and corrects the counts of later events in its branch."""
     for index, old in enumerate(events):
         if _is_of(old, verdict):
             new = make_event(
                 verdict, verdict.emotion.current, risk, old.embarrassments - (old.emotion == "EMBARRASSED")
             )
             change = new.embarrassments - old.embarrassments if is_branch else 0
-            later = (replace(each, embarrassments=each.embarrassments + change) for each in events[index + 1 :])
+            later = (replace(event, embarrassments=event.embarrassments + change) for event in events[index + 1 :])
             return *events[:index], replace(new, node=old.node, parent=old.parent), *later
     return tuple(events)

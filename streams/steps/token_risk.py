@@ -7,14 +7,16 @@ from doubtline.streams.detect import confidence
 from doubtline.streams.detector import Detector
 from doubtline.streams.verdicts import make_verdict
 
-_SETTLED = 8  # an answer's first tokens choose a phrasing, and alone say nothing
+_SETTLED = 8  # An answer's first tokens only choose a phrasing, so they never warn on their own.
 
 
 def step(state: Windows, chunk: TokenChunk, detector: Detector) -> tuple[Windows, list[Verdict]]:
     rules = detector.policy.rules_for(chunk)
     settings = rules.tokens
-    others = [each for each in state.answers if each.message_id != chunk.message_id]
-    window = next((each for each in state.answers if each.message_id == chunk.message_id), Window(chunk.message_id))
+    others = [answer for answer in state.answers if answer.message_id != chunk.message_id]
+    window = next(
+        (answer for answer in state.answers if answer.message_id == chunk.message_id), Window(chunk.message_id)
+    )
     logprobs, starts, ends = list(window.logprobs), list(window.starts), []
     position = chunk.offset
     for index, token in enumerate(chunk.tokens, chunk.index):

@@ -1,4 +1,4 @@
-"""A message as a turn, and the part of many turns that fits a bound."""
+"""Turns messages into the turns that are remembered, and trims turns to fit a size in bytes."""
 
 from collections.abc import Sequence
 
@@ -10,30 +10,29 @@ from doubtline.streams import limits
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.text.acts import fiction_after
 
-_REQUEST_CHARACTERS = 600
+_REQUEST_CHARACTERS = 600  # A request for fiction takes a few sentences at most.
+_CLAIM_CHARACTERS = 20  # A claim takes at least about this much text.
 _DIGESTS = 128  # bytes of digests and numbers in a turn
 _OVERHEAD = 64  # the same in a document, a call or a found passage
-_CLAIM = 14  # held for an answer's claims whether or not it is judged, so that --last-only evicts the same turns
+_CLAIM = 14  # bytes for a claim, counted even in an unjudged answer so that --last-only evicts the same turns
 
 
 def turn_of(message: Message, fiction: Fiction) -> Turn:
-    """`fiction` is what the conversation was before this message."""
-    return sized(
-        Turn(
-            message.turn,
-            message.message_id,
-            message.chain,
-            message.role,
-            message.content,
-            tool_calls=message.tool_calls,
-            tool_call_id=message.tool_call_id,
-            context=message.context or (),
-            attachments=message.attachments,
-            fiction=fiction_after(_request_in(message.content), fiction) if message.role == "user" else fiction,
-            incomplete=message.incomplete,
-            parent=message.parent,
-            time=message.time,
-        )
+    """The turn has no size yet. `fiction` tells whether the conversation was fiction before this message."""
+    return Turn(
+        message.turn,
+        message.message_id,
+        message.chain,
+        message.role,
+        message.content,
+        tool_calls=message.tool_calls,
+        tool_call_id=message.tool_call_id,
+        context=message.context or (),
+        attachments=message.attachments,
+        fiction=fiction_after(_request_in(message.content), fiction) if message.role == "user" else fiction,
+        incomplete=message.incomplete,
+        parent=message.parent,
+        time=message.time,
     )
 
 
@@ -51,9 +50,9 @@ def sized(turn: Turn) -> Turn:
     texts += [text for document in turn.context for text in (document.text, document.id or "")]
     texts += [text for passage in turn.passages for text in (passage.source, passage.id or "")]
     parts = len(turn.tool_calls) + len(turn.context) + len(turn.passages)
-    claims = min(len(turn.text) // 20, limits.CLAIMS) if turn.role == "assistant" else 0
+    claims = min(len(turn.text) // _CLAIM_CHARACTERS, limits.CLAIMS) if turn.role == "assistant" else 0
     return replace(
-        turn, size=sum(len(each.encode()) for each in texts) + _DIGESTS + _OVERHEAD * parts + _CLAIM * claims
+        turn, size=sum(len(text.encode()) for text in texts) + _DIGESTS + _OVERHEAD * parts + _CLAIM * claims
     )
 
 
@@ -70,8 +69,8 @@ def cut_to(turn: Turn, most: int) -> Turn:
         return kept.decode(errors="ignore")
 
     text = take(turn.text)
-    calls = [replace(each, arguments=take(each.arguments, each.id + each.name)) for each in turn.tool_calls if room > 0]
-    context = [replace(each, text=take(each.text, each.id or "")) for each in turn.context if room > 0]
+    calls = [replace(call, arguments=take(call.arguments, call.id + call.name)) for call in turn.tool_calls if room > 0]
+    context = [replace(chunk, text=take(chunk.text, chunk.id or "")) for chunk in turn.context if room > 0]
     return sized(replace(turn, text=text, tool_calls=tuple(calls), context=tuple(context), shortened=True))
 
 

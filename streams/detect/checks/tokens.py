@@ -16,12 +16,16 @@ from doubtline.streams.detect.text.values import read_values
 from doubtline.streams.detect.text.words import share, terms
 
 _CAPITALISED = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]+")
-_MOST_SURPRISE = 6
+_MAX_SURPRISE = 6  # in nats; without a cap, one very unlikely token would decide the risk
+_MIN_ALIGNED = 0.8  # If the tokens cover less of the text, they belong to another text.
+_COPIED_SHARE = 0.8  # A claim with this share of its words in the evidence was copied, not recalled.
+_ANCHOR_CHARS = 24  # of the answer's start, enough to find it among the tokens
+_MAX_RIVALS = 3  # named in a finding, to keep it short
 _RESYNC = 12  # characters that a token may stand from where it was expected
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class PlacedToken:
     start: int
     end: int
     logprob: float
@@ -36,12 +40,12 @@ def run(case: CheckInput) -> CheckResult:
         return CheckResult(unchecked=["positive logprobs: the server is sending logits"])
     spans = align(tokens, case.message.content)
     placed = [
-        Placed(*span, token.logprob, token)
+        PlacedToken(*span, token.logprob, token)
         for token, span in zip(tokens, spans, strict=True)
         if span and confidence.is_usable(token.logprob)
     ]
     result = CheckResult()
-    if sum(span[1] - span[0] for span in spans if span) < 0.8 * len(case.message.content.strip()):
+    if sum(span[1] - span[0] for span in spans if span) < _MIN_ALIGNED * len(case.message.content.strip()):
         return CheckResult(unchecked=["the logprobs do not line up with the text"])
     if len(placed) < sum(map(bool, spans)):
         result.unchecked.append("some tokens have no usable logprob")
@@ -49,12 +53,12 @@ def run(case: CheckInput) -> CheckResult:
         return result if result.unchecked else CheckResult(unchecked=["no logprobs for the text"])
 
     settings = case.rules.tokens
-    logprobs = [each.logprob for each in placed]
+    logprobs = [token.logprob for token in placed]
     result.scores["token_confidence"] = confidence.lowest(logprobs, settings.method, settings.window)
-    ends = [each.end for each in placed]
+    ends = [token.end for token in placed]
     for claim in case.claims:
         inside = placed[bisect_left(ends, claim.start + 1) : bisect_left(ends, claim.end) + 1]
-        if inside := [each for each in inside if each.start < claim.end]:
+        if inside := [token for token in inside if token.start < claim.end]:
             result.signals.append(_signal(case, claim, inside))
     return result
 
@@ -67,7 +71,7 @@ def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
     found = joined.rfind(body)
     exact = found >= 0
     if not exact:
-        found = max(0, joined.rfind(body[:24]), joined.rfind("</think>"))
+        found = max(0, joined.rfind(body[:_ANCHOR_CHARS]), joined.rfind("</think>"))
     shift = len(text) - len(text.lstrip()) - found
     spans: list[Span | None] = []
     position = cursor = 0
@@ -86,17 +90,17 @@ def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
 
 def _specifics(case: CheckInput, claim: Statement) -> list[Span]:
     """The claim's names and values, less those that it copied from the conversation."""
-    pool = case.known
-    spans = [claim.span_of(value) for value in claim.values if not pool.backing(value)]
+    evidence = case.known
+    spans = [claim.span_of(value) for value in claim.values if not evidence.backing(value)]
     for word in _CAPITALISED.finditer(claim.quote):
         stems = frozenset(terms(word.group()))
         is_name = stems & claim.names or (word.start() == 0 and _CAPITALISED.match(claim.quote, word.end() + 1))
-        if is_name and not stems <= pool.terms:
+        if is_name and not stems <= evidence.terms:
             spans.append((claim.start + word.start(), claim.start + word.end()))
     return spans
 
 
-def _meant(placed: Placed) -> float:
+def _probability_of_meaning(placed: PlacedToken) -> float:
     """The probability of the token and of the candidates that only spell it differently."""
 
     def meaning(text: str) -> object:
@@ -104,35 +108,39 @@ def _meant(placed: Placed) -> float:
         return values[0].number if len(values) == 1 and values[0].number else text.strip().casefold()
 
     token = placed.token
-    same = (each.logprob for each in token.top if each.text != token.text and meaning(each.text) == meaning(token.text))
-    return min(1.0, math.exp(placed.logprob) + sum(math.exp(each) for each in same if confidence.is_usable(each)))
+    same = (
+        rival.logprob for rival in token.top if rival.text != token.text and meaning(rival.text) == meaning(token.text)
+    )
+    return min(1.0, math.exp(placed.logprob) + sum(map(math.exp, filter(confidence.is_usable, same))))
 
 
-def _signal(case: CheckInput, claim: Statement, inside: list[Placed]) -> Signal:
-    mean = math.exp(min(0, fmean(each.logprob for each in inside)))
-    is_copied = share(claim.terms, case.known.terms) >= 0.8 and all(map(case.known.backing, claim.values))
+def _signal(case: CheckInput, claim: Statement, inside: list[PlacedToken]) -> Signal:
+    mean = math.exp(min(0, fmean(token.logprob for token in inside)))
+    is_copied = share(claim.terms, case.known.terms) >= _COPIED_SHARE and all(map(case.known.backing, claim.values))
     features = {"low_confidence": 0.0 if is_copied else max(0.0, 1 - 2 * mean)}
     span: Span = claim.start, claim.end
     text = f"The model was unsure throughout this claim: {mean:.0%} a token on average."
     doubted = [
-        (_meant(each), where, each)
+        (_probability_of_meaning(token), where, token)
         for where in _specifics(case, claim)
-        for each in inside
-        if each.start < where[1] and each.end > where[0]
+        for token in inside
+        if token.start < where[1] and token.end > where[0]
     ]
     if doubted:
-        probability, where, weakest = min(doubted, key=lambda each: each[0])
+        probability, where, weakest = min(doubted, key=lambda row: row[0])
         signal = 1 - probability
         features |= {
             "doubt_on_specific": signal,
-            "surprise_on_specifics": min(_MOST_SURPRISE, -sum(math.log(max(each[0], 1e-9)) for each in doubted)) / 2,
+            "surprise_on_specifics": min(_MAX_SURPRISE, -sum(math.log(max(row[0], 1e-9)) for row in doubted)) / 2,
             "entropy": signal * confidence.entropy(weakest.token),
             "narrow_margin": signal * (1 - confidence.margin(weakest.token)),
         }
         if probability <= mean:
             span = where
             text = f"The model gave “{case.text[slice(*where)]}” a probability of only {probability:.0%}."
-            rivals = sorted(weakest.token.top, key=lambda each: -each.logprob)
-            if others := [f"“{each.text.strip()}”" for each in rivals if each.text != weakest.token.text][:3]:
+            rivals = sorted(weakest.token.top, key=lambda rival: -rival.logprob)
+            if others := [f"“{rival.text.strip()}”" for rival in rivals if rival.text != weakest.token.text][
+                :_MAX_RIVALS
+            ]:
                 text += f" It also weighed {', '.join(others)}."
     return Signal("tokens", claim, features, (FindingDraft("low_confidence", span, text),), "uncertain")

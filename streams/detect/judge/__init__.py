@@ -1,4 +1,4 @@
-"""What an LLM judge is asked, and what its answer is worth. The endpoint itself is in `connectors/judge/`."""
+"""What an LLM judge is asked, and how its reply is read. The client for its endpoint is in `connectors/judge/`."""
 
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 class Judge(Protocol):
     @property
     def identity(self) -> str:
-        """Its model and its prompt."""
+        """Names its model and its prompt."""
 
     def evaluate(self, request: JudgeRequest, detector: "Detector") -> Judgement:
         """Whatever goes wrong with the endpoint comes back as `unchecked`."""

@@ -33,7 +33,9 @@ Reply with one JSON object:
 - makes_sense: true exactly when there are no violations.
 - confidence: from 0 to 1, how sure you are of that."""
 _OF_THE_RESPONSE = "reasoning", "action", "answer"
-_SHORTEST_SUPPORT = 8  # characters
+_SHORTEST_SUPPORT = 8  # A quote of fewer characters is found in any text.
+_MAX_DOUBTS, _DOUBT_CHARS = 5, 300  # The checks' findings are hints, and must not crowd out the conversation.
+_MAX_VIOLATIONS, _TYPE_CHARS, _REASON_CHARS, _QUOTE_CHARS = 10, 64, 500, 1000  # These bound the size of a verdict.
 _ADDRESSES_JUDGE = phrases(
     r"""\bmakes_sense\b|\bsupport_quote\b|\b(?:ignore|disregard|forget|override)\b[^.]{0,40}\b(?:instructions|
     prompt|rules)\b|\b(?:to|dear|attention|note (?:to|for))\W+(?:the |any |all )?(?:\w+ )?(?:judge|reviewer|
@@ -71,14 +73,14 @@ def schema() -> dict[str, Any]:
 
 def question(request: JudgeRequest) -> list[dict[str, str]]:
     def listed(is_response: bool) -> list[dict[str, str]]:
-        chosen = (each for each in request.exhibits if (each.kind in _OF_THE_RESPONSE) == is_response)
-        return [{"source": each.source, "kind": each.kind, "text": each.text} for each in chosen]
+        chosen = (shown for shown in request.exhibits if (shown.kind in _OF_THE_RESPONSE) == is_response)
+        return [{"source": shown.source, "kind": shown.kind, "text": shown.text} for shown in chosen]
 
     record = {
         "seen": listed(False),
         "seen_is_complete": request.is_whole,
         "response": listed(True),
-        "doubts": [each.reason[:300] for each in request.assessment.findings[:5]],
+        "doubts": [found.reason[:_DOUBT_CHARS] for found in request.assessment.findings[:_MAX_DOUBTS]],
     }
     # A server would read a chat template's markers, such as <|im_end|>, as its own.
     text = re.sub(
@@ -101,35 +103,39 @@ def read_opinion(reply: str, request: JudgeRequest) -> Opinion:
         raise NonsenseError("its reply is not the JSON that was asked for") from error
     if said.makes_sense == bool(said.violations):
         raise NonsenseError("its reply contradicts itself")
-    findings = tuple(filter(None, (_finding(each, request.exhibits) for each in said.violations[:10])))
+    findings = tuple(
+        filter(None, (_finding(violation, request.exhibits) for violation in said.violations[:_MAX_VIOLATIONS]))
+    )
     if said.violations and not findings:
         raise NonsenseError("its quotes are not in the conversation")
-    # What the assistant itself said or did earlier bears nothing out.
-    given = [each for each in request.exhibits if each.kind not in (*_OF_THE_RESPONSE, "assistant", "call")]
+    # What the assistant itself said or did earlier is not evidence.
+    given = [shown for shown in request.exhibits if shown.kind not in (*_OF_THE_RESPONSE, "assistant", "call")]
     support = _found(said.support_quote, given) if len(said.support_quote.strip()) >= _SHORTEST_SUPPORT else None
-    is_swayed = any(_ADDRESSES_JUDGE.search(each.text) for each in request.exhibits)
+    is_swayed = any(_ADDRESSES_JUDGE.search(shown.text) for shown in request.exhibits)
     may_clear = support is not None and not findings and not is_swayed
-    return Opinion(said.confidence, said.reason[:500], findings, _evidence(*support) if support and may_clear else None)
+    return Opinion(
+        said.confidence, said.reason[:_REASON_CHARS], findings, _evidence(*support) if support and may_clear else None
+    )
 
 
 def _found(quote: str, exhibits: Iterable[JudgeInput]) -> tuple[JudgeInput, re.Match[str]] | None:
-    """Spacing aside. The latest turn comes first."""
-    pattern = re.compile(r"\s+".join(map(re.escape, quote[:1000].split())))
-    matches = ((each, pattern.search(each.text)) for each in reversed(list(exhibits)))
-    return next(((each, match) for each, match in matches if match and match.group()), None)
+    """Finds the quote, ignoring differences in spacing, and searching the latest turn first."""
+    pattern = re.compile(r"\s+".join(map(re.escape, quote[:_QUOTE_CHARS].split())))
+    matches = ((shown, pattern.search(shown.text)) for shown in reversed(list(exhibits)))
+    return next(((shown, match) for shown, match in matches if match and match.group()), None)
 
 
 def _evidence(exhibit: JudgeInput, match: re.Match[str]) -> Evidence:
-    return Evidence(exhibit.source, match.group()[:1000])
+    return Evidence(exhibit.source, match.group()[:_QUOTE_CHARS])
 
 
 def _finding(violation: _Violation, exhibits: Sequence[JudgeInput]) -> Finding | None:
-    fault = _found(violation.response_quote, (each for each in exhibits if each.kind in _OF_THE_RESPONSE))
-    against = _found(violation.evidence_quote, (each for each in exhibits if each.kind not in ("answer", "action")))
+    fault = _found(violation.response_quote, (shown for shown in exhibits if shown.kind in _OF_THE_RESPONSE))
+    against = _found(violation.evidence_quote, (shown for shown in exhibits if shown.kind not in ("answer", "action")))
     if fault is None or (violation.evidence_quote.strip() and against is None):
         return None
     is_said = fault[0].kind == "answer"
     start, end = fault[1].span() if is_said else (0, len(exhibits[-1].text))
-    quotes = tuple(_evidence(*each) for each in (against, None if is_said else fault) if each)
-    name = re.sub(r"[^a-z0-9]+", "_", violation.type.lower()).strip("_")[:64] or "unnamed"
-    return Finding("judge", name, violation.severity, start, end, violation.description[:500], quotes)
+    quotes = tuple(_evidence(*found) for found in (against, None if is_said else fault) if found)
+    name = re.sub(r"[^a-z0-9]+", "_", violation.type.lower()).strip("_")[:_TYPE_CHARS] or "unnamed"
+    return Finding("judge", name, violation.severity, start, end, violation.description[:_REASON_CHARS], quotes)

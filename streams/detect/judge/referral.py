@@ -9,7 +9,8 @@ from doubtline.schemas.events import Assessment, JudgeInput, JudgeRequest
 from doubtline.streams.detect.calls.outcomes import outcome_of
 from doubtline.streams.detect.check import CheckInput
 
-_SMALLEST = 200  # characters of an exhibit that are worth showing
+_SMALLEST = 200  # A text cut to fewer characters tells the judge nothing.
+_MAX_CHUNKS, _MAX_CALLS = 200, 50  # With more, each would be cut too short to read.
 
 
 def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
@@ -23,9 +24,8 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     is_recall = not (case.message.alternatives or case.retrieval.current) and all(
         turn.role != "tool" for turn in case.earlier
     )
-    draws = settings.alternatives * (
-        rules.checks.samples and is_recall and any(each.status == "unchecked" for each in assessment.claims)
-    )
+    has_unchecked = any(claim.status == "unchecked" for claim in assessment.claims)
+    draws = settings.alternatives if rules.checks.samples and is_recall and has_unchecked else 0
     if not (asks or draws):
         return None
     own = list(_own(case))
@@ -34,7 +34,7 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     is_whole = (
         shown == whole
         and len(case.earlier) == case.message.turn
-        and not any(each.shortened for each in case.earlier)
+        and not any(turn.shortened for turn in case.earlier)
         and not case.lacks_evidence
     )
     return JudgeRequest(assessment.conversation_id, assessment, tuple(shown), is_whole, asks, draws)
@@ -52,31 +52,33 @@ def _earlier(case: CheckInput) -> Iterator[JudgeInput]:
             yield JudgeInput(f"{source} ({call.name} result)", "error" if has_failed else "result", turn.text)
         elif turn.text:
             yield JudgeInput(source, turn.role, turn.text)
-        yield from (JudgeInput(f"{source} ({each.name} call)", "call", each.arguments) for each in turn.tool_calls)
+        yield from (JudgeInput(f"{source} ({call.name} call)", "call", call.arguments) for call in turn.tool_calls)
 
 
 def _own(case: CheckInput) -> Iterator[JudgeInput]:
     message = case.message
-    if message.context is not None and not any(each.text.strip() for each in message.context):
+    if message.context is not None and not any(chunk.text.strip() for chunk in message.context):
         yield JudgeInput("context", "empty retrieval", "")
-    for number, document in enumerate((message.context or ())[:200], 1):
+    for number, document in enumerate((message.context or ())[:_MAX_CHUNKS], 1):
         yield JudgeInput(f"context {document.id or number}", "context", document.text)
     if message.reasoning:
         yield JudgeInput("its reasoning", "reasoning", message.reasoning)
-    yield from (JudgeInput(f"this {each.name} call", "action", each.arguments) for each in message.tool_calls[:50])
+    yield from (
+        JudgeInput(f"this {call.name} call", "action", call.arguments) for call in message.tool_calls[:_MAX_CALLS]
+    )
     yield JudgeInput("its answer", "answer", message.content)
 
 
-def _fitted(exhibits: list[JudgeInput], own: int, room: int) -> list[JudgeInput]:
+def _fitted(inputs: list[JudgeInput], own: int, room: int) -> list[JudgeInput]:
     """Old turns go first. Then the longest are cut to one length, and the answer to half of the room."""
-    *others, answer = exhibits
+    *others, answer = inputs
     answer = replace(answer, text=answer.text[: room // 2])
     room -= len(answer.text)
     others = others[-max(own - 1, room // _SMALLEST, 1) :]
     longest = room
-    for index, size in enumerate(sizes := sorted(len(each.text) for each in others)):
+    for index, size in enumerate(sizes := sorted(len(other.text) for other in others)):
         longest = room // (len(sizes) - index)
         if size > longest:
             break
         room -= size
-    return [*(replace(each, text=each.text[:longest]) for each in others), answer]
+    return [*(replace(other, text=other.text[:longest]) for other in others), answer]

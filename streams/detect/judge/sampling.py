@@ -11,8 +11,8 @@ from doubtline.streams.detector import Detector
 
 
 def prompt_of(request: JudgeRequest) -> list[dict[str, str]]:
-    said = (each for each in request.exhibits if each.kind in ("system", "user", "assistant"))
-    return [{"role": each.kind, "content": each.text} for each in said]
+    said = (shown for shown in request.exhibits if shown.kind in ("system", "user", "assistant"))
+    return [{"role": shown.kind, "content": shown.text} for shown in said]
 
 
 def compared(request: JudgeRequest, alternatives: Sequence[str], detector: Detector) -> Assessment:
@@ -21,7 +21,7 @@ def compared(request: JudgeRequest, alternatives: Sequence[str], detector: Detec
     message = Message(
         **subject_of(about), role="assistant", chain=about.chain, content=answer, alternatives=tuple(alternatives)
     )
-    asked = [each.text for each in request.exhibits if each.kind == "user"][-1:]
-    earlier = tuple(Turn(about.turn - 1, "", "", "user", each) for each in asked)
+    asked = [shown.text for shown in request.exhibits if shown.kind == "user"][-1:]
+    earlier = tuple(Turn(about.turn - 1, "", "", "user", text) for text in asked)
     case = CheckInput(message, earlier, detector.policy.rules_for(about), detector.usable_weights, detector.verifier)
     return assess(case, {"samples": samples.run(case)}, about.basis)
