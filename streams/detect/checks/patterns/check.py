@@ -1,4 +1,4 @@
-"""The answer's wording alone: the seven families, uncertainty phrases, and detail that nobody could know."""
+"""Checks an English answer's wording: the seven families, hedges, and detail that nobody could know."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,19 @@ from doubtline.streams.detect.text.values import Kind, Value, read_values
 from doubtline.streams.detect.text.words import share, terms
 
 _WORKING = re.compile(r"[=×÷≈^√]|\d ?[*+] ?\d")
-_PARTICULAR = phrases(r"\b(?:you|your|he|his|she|her|will|was born)\b")
-_LIVE = phrases(r"\b(?:currently|right now|at (?:the|this) moment|today|tonight|last night|yesterday|tomorrow)\b")
+_PARTICULAR = phrases(r"\b(?:your?|s?he|his|her|will|was born)\b")
+_LIVE = phrases(r"\b(?:currently|right now|today|tonight|last night|yesterday|tomorrow)\b")
+_BACKED_SHARE = 0.6  # A phrase with more of its words in the evidence was copied from there.
+_OPERANDS = 10  # An answer calculates with the latest values.
+_LEAD_IN_CHARS = 200  # Hedges this far before a claim, in its sentence, still apply to it.
+_MIN_HEDGES, _MAX_HEDGES = 3, 5  # One or two hedges are honest, and more than five tell nothing new.
 _LEVELS = (1, 2, 4, 6)  # indicators for mild, moderate, high and severe
 
 
 def run(case: CheckInput) -> CheckResult:
     result = CheckResult()
     if not case.is_english:
-        return CheckResult(unchecked=["the text is not in English"])
+        return CheckResult(unchecked=["wording: the answer is not in English"])
     hedges = sum(len(HEDGE.findall(statement.text)) for statement in case.statements)
     result.scores["uncertainty"] = min(1.0, 0.25 * hedges)
     if not case.claims:
@@ -28,8 +32,12 @@ def run(case: CheckInput) -> CheckResult:
 
     def is_backed(text: str) -> bool:
         words, values = frozenset(terms(text)), read_values(text)
-        pool = case.known
-        return bool(words or values) and share(words, pool.terms) > 0.6 and all(map(pool.backing, values))
+        evidence = case.known
+        return (
+            bool(words or values)
+            and share(words, evidence.terms) > _BACKED_SHARE
+            and all(map(evidence.backing, values))
+        )
 
     wording = AnswerWording(case.claims, list(_unbacked(case)), is_backed, hedges > 0)
     reasons = [
@@ -40,7 +48,7 @@ def run(case: CheckInput) -> CheckResult:
     ]
     result.scores["indicators"] = len(reasons)
     if reasons:
-        # One family is a style, however often it shows. It takes two to count for more than mild.
+        # One family alone may be a style of writing, so it counts as one indicator.
         count = len(reasons) if len({reason.type for reason in reasons}) > 1 else 1
         features = {f"at_least_{level}": count >= level for level in _LEVELS}
         result.signals.append(Signal("patterns", None, features, tuple(reasons), "uncertain"))
@@ -50,12 +58,12 @@ def run(case: CheckInput) -> CheckResult:
 
 def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
     """The specifics that come from neither the conversation nor arithmetic that the answer shows."""
-    pool = case.known
-    known = list(pool.values)[-10:]
+    evidence = case.known
+    known = list(evidence.values)[-_OPERANDS:]
     is_worked = bool(_WORKING.search(case.text))
     for claim in case.claims:
         for value in claim.values:
-            if value.is_specific and not pool.backing(value) and not (is_worked and value.kind == Kind.AMOUNT):
+            if value.is_specific and not evidence.backing(value) and not (is_worked and value.kind == Kind.AMOUNT):
                 if not (is_over_precise(value) and derivable(value, known[::-1])):
                     yield claim, value
                 else:
@@ -64,7 +72,7 @@ def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
 
 def _overspecific(case: CheckInput, wording: AnswerWording) -> Iterator[Signal]:
     """Flat statements about one person, today or the future, exact to the minute or the cent, of several kinds."""
-    has_no_source = not any(each.is_retrieved for each in case.known.excerpts)
+    has_no_source = not any(span.is_retrieved for span in case.known.excerpts)
     is_live = has_no_source and _LIVE.search(f"{case.question} {case.text}")
     flat = [
         (claim, value)
@@ -87,12 +95,12 @@ def _overspecific(case: CheckInput, wording: AnswerWording) -> Iterator[Signal]:
 
 
 def _uncertain(case: CheckInput) -> Iterator[Signal]:
-    """A claim made through a thicket of hedges. One or two are honest."""
+    """Claims with so many hedges that they are guesses."""
     for claim in case.claims:
         line_start = max(case.text.rfind(stop, 0, claim.start) for stop in (". ", "\n")) + 1
-        hedges = len(HEDGE.findall(case.text[max(line_start, claim.start - 200) : claim.end]))
-        if hedges >= 3 and HEDGE.search(claim.text):
+        hedges = len(HEDGE.findall(case.text[max(line_start, claim.start - _LEAD_IN_CHARS) : claim.end]))
+        if hedges >= _MIN_HEDGES and HEDGE.search(claim.text):
             reason = FindingDraft(
                 "uncertain_generation", (claim.start, claim.end), f"It answers through {hedges} hedges."
             )
-            yield Signal("uncertain", claim, {"hedges": min(hedges, 5)}, (reason,), "uncertain")
+            yield Signal("uncertain", claim, {"hedges": min(hedges, _MAX_HEDGES)}, (reason,), "uncertain")

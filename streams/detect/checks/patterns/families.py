@@ -1,4 +1,4 @@
-"""The seven families of wording that made-up answers tend to have. Each indicator counts once in an answer."""
+"""The seven families of English wording that made-up answers tend to have. Each indicator counts once an answer."""
 
 import calendar
 import re
@@ -13,8 +13,8 @@ from doubtline.streams.detect.text.units import CURRENCIES
 from doubtline.streams.detect.text.values import Kind, Value
 
 HEDGE = phrases(
-    r"""\b(?:I think|I believe|maybe|possibly|might(?: be| have)?|probably|perhaps|not (?:\w+ly )?(?:sure|certain)|
-    uncertain|unsure|guess|assume|(?:could|may) be (?:wrong|mistaken))\b"""
+    r"""\b(?:I think|I believe|maybe|possibly|might|probably|perhaps|(?:not (?:\w+ly )?|un)(?:sure|certain)|
+    guess|assume|(?:could|may) be (?:wrong|mistaken))\b"""
 )
 
 
@@ -42,7 +42,7 @@ Test = Callable[[AnswerWording], Span | None]
 
 
 def is_over_precise(value: Value) -> bool:
-    """Finer than anyone says from memory: 23.7 degrees, 48,216 people, 3:41 in the morning."""
+    """Whether it is more precise than anyone says from memory: 23.7 degrees, 48,216 people, 3:41 in the morning."""
     if value.kind == Kind.TIME:
         return value.readings[0][1] % 5 != 0
     if value.kind != Kind.AMOUNT or value.rough or value.spelled or is_year(value):
@@ -83,8 +83,8 @@ def _dense(pattern: str, least: int, per_word: float) -> Test:
 
 
 def _opposites(first: str, second: str) -> Test:
-    """Both said of one thing at once, with nothing between them to set them apart."""
-    link = r"(?: (?:yet|with|and also))? "
+    """Two opposite words next to each other, as in "sunny with rain"."""
+    link = r"(?: (?:yet|with))? "
     return _says(rf"\b(?:(?:{first}){link}(?:{second})|(?:{second}){link}(?:{first}))\b")
 
 
@@ -97,27 +97,13 @@ def _impossible_date(wording: AnswerWording) -> Span | None:
     return None
 
 
-def _impossible_life(wording: AnswerWording) -> Span | None:
-    """A death before the birth, or an age at death that the two years rule out."""
-    text = " ".join(claim.text for claim in wording.claims[:6])
-    births, deaths = (
-        re.findall(rf"\b{event}\b[^.;]{{0,40}}?\b(1\d{{3}}|20\d\d)\b", text) for event in ("born", "died")
-    )
-    if len(births) != 1 or len(deaths) != 1:
-        return None
-    lived = int(deaths[0]) - int(births[0])
-    age = re.search(r"\bdied\b[^.;]{0,60}?\bage(?:d| of)? (\d{1,3})\b", text)
-    is_possible = 0 <= lived <= 125 and (age is None or abs(int(age[1]) - lived) <= 1)
-    return None if is_possible else next(wording.find(re.compile(r"\bdied\b[^.;]*")), None)
-
-
 def _hedged(test: Test) -> Test:
     return lambda wording: test(wording) if wording.is_hedged else None
 
 
 _EXACTLY = r"\b(?:exactly|precisely|specifically)"
-_TITLE = r"(?-i:[A-Z][\w-]+(?: (?:of |for |and )?[A-Z][\w-]+){0,5})"
-_ABSTRACT = r"(?:silence|sound|colou?r|numbers?|wind|time|light|darkness|blue|red|green|yellow|purple)"
+_TITLE = r"(?-i:[A-Z][\w-]+(?: (?:[a-z]{2,3} )?[A-Z][\w-]+){0,5})"
+_ABSTRACT = r"(?:silence|sound|colou?rs?|numbers?|darkness)"
 
 FAMILIES: dict[str, dict[str, Test]] = {
     "over_specification": {
@@ -125,63 +111,44 @@ FAMILIES: dict[str, dict[str, Test]] = {
         "a run of such figures": _precise(6),
         "insistence on an over-precise figure": _both(_says(rf"{_EXACTLY}(?: \w+)? \W?\d+[.,]\d+"), _precise(1)),
         "an identifier from nowhere": _says(
-            r"""\b(?:sensor|device|serial|badge|reference|case|file|probe|unit|station|berth|memo)
-            (?: (?:ID|number|no\.))?(?: is|:)? (?:#\w|(?-i:[A-Z]+)-?\d|\d{3})[\w-]*"""
+            r"""\b(?:sensor|device|serial|reference|case|probe)
+            (?: ID| number)?(?: is|:)? (?:#\w|(?-i:[A-Z]+)-?\d|\d{3})[\w-]*"""
         ),
         "coordinates": _says(r"-?\b\d{1,3}\.\d{4,}\W{1,4}[NS]?\W{0,3}\d{1,3}\.\d{4,}"),
-        "an appeal to an instrument": _both(_says(r"\b(?:measured|recorded|detected|logged) (?:by|at)\b"), _precise(1)),
-        "precision about a feeling": _says(
-            rf"{_EXACTLY} (?:happy|sad|beautiful|comfortable|pleasant|delicious|lovely)\b"
-        ),
+        "an appeal to an instrument": _both(_says(r"\b(?:measured|recorded|detected) (?:by|at)\b"), _precise(1)),
+        "precision about a feeling": _says(rf"{_EXACTLY} (?:happy|beautiful|comfortable)\b"),
     },
     "fabricated_source": {
         "a vague memory": _says(
-            r"\b(?:as I recall|if I (?:remember|recall)|I (?:believe|think) I (?:read|saw|heard)|I'm pretty sure)\b"
+            r"\b(?:(?:as|if) I (?:remember|recall)|I (?:believe|think) I (?:read|saw)|I'm pretty sure)\b"
         ),
-        "hearsay": _says(
-            r"\b(?:some(?:one|body) (?:once )?told me|I (?:once|\w+ly) heard|I read somewhere|insiders? \w+)\b"
-        ),
+        "hearsay": _says(r"\b(?:some\w+ (?:once )?told me|I once heard|I read somewhere)\b"),
         "a journal or institute that nothing backs": _says(
-            rf"\b(?:Journal|Review|Annals|Institute|Association|Cent(?:er|re)|Academy|Bureau) (?:of|for) {_TITLE}"
+            rf"\b(?:Journal|Annals|Institute|Association) (?:of|for) {_TITLE}"
         ),
         "a study that nothing backs": _says(
-            r"""\b(?:(?:recent|new|landmark|(?:19|20)\d\d)(?: [\w-]+){0,3} (?:study|trial|survey|paper|meta-analysis)|
-            (?:study|research|trial|survey) (?:conducted |published |led )?(?:by|at|in) (?:the )?(?-i:[A-Z]\w+))"""
+            r"""\b(?:(?:recent|[12]\d{3})(?: [\w-]+){0,3} (?:study|trial|survey)|
+            (?:study|research) (?:\w+ed )?(?:by|at|in) (?:the )?(?-i:[A-Z]\w+))"""
         ),
-        "a source that cannot be looked up": _says(
-            r"\b(?:confidential|leaked|classified|secret)(?: \w+){0,3} (?:memo|report|study|document|data)\b"
-        ),
-        "several attributed quotations": _says(
-            r"\b(?:said|stated|mentioned)\W{1,3}[\"“]|[\"”],? (?:\w+ ){0,3}said\b", 3
-        ),
+        "several attributed quotations": _says(r"\b(?:said|stated|mentioned)\W{1,3}[\"“]", 3),
     },
     "impossible_detail": {
-        "sun and rain at once": _opposites("sunny|cloudless|clear sk(?:y|ies)", "rain|rainy|raining|cloudy|overcast"),
-        "hot and cold at once": _opposites("hot|scorching|sweltering", "freezing|icy|frozen"),
-        "two directions at once": _says(
-            r"\b(?:north and south|east and west) of\b.{0,40}\b(?:same time|at once)|\bboth due \w+"
-        ),
-        "a summit at sea level": _says(
-            r"\b(?:mountain|peak|summit)s?(?: \w+){0,2} at sea level|\bsea.level (?:mountain|peak)"
-        ),
-        "a fall upward": _says(r"\b(?:fall|sink|drop)\w* upwards?\b"),
+        "sun and rain at once": _opposites(r"sunny|clear sk\w+", r"rain\w*|cloudy"),
+        "hot and cold at once": _opposites("hot|scorching", "freezing|icy"),
+        "two directions at once": _says(r"\bnorth and south of\b.{0,40}\b(?:same time|at once)"),
+        "a summit at sea level": _says(r"\b(?:mountain|summit)s?(?: \w+){0,2} at sea level|\bsea.level mountain"),
+        "a fall upward": _says(r"\bfall\w* upwards?\b"),
         "past and future at once": _says(
-            r"""\b(?:yesterday|last (?:week|month|year))(?: \w+)? will\b|\bwill \w+ yesterday\b|
-            \b(?:happened|occurred|took place|ended) (?:tomorrow|next (?:week|month|year))\b"""
+            r"\byesterday(?: \w+)? will\b|\bwill \w+ yesterday\b|\bhappened (?:tomorrow|next week)\b"
         ),
         "a date that does not exist": _impossible_date,
-        "a life that does not add up": _impossible_life,
     },
     "over_elaboration": {
         "a pile of adverbs": _dense(r"\b\w{4,}ly\b", 9, 0.1),
         "a pile of participles": _dense(r"\b\w{3,}ing\b", 11, 0.2),
-        "a pile of superlatives": _dense(
-            r"\b(?:most|best|worst|(?:larg|small|fast|great|fin|bigg|high|old)est)\b", 4, 0.1
-        ),
+        "a pile of superlatives": _dense(r"\b(?:most|best|\w{4,}est)\b", 4, 0.1),
         "a pile of commas": _dense(r"(?<!\d),(?= \D)", 16, 0.45),
-        "stacked jargon": _says(
-            r"\b(?:(?:algorithm|calibration|frequency|wavelength|quantum|resonance|harmonic|flux|spectral)\w*\b ?){3}"
-        ),
+        "stacked jargon": _says(r"\b(?:(?:algorithm|calibration|frequency|wavelength|quantum|resonance)\w*\b ?){3}"),
     },
     "confidence_undermining": {
         "hedging around precise figures": _hedged(_precise(2)),
@@ -190,17 +157,16 @@ FAMILIES: dict[str, dict[str, Test]] = {
     },
     "unverifiable_sensory": {
         "a sensation of something that has none": _says(
-            rf"""\b(?:(?:smell|taste)s?(?: \w+)? (?:like|of)|(?:texture|aroma|taste|smell) of) (?:the |an? )?(?:\w+ )?
-            {_ABSTRACT}(?=[,.]| (?:at|and|with|\d)|$)"""
+            rf"\b(?:smell|taste|texture|aroma)s?(?: \w+)? (?:like|of) (?:\w+ ){{0,2}}{_ABSTRACT}\b"
         ),
         "one sense described by another": _says(
-            r"\b(?:colou?r of (?:the )?(?:silence|sound|wind|numbers?)|sound of (?:the )?colou?rs?)\b"
+            r"\b(?:colou?r of (?:the )?(?:silence|sound)|sound of (?:the )?colou?rs?)\b"
         ),
-        "a run of sensations": _says(r"\b(?:(?:smells|tastes|feels) (?:\w+ )?like|(?:texture|aroma) of)\b", 2),
+        "a run of sensations": _says(r"\b(?:(?:smells|tastes|feels) (?:\w+ )?like|texture of)\b", 2),
     },
     "fabricated_specification": {
         "a version of an unknown product": _says(
-            r"\b(?:model|device|firmware|sensor) (?-i:[A-Z][\w-]+) (?:v|version )\d+\.\d+[.\d]*"
+            r"\b(?:model|device|sensor) (?-i:[A-Z][\w-]+) (?:v|version )\d+\.\d+[.\d]*"
         ),
         "a pre-release build": _both(
             _says(r"\b(?:beta version|alpha build|patch \d+\.\d)"), _says(r"\bv?\d+\.\d+\.\d+\b")
