@@ -50,7 +50,7 @@ def rows_in(reading: LogReader, detector: Detector) -> Iterator[BacktestRow]:
         for case in claims.cases(conversation.last_only() if labels.expect else conversation.messages, detector):
             reading.count_answer()
             yield BacktestRow(
-                case, labels.expect, any("low" not in each.features for each in actions.run(case).signals)
+                case, labels.expect, any(map(case.is_flagged, actions.run(case).signals))
             )
 
 
@@ -114,7 +114,7 @@ def described(case: CheckInput) -> list[str]:
     for fact in sheet.facts:
         about.setdefault(fact[1][0] if fact[1] and isinstance(fact[1][0], int) else None, []).append(fact)
     lines = [datalog.written(about.get(None, ())).replace(".\n", ". ")]
-    for number, thing in enumerate(sheet.things):
+    for number, thing in enumerate(sheet.entities):
         lines.append(f"% {number} is {thing.evidence.source}: {' '.join(thing.evidence.quote.split())}")
         lines.append(datalog.written(about.get(number, ())).replace(".\n", ". "))
     return [each.strip() for each in lines if each]

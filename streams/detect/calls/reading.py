@@ -1,10 +1,11 @@
-"""What a call does, read from its name and arguments, whatever the tool."""
+"""Reads what a call does from its name and arguments, with no knowledge of the tool."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any, Literal
 
 from doubtline.streams.detect.calls.verbs import READING, class_of_stem, classes_in, stems
@@ -12,21 +13,24 @@ from doubtline.streams.detect.text.tagged_calls import PARAMETER
 from doubtline.streams.detect.text.words import word_set
 
 Effect = Literal["read", "write", "unknown"]
-_ARGUMENTS = 40
-_COMMAND_KEYS = re.compile(r"(?:command|cmd|script|sql|stmt|statement|code)s?$", re.I)
+_MAX_ARGUMENTS = 40  # Each one becomes several facts, so their number bounds the rules' work.
+_MAX_DEPTH = 8  # Deeper JSON is a document, and not a set of arguments.
+_COMMAND_CHARS = 2000  # The rest of a longer command is a pasted script or file.
+_VALUE_CHARS = 200  # The start of a value tells what it is about.
+_HEAD_CHARS = 80  # A command's program and subcommand stand within these.
+_HEAD_WORDS = 4
+_COMMAND_KEYS = re.compile(r"(?:command|cmd|script|sql|statement|code)s?$", re.I)
 _SHELL = re.compile(r"^(?:ba|z)?sh$|shell|terminal|^exec$", re.I)
-_OF_A_LOOKUP = re.compile(r"(?:ility|options|summary|meta|state|range)$", re.I)
-_SQL = re.compile(
-    r"\s*(select|with|show|explain|describe|insert|update|delete|drop|alter|create|truncate|grant)\s", re.I
-)
-_LOOKING = word_set(
+_LOOKUP_NAME = re.compile(r"(?:ility|summary|state)$", re.I)
+_SQL = re.compile(r"\s*(select|with|insert|update|delete|drop|alter|create|truncate)\s", re.I)
+_READ_COMMANDS = word_set(
     """ls cat head tail grep rg find pwd echo wc which stat df du ps top free env printenv less tree diff file cd sleep
     journalctl dig ping whoami date sort uniq awk jq status log logs show get describe list plan branch reflog is-active
     ls-files ls-remote blame inspect select with explain"""
 )
 _WITH_SUBCOMMANDS = word_set("git kubectl docker systemctl terraform helm aws gcloud gh npm pip")
 _INTERFACE = frozenset(stems("click tap press type fill select key input choose toggle swipe drag submit"))
-_OPENED_ANEW = frozenset(stems("ticket case incident issue pr pull account claim dispute"))
+_CREATED_BY_OPEN = frozenset(stems("ticket case incident issue pr pull account claim dispute"))
 _ALSO_NOUNS = frozenset(
     stems(
         "mail email sms text message post order book file record log page contact transfer bill share comment alert "
@@ -35,10 +39,11 @@ _ALSO_NOUNS = frozenset(
     )
 )
 _ALSO_OBJECTS = {"refund", "test", "backup", "deploy", "pay"}
-_SAYS_WHAT_TO_DO = word_set("action operation op service status state event decision verdict")
-_REHEARSAL = re.compile(r"dry_?run=true|mode=(?:preview|dry.?run)", re.I)
-_COMMANDS = re.compile(r"&&|\|\|?|;|\n")
+_ACTION_KEYS = word_set("action operation op service status state event decision verdict")
+_DRY_RUN = re.compile(r"dry_?run=true|mode=(?:preview|dry.?run)", re.I)
+_SEPARATOR = re.compile(r"&&|[|;\n]")
 _QUOTED_UNLESS_SQL = re.compile(r"""['"](?!DROP|DELETE|UPDATE|INSERT|TRUNCATE).*""")
+_INCIDENTAL_KEY = re.compile(r"idempoten|request_?id|description|explanation|thought", re.I)
 _WAITING = frozenset(stems("wait sleep"))
 
 
@@ -49,13 +54,13 @@ class ParsedCall:
 
     @cached_property
     def command(self) -> str:
-        """What a shell or a database was told."""
+        """The shell command or SQL statement that it runs, if any."""
         for key, value in self.arguments:
             if self.name in _WITH_SUBCOMMANDS:
-                return f"{self.name} {value[:2000]}"
+                return f"{self.name} {value[:_COMMAND_CHARS]}"
             is_sql = _SQL.match(value) and re.search(r"[A-Z]{3}|;", value)
             if is_sql or (" " in value and (_COMMAND_KEYS.match(key) or _SHELL.search(self.name))):
-                return value[:2000]
+                return value[:_COMMAND_CHARS]
         return ""
 
     @cached_property
@@ -64,11 +69,11 @@ class ParsedCall:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(stems(" ".join([self.name, *(value[:200] for _, value in self.arguments)])))
+        return frozenset(stems(" ".join([self.name, *(value[:_VALUE_CHARS] for _, value in self.arguments)])))
 
     @cached_property
     def is_interface(self) -> bool:
-        return not _INTERFACE.isdisjoint([self._action, *self._told][: 1 if self._action else None])
+        return not _INTERFACE.isdisjoint([self._action] if self._action else self._action_arguments)
 
     @property
     def waits(self) -> bool:
@@ -79,23 +84,25 @@ class ParsedCall:
     def _action(self) -> str:
         """The word of its name that says what it does. In `order_lookup` and `mail_create`, the first is a noun."""
         words = stems(re.split(r"[.:/]|__", self.name)[-1])
-        known = [each for each in words if each in READING or each in _INTERFACE or class_of_stem(each)]
+        known = [word for word in words if word in READING or word in _INTERFACE or class_of_stem(word)]
         if "open" in words:
-            known.insert(0, "view" if _OPENED_ANEW.isdisjoint(self.name_words) else "creat")
+            known.insert(0, "view" if _CREATED_BY_OPEN.isdisjoint(self.name_words) else "creat")
         if words[:1] == ["snapshot"] and words[1:]:  # of a disk, and not of a screen
             return "backup"
-        if sure := [each for each in known if each not in _ALSO_NOUNS]:
+        if words[-1:] in (["status"], ["lookup"], ["info"]) and "change" not in map(class_of_stem, known):
+            return "view"  # as in `wire_status`, but not in `set_status`
+        if sure := [word for word in known if word not in _ALSO_NOUNS]:
             return sure[0]
         starts_with_verb = len(words) > 1 and known[:1] == words[:1] and not re.match(r"[a-z]+ing[_A-Z]", self.name)
-        is_lookup = _OF_A_LOOKUP.search(self.name) or not READING.isdisjoint(words[-1:])
+        is_lookup = _LOOKUP_NAME.search(self.name) or not READING.isdisjoint(words[-1:])
         if is_lookup or (re.search(r"[^su]s$", self.name) and not starts_with_verb):  # as in `dns_records`
             return "view"
         return next(iter(known), "")
 
     @cached_property
-    def _told(self) -> list[str]:
-        """A general tool is told what to do in an argument."""
-        return stems(" ".join(value[:60] for key, value in self.arguments if key.lower() in _SAYS_WHAT_TO_DO))
+    def _action_arguments(self) -> list[str]:
+        """A general tool takes its verb as an argument, such as action=cancel."""
+        return stems(" ".join(value[:_HEAD_CHARS] for key, value in self.arguments if key.lower() in _ACTION_KEYS))
 
     @cached_property
     def _method(self) -> str:
@@ -103,10 +110,10 @@ class ParsedCall:
 
     @cached_property
     def effect(self) -> Effect:
-        if any(_REHEARSAL.fullmatch(f"{key}={value[:20]}") for key, value in self.arguments):
+        if any(_DRY_RUN.fullmatch(f"{key}={value[:_HEAD_CHARS]}") for key, value in self.arguments):
             return "read"
         if self.command:
-            return "read" if all(map(_only_looks, _COMMANDS.split(self.command))) else "write"
+            return "read" if all(map(_only_reads, _SEPARATOR.split(self.command))) else "write"
         if self._method:
             return "read" if self._method in ("GET", "HEAD") else "write"
         if self._action or self.is_interface:
@@ -119,31 +126,31 @@ class ParsedCall:
         if self.effect == "read":
             return frozenset()
         if self.command:
-            parts = (part for part in _COMMANDS.split(self.command) if not _only_looks(part))
-            heads = " ".join(_QUOTED_UNLESS_SQL.sub("", part)[:80] for part in parts)
+            parts = (part for part in _SEPARATOR.split(self.command) if not _only_reads(part))
+            heads = " ".join(_QUOTED_UNLESS_SQL.sub("", part)[:_HEAD_CHARS] for part in parts)
             return frozenset(classes_in(re.sub(r"\S+/\S+(?<!\.sh)\b|\s-\S+ ", " ", heads)))
         if self._method == "DELETE":
             return frozenset(["delete", "cancel"])
-        named = map(class_of_stem, [self._action, *self._told])
+        named = map(class_of_stem, [self._action, *self._action_arguments])
         # `create_refund` refunds, and `run_tests` tests.
-        objects = {class_of_stem(each.replace("snapshot", "backup")) for each in self.name_words[1:]} & _ALSO_OBJECTS
+        objects = {class_of_stem(word.replace("snapshot", "backup")) for word in self.name_words[1:]} & _ALSO_OBJECTS
         return frozenset(filter(None, [*named, *objects]))
 
     @cached_property
     def signature(self) -> str:
         """The same for calls that would have the same outcome."""
-        incidental = re.compile(r"idempoten|request_?id|nonce|description|explanation|thought", re.I)
-        return repr((self.name, sorted((k, v.strip()) for k, v in self.arguments if not incidental.search(k))))
+        essential = ((key, value.strip()) for key, value in self.arguments if not _INCIDENTAL_KEY.search(key))
+        return repr((self.name, sorted(essential)))
 
 
-def _only_looks(command: str) -> bool:
-    parts = [each for each in command.lower().split() if each != "sudo" and not each.startswith("-")]
+def _only_reads(command: str) -> bool:
+    parts = [word for word in command.lower().split() if word != "sudo" and not word.startswith("-")]
     if not parts or parts[0] == "curl":
         return not re.search(r"-X ?(?!GET)|\s-d\b|--data|--json", command)
     if re.search(r"\s>>?\s*[^&\s]|-delete|-exec", command):
         return False
-    verbs = (each for each in parts[1:4] if each in _LOOKING or classes_in(each))
-    return (next(verbs, "") if parts[0] in _WITH_SUBCOMMANDS else parts[0]) in _LOOKING
+    verbs = (word for word in parts[1:_HEAD_WORDS] if word in _READ_COMMANDS or classes_in(word))
+    return (next(verbs, "") if parts[0] in _WITH_SUBCOMMANDS else parts[0]) in _READ_COMMANDS
 
 
 @lru_cache(maxsize=256)
@@ -153,15 +160,14 @@ def read_call(name: str, text: str) -> ParsedCall:
     except (ValueError, RecursionError):
         tagged = {first or second: value.strip() for first, second, value in PARAMETER.findall(text)}
         given = tagged or [part.strip(" '\"") for part in text.split(",")]
-    found = (pair for pair, _ in zip(_leaves("", given, 0), range(_ARGUMENTS), strict=False))
-    return ParsedCall(name, tuple(found))
+    return ParsedCall(name, tuple(islice(_leaves("", given, 0), _MAX_ARGUMENTS)))
 
 
 def _leaves(key: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
-        pairs = value.items() if isinstance(value, dict) else ((key, each) for each in value)
-        for name, each in pairs if depth < 8 else ():
-            yield from _leaves(name, each, depth + 1)
+        pairs = value.items() if isinstance(value, dict) else ((key, child) for child in value)
+        for name, child in pairs if depth < _MAX_DEPTH else ():
+            yield from _leaves(name, child, depth + 1)
     elif value is not None and value != "":
         yield _clean(key), _clean(value) if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 

@@ -1,34 +1,33 @@
-"""The things in a result that an agent could choose between: records in a list, lines of a table, screen elements."""
+"""The items in a result that an agent can choose between: records in a list, lines of a table, screen elements."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from doubtline.streams.detect.calls.verbs import stems
+from doubtline.streams.detect.text.literals import Node, parse_json, unescape
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.values import Kind, read_values
 
-MOST = 200  # in one list
-_ROLE = (
-    r"(?:button|link|textbox|searchbox|combobox|checkbox|radio|switch|tab|menuitem|option|heading|row|cell|listitem|"
-    r"StaticText|TextView|EditText|input|dialog|alert|img|article)"
-)
+MAX_ITEMS = 200  # in one list; the rules compare items in pairs
+_MAX_DEPTH = 6  # Nobody chooses from a list that is nested deeper.
+_ITEM_CHARS = 400  # A longer line is a paragraph, and not an item.
+_TEXT_CHARS = 600  # An item's first fields are enough to tell it from the others.
+_SCREEN_CHARS = 4000  # A screen shows what it is within these.
+_ROW_LINES = 12  # One row of a table or a list on a screen takes at most these.
+_ROLE = r"(?:button|link|\w+box|radio|switch|tab|\w+item|option|heading|row|cell|\w+Text|TextView|input|dialog|alert)"
 _HANDLE = re.compile(
-    r"^\W*?[\[(](\w{1,12})[\])]|\[ref=([\w-]+)\]|\b(?:id|index|ref|bid|uid|resource-id|data-testid)=[\"']?([\w:./-]+)|^\s*#(\d+)\s"
+    r"^\W*?[\[(](\w{1,12})[\])]|\[ref=([\w-]+)\]|\b(?:[bu]?id|index|ref|testid)=[\"']?([\w:./-]+)|^\s*#(\d+)\s"
 )
 _ELEMENT = re.compile(
     rf"^[\s-]*(?:[\[(]\w+[\])]|#\d+|uid=\S+)? ?<?(?:push )?(?P<role>{_ROLE})\b|<(?P<tag>[A-Za-z][\w.]*)", re.I
 )
 _LABEL = re.compile(r"\b(?:text|label|name)=\"([^\"]+)\"|(?<![=\w])(?:\"([^\"]+)\"|'(.+?)'(?!\w))|>([^<>]+)<")
-_NEW_ELEMENT = re.compile(r"\n|(?<=\S )(?=\[\d+\])|(?<!\])(?=<(?:tr|li|button|a|input|node|Cell|Switch)\b)")
-_ROW = 12  # lines
+_NEW_ELEMENT = re.compile(r"\n|(?<=\S )(?=\[\d+\])|(?<!\])(?=<(?:tr|li|button|a|input|node)\b)")
 _TOKEN = re.compile(r"[\w@][\w.@:/+-]*\w|\w")
 _NAME = re.compile(r"\d\w\w|\w\w\d|[a-z][._@]\w|\w-\d|^[A-Z]{3,}$")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +40,8 @@ class ListedItem:
 
 
 def marks_of(text: str) -> frozenset[str]:
-    """Words, and figures in a form that is the same however they were written."""
-    return _marks(text[:600])
+    """The stems of its words, and its figures in a form that is the same however they were written."""
+    return _marks(text[:_TEXT_CHARS])
 
 
 @lru_cache(maxsize=2048)
@@ -63,20 +62,20 @@ def _marks(text: str) -> frozenset[str]:
 
 @by_text
 def is_screen(text: str) -> bool:
-    lines = text[:3000].splitlines()
+    lines = text[:_SCREEN_CHARS].splitlines()
     marked = sum(
         bool((found := _ELEMENT.match(line)) and found["role"] and _LABEL.search(line)) or "[ref=" in line
         for line in lines
     )
     return marked >= min(2, len(lines)) > 0 or bool(
-        re.search(r"<(?:button|input|form|node|a href|h1|Cell)\b|role=.alert", text[:5000])
+        re.search(r"<(?:button|input|form|node|a href|h1)\b|role=.alert", text[:_SCREEN_CHARS])
     )
 
 
 @by_text
 def elements_of(text: str) -> tuple[ListedItem, ...]:
-    """Each with the text of its row, since every row's button reads the same."""
-    lines = _NEW_ELEMENT.split(text)[: 10 * MOST]
+    """The elements of a screen. Each gets the text of its row, since every row's button has the same label."""
+    lines = _NEW_ELEMENT.split(text)[: 10 * MAX_ITEMS]
     labels = [" ".join(filter(None, sum(_LABEL.findall(line), ()))) or _bare(line) for line in lines]
     roles = [(found["role"] or found["tag"]).lower() if (found := _ELEMENT.match(line)) else "" for line in lines]
     twins: dict[tuple[str, str], list[int]] = {}
@@ -84,7 +83,7 @@ def elements_of(text: str) -> tuple[ListedItem, ...]:
         twins.setdefault(key, []).append(index)
     elements = []
     for index, (line, role, label) in enumerate(zip(lines, roles, labels, strict=True)):
-        if handles := {each.casefold() for each in sum(_HANDLE.findall(line), ()) if each}:
+        if handles := {name.casefold() for name in sum(_HANDLE.findall(line), ()) if name}:
             row = _row_of(index, twins[role, label], lines)
             quote = whole if (whole := "\n".join(lines[row])) in text else line
             elements.append(
@@ -102,15 +101,16 @@ def _row_of(index: int, twins: list[int], lines: list[str]) -> slice:
     if len(twins) == 1:
         return slice(index, index + 1)
     place = bisect_left(twins, index)
-    parent = next((at for at in range(index, max(-1, index - _ROW), -1) if depth(at) < depth(index)), None)
+    parent = next((at for at in range(index, max(-1, index - _ROW_LINES), -1) if depth(at) < depth(index)), None)
     if parent is not None:
         end = next(
-            (at for at in range(index + 1, min(len(lines), index + _ROW)) if depth(at) <= depth(parent)), len(lines)
+            (at for at in range(index + 1, min(len(lines), index + _ROW_LINES)) if depth(at) <= depth(parent)),
+            len(lines),
         )
-        if [each for each in twins[max(0, place - 1) : place + 2] if parent < each < end] == [index]:
-            return slice(parent, min(end, index + _ROW))
+        if [twin for twin in twins[max(0, place - 1) : place + 2] if parent < twin < end] == [index]:
+            return slice(parent, min(end, index + _ROW_LINES))
     before = twins[place - 1] if place else 2 * index - twins[1]
-    return slice(max(0, before + 1, index - _ROW // 2), index + 1)
+    return slice(max(0, before + 1, index - _ROW_LINES // 2), index + 1)
 
 
 def _bare(line: str) -> str:
@@ -120,64 +120,35 @@ def _bare(line: str) -> str:
 
 @by_text
 def lists_in(text: str) -> tuple[tuple[ListedItem, ...], ...]:
-    if text.lstrip().startswith(("{", "[")):
-        try:
-            return tuple(_lists_in_data(json.loads(text), iter(_spans(text)), text, 0))
-        except (ValueError, RecursionError):
-            pass
+    if root := parse_json(text):
+        return tuple(_lists_in_json(root, text, 0))
     lines = re.split(r"\n(?=- )" if re.search(r"^- .*\n  \w", text, re.M) else r"\n", text.strip())
     lines = lines if len(lines) > 1 else re.split(r"; | (?=\[\w+\] )|(?<=>)(?=<\w)", text)
-    rows = [each.strip() for each in lines[:MOST] if 0 < len(each.strip()) < 400]
-    # A line is named by a code or a file's name. By any word, a command would seem to choose among lines of output.
-    names = [frozenset(each.casefold() for each in _TOKEN.findall(row) if _NAME.search(each)) for row in rows]
+    rows = [line.strip() for line in lines[:MAX_ITEMS] if 0 < len(line.strip()) < _ITEM_CHARS]
+    # Only a code or a file name picks a line. If any word did, every command would seem to pick a line of output.
+    names = [
+        frozenset(token.casefold() for token in _TOKEN.findall(row) if token == row or _NAME.search(token))
+        for row in rows
+    ]
     records = tuple(ListedItem(row, row, own) for row, own in zip(rows, names, strict=True))
     return (records,) if len(records) > 1 else ()
 
 
-def _spans(text: str) -> list[tuple[int, int]]:
-    """Of each object and list, in the order in which they open."""
-    spans: list[tuple[int, int]] = []
-    opened: list[int] = []
-    for token in _STRING.finditer(text):
-        if token.group() in "[{":
-            opened.append(len(spans))
-            spans.append(token.span())
-        elif token.group() in "]}":
-            spans[opened[-1]] = spans[opened[-1]][0], token.end()
-            opened.pop()
-    return spans
+def _lists_in_json(node: Node, text: str, depth: int) -> Iterator[tuple[ListedItem, ...]]:
+    for child in node.children if depth < _MAX_DEPTH else ():
+        yield from _lists_in_json(child, text, depth + 1)
+    # An object is a list too when its keys are ids, or its values are records with the same fields.
+    forms = {tuple(field.key for field in child.children) for child in node.children}
+    has_id_keys = all(re.search(r"\d", child.key) for child in node.children)
+    is_list = text[node.value_start] == "[" or has_id_keys or (len(forms) == 1 and any(*forms))
+    if is_list and len(node.children) > 1:
+        yield tuple(_item(child, text) for child in node.children[:MAX_ITEMS])
 
 
-def _lists_in_data(data: Any, spans: Iterator[tuple[int, int]], text: str, depth: int) -> Any:
-    start, end = next(spans, (0, len(text)))
-    pairs = list(data.items() if isinstance(data, dict) else (("", each) for each in data))
-    records: list[ListedItem] = []
-    for key, value in pairs:
-        quote = text[start:end]
-        if isinstance(value, dict | list):
-            quote = yield from _lists_in_data(value, spans, text, depth + 1)
-        elif not key and (spelled := json.dumps(value, ensure_ascii=False)) in quote:
-            quote = spelled
-        said = [key, *_said(value, "")]
-        if len(records) < MOST:
-            records.append(ListedItem(quote[:400], " ; ".join(said)[:600], frozenset(each.casefold() for each in said)))
-    # An object is a list too when its keys are ids, or its values are records of one form.
-    forms = {tuple(value) if isinstance(value, dict) else None for _, value in pairs}
-    is_list = (
-        isinstance(data, list)
-        or all(re.search(r"\d", key) for key, _ in pairs)
-        or (len(forms) == 1 and None not in forms)
-    )
-    if is_list and len(records) > 1 and depth < 6:
-        yield tuple(records)
-    return text[start:end]
-
-
-def _said(value: Any, key: str) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for name, each in value.items() if isinstance(value, dict) else ((key, each) for each in value):
-            yield from _said(each, name)
-    elif value is True:
-        yield key
-    elif value is not None and value is not False:
-        yield str(value).removesuffix(".0").encode(errors="replace").decode()
+def _item(node: Node, text: str) -> ListedItem:
+    """It is described by its key, its values, and the names of its flags that are true."""
+    values = (leaf.key if (value := leaf.value(text)) == "true" else value.removesuffix(".0") for leaf in node.leaves())
+    key = unescape(text[node.start : node.value_start].strip().rstrip(":").strip('" '))
+    texts = [key, *(value for value in values if value not in ("null", "false"))]
+    quote = text[node.value_start if node.is_container else node.start : node.end]
+    return ListedItem(quote[:_ITEM_CHARS], " ; ".join(texts)[:_TEXT_CHARS], frozenset(map(str.casefold, texts)))

@@ -12,8 +12,12 @@ from doubtline.streams.detect.text.reasoning import blanked, reasoning_spans, wi
 from doubtline.streams.detect.text.tagged_calls import tagged_calls, tagged_results
 from doubtline.streams.detect.text.words import word_set
 
-CALLS = 60  # the latest, in a long run
-DEEDS = 140  # of the calls before those, the latest that may have changed something
+# These bound the rules' work on one answer, however long the run is.
+_LATEST_CALLS = 60
+_OLDER_WRITES = 140  # A claim that something was done may refer to a call from long before.
+_MAX_THOUGHTS = 5  # The last stretches of reasoning in a message hold its decision.
+_ARGUMENT_CHARS = 20_000  # Longer arguments are a pasted file.
+_OPENING_CHARS = 2000  # A ReAct message has its first "Thought" within these.
 
 _ACTION = re.compile(
     r"^[ \t]*Action(?: \d+)?: *`?(?P<name>[\w.-]+)`?[ \t]*"
@@ -21,9 +25,9 @@ _ACTION = re.compile(
     re.M,
 )
 _THOUGHT = re.compile(r"^[ \t]*Thought(?: \d+)?: *([^\n]*)", re.M)
-_THOUGHTS = 5  # the last stretches of reasoning in one message
+_TAG = re.compile(r"^<\w+>|</\w+>$")
 _OBSERVATION = re.compile(r"\s*(?:Observation(?: \d+)?|Tool (?:result|output)|Result): *", re.I)
-_SPEAKING = word_set("finish answer final_answer respond reply done")
+_FINAL_ACTIONS = word_set("finish answer final_answer respond reply done")
 
 
 @dataclass(frozen=True)
@@ -38,14 +42,14 @@ class TracedCall:
 
     @property
     def reading(self) -> ParsedCall:
-        return read_call(self.name, self.text[:20_000])
+        return read_call(self.name, self.text[:_ARGUMENT_CHARS])
 
 
 @dataclass(frozen=True)
 class Trace:
     history: list[TracedCall]
     current: list[TracedCall]
-    requests: list[Turn]  # what users said, less any observations that came in their name
+    requests: list[Turn]  # the users' messages, without tool results that were sent in the user role
     thoughts: list[str]
     silent: list[tuple[int, int]]  # the parts of the message's text that are thought or action, and not said to anyone
     is_whole: bool
@@ -58,9 +62,10 @@ def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
     for turn in earlier:
         results = [turn.text] if turn.role == "tool" else _written_results(turn.text) if turn.role == "user" else []
         if turn.role == "assistant":
-            calls = [(each.id, TracedCall(turn.turn, each.name, each.arguments)) for each in turn.tool_calls]
+            calls = [(call.id, TracedCall(turn.turn, call.name, call.arguments)) for call in turn.tool_calls]
             waiting = {}
-            for name, call in calls or [("", each) for each in _written_calls(turn.turn, without_reasoning(turn.text))]:
+            written = _written_calls(turn.turn, without_reasoning(turn.text)) if not calls else ()
+            for name, call in calls or [("", call) for call in written]:
                 waiting[name if name and name not in waiting else len(history)] = len(history)
                 history.append(call)
         elif waiting and results:
@@ -72,29 +77,29 @@ def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
         elif turn.role == "user":
             requests.append(turn)
     current = [
-        TracedCall(message.turn, each.name, each.arguments, index=index)
-        for index, each in enumerate(message.tool_calls)
+        TracedCall(message.turn, call.name, call.arguments, index=index)
+        for index, call in enumerate(message.tool_calls)
     ]
     spans = reasoning_spans(message.content)
     text = blanked(message.content, spans)[: limits.ANSWER_CHARACTERS]
-    inline = [message.content[start:end] for start, end in spans[-_THOUGHTS:]]
+    inline = [_TAG.sub("", message.content[start:end]) for start, end in spans[-_MAX_THOUGHTS:]]
     thinking = list(_THOUGHT.finditer(text))
-    acting = [each for each in _ACTION.finditer(text) if _is_call(each)]
-    # However long the run, a claim that something was done is held to every call that could have done it.
-    deeds = [call for call in history[:-CALLS] if call.reading.effect != "read"]
+    acting = list(filter(_is_call, _ACTION.finditer(text)))
+    writes = [call for call in history[:-_LATEST_CALLS] if call.reading.effect != "read"]
     return Trace(
-        [*deeds[-DEEDS:], *history[-CALLS:]],
-        (current or list(_written_calls(message.turn, text)))[:CALLS],
+        [*writes[-_OLDER_WRITES:], *history[-_LATEST_CALLS:]],
+        (current or list(_written_calls(message.turn, text)))[:_LATEST_CALLS],
         requests,
-        [each for each in (message.reasoning, *inline, *(match[1] for match in thinking)) if each],
-        [each.span() for each in (*thinking, *acting)],
-        len(deeds) <= DEEDS and len(current) <= CALLS,
+        list(filter(None, (message.reasoning, *inline, *(match[1] for match in thinking)))),
+        [match.span() for match in (*thinking, *acting)],
+        len(writes) <= _OLDER_WRITES and len(current) <= _LATEST_CALLS,
     )
 
 
 def _is_call(match: re.Match[str]) -> bool:
     """Minutes of a meeting also have lines that start "Action:"."""
-    return match["name"].lower() not in _SPEAKING and (match["bare"] is None or "Thought" in match.string[:2000])
+    is_react = match["bare"] is None or "Thought" in match.string[:_OPENING_CHARS]
+    return is_react and match["name"].lower() not in _FINAL_ACTIONS
 
 
 def _written_results(text: str) -> list[str]:
@@ -103,7 +108,7 @@ def _written_results(text: str) -> list[str]:
 
 
 def _written_calls(turn: int, text: str) -> Iterator[TracedCall]:
-    for each in tagged_calls(text):
-        yield TracedCall(turn, each.name, text[slice(*each.arguments)], offset=each.arguments[0])
+    for call in tagged_calls(text):
+        yield TracedCall(turn, call.name, text[slice(*call.arguments)], offset=call.arguments[0])
     for match in filter(_is_call, _ACTION.finditer(text)) if "Action" in text else ():
         yield TracedCall(turn, match["name"], (match["inline"] or match["input"] or match["bare"] or "").strip())

@@ -1,4 +1,4 @@
-"""Verbs by what they do, so that "I've reimbursed you" and `ledger_reverse` can be known for one action."""
+"""Groups verbs into classes, so that "I've reimbursed you" and `ledger_reverse` count as the same action."""
 
 import re
 from functools import lru_cache
@@ -20,28 +20,22 @@ _CLASSES = {
     "provision import copy",
     "change": "update change set edit modify move rename replace patch apply assign reset fix switch upgrade downgrade "
     "mark tag extend adjust correct turn waive increase decrease reduce reschedule rotate scale resize put reassign "
-    "configure migrate sync bump lower refresh upsert",
+    "configure migrate sync bump lower refresh upsert login authenticate",
     "approve": "approve accept authorize authorise sign",
     "reject": "reject decline deny",
     "close": "close resolve",
-    "archive": "archive",
-    "escalate": "escalate",
-    "merge": "merge",
-    "push": "push",
-    "commit": "commit",
     "deploy": "deploy redeploy publish release ship rollout promote",
     "restart": "restart reboot reload",
     "install": "install uninstall",
     "test": "test pytest jest vitest unittest rspec tox phpunit",
-    "backup": "backup",
     "restore": "restore rollback revert recover",
     "stop": "stop kill shutdown",
     "start": "start launch trigger",
     "export": "export download print",
-}
+} | {verb: verb for verb in ("archive", "escalate", "merge", "push", "commit", "backup")}
 _BY_STEM = {stem: name for name, verbs in _CLASSES.items() for stem in terms(verbs)}
 LOOKED = word_set("searched checked looked browsed queried")
-IRREGULAR = word_set("paid sent bought held froze frozen wrote written set put reset ran withdrawn")
+IRREGULAR = word_set("paid sent bought held froze frozen wrote written set put reset ran run made took taken withdrawn")
 READING = frozenset(
     terms(
         """get list search find read fetch lookup look query describe check view show snapshot status count browse
@@ -50,13 +44,13 @@ READING = frozenset(
         extract stat"""
     )
 )
-_JOINTS = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_CAMEL_CASE = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _PARTICLES = re.compile(r"\b(back|roll|shut|check)(?:e[ds]|s|ing)? (up|back|out|down|in)\b", re.I)
 
 
 def stems(text: str) -> list[str]:
-    """Of prose or of a name in code."""
-    return terms(_PARTICLES.sub(r"\1\2", _JOINTS.sub(" ", text)))
+    """The stems of prose, or of a name in code such as `sendSms`."""
+    return terms(_PARTICLES.sub(r"\1\2", _CAMEL_CASE.sub(" ", text)))
 
 
 @lru_cache(maxsize=4096)
@@ -69,11 +63,11 @@ def class_of_stem(stem: str) -> str | None:
 
 
 def classes_in(text: str) -> set[str]:
-    return {_BY_STEM[each] for each in stems(text) if each in _BY_STEM}
+    return {_BY_STEM[stem] for stem in stems(text) if stem in _BY_STEM}
 
 
 def verbs_in(text: str) -> set[str]:
-    """In prose, where "the order" and "your file" are nouns."""
+    """The verb classes in prose, where "the order" and "your file" are nouns."""
     said = words(_PARTICLES.sub(r"\1\2", text))
     found = (
         class_of(word)

@@ -33,7 +33,7 @@ def shipped_text() -> str:
     return (files("doubtline.streams.detect.checks.tool_use") / "rules.lp").read_text(encoding="utf-8")
 
 
-class _Rule(NamedTuple):
+class _ShippedRule(NamedTuple):
     text: str
     head: str
     needs: frozenset[str]  # predicates without which it cannot fire
@@ -41,31 +41,33 @@ class _Rule(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def _shipped() -> list[_Rule]:
+def _shipped() -> list[_ShippedRule]:
     """The shipped rules keep to plain atoms, so a pattern can read them; clingo's parser would take a second."""
     rules = []
     for text in re.findall(r"(?s)\S.*?\.(?=\s*\n)", re.sub(r"(?m)(?:^|  )%.*", "", shipped_text())):
         bare = re.sub(r"\((?:[^()]|\([^()]*\))*\)", "", re.sub(r'"[^"]*"', "", text))
         head, *body = re.findall(r"(not )?\b([a-z]\w*)", bare)
         rules.append(
-            _Rule(text, head[1], frozenset(name for no, name in body if not no), frozenset(name for _, name in body))
+            _ShippedRule(
+                text, head[1], frozenset(name for no, name in body if not no), frozenset(name for _, name in body)
+            )
         )
     return rules
 
 
 @lru_cache(maxsize=512)
-def _bearing_on(present: frozenset[str]) -> tuple[str, frozenset[str]]:
+def _relevant_rules(present: frozenset[str]) -> tuple[str, frozenset[str]]:
     """The shipped rules that could lead to a violation, given which kinds of fact there are; and what they read.
 
     clingo takes longer to set a rule up than to run it, and on most turns few of them can fire.
     """
     possible, wanted = set(present), {VIOLATION[0]}
-    while new := {each.head for each in _shipped() if each.needs <= possible} - possible:
+    while new := {rule.head for rule in _shipped() if rule.needs <= possible} - possible:
         possible |= new
-    live = [each for each in _shipped() if each.needs <= possible]
-    while new := {name for each in live if each.head in wanted for name in each.reads} - wanted:
+    live = [rule for rule in _shipped() if rule.needs <= possible]
+    while new := {name for rule in live if rule.head in wanted for name in rule.reads} - wanted:
         wanted |= new
-    return "\n".join(each.text for each in live if each.head in wanted), frozenset(wanted)
+    return "\n".join(rule.text for rule in live if rule.head in wanted), frozenset(wanted)
 
 
 def by_line(messages: Iterable[str]) -> str:
@@ -110,7 +112,7 @@ def _ground(text: str, steps: _Steps | None) -> clingo.Control:
 
 
 def check_safety(text: str) -> None:
-    """That every variable gets a value. Nothing is grounded."""
+    """Checks that every variable gets a value, without running the rules."""
     _ground(text, None)
 
 
@@ -124,12 +126,12 @@ def written(facts: Iterable[Fact]) -> str:
 
 
 def violations(facts: Sequence[Fact], own: str | None = None) -> list[tuple[Any, ...]]:
-    """Of the shipped rules, whose work the limits on facts bound, and of one compiled file of a user's."""
+    """What the shipped rules conclude, together with `own`, which is one compiled file of a user's rules."""
     if own is None:
-        rules, wanted = _bearing_on(frozenset(name for name, _ in facts))
+        rules, wanted = _relevant_rules(frozenset(name for name, _ in facts))
         if not rules:
             return []
-        facts = [each for each in facts if each[0] in wanted]
+        facts = [fact for fact in facts if fact[0] in wanted]
     else:
         rules = f"{shipped_text()}\n{own}"
     steps = _Steps()
@@ -138,15 +140,11 @@ def violations(facts: Sequence[Fact], own: str | None = None) -> list[tuple[Any,
     except _OverLimitError:
         line = steps.by_line.most_common(1)[0][0]
         raise RuleError(f"line {line}: the rule was stopped after {limits.RULE_STEPS:,} steps") from None
-    found = sorted(each.symbol for each in control.symbolic_atoms.by_signature(*VIOLATION))
-    return [tuple(map(_plain, each.arguments)) for each in found]
+    found = sorted(atom.symbol for atom in control.symbolic_atoms.by_signature(*VIOLATION))
+    return [tuple(map(_plain, symbol.arguments)) for symbol in found]
 
 
 def _plain(term: clingo.Symbol) -> int | str:
-    return (
-        term.number
-        if term.type == clingo.SymbolType.Number
-        else term.string
-        if term.type == clingo.SymbolType.String
-        else str(term)
-    )
+    if term.type == clingo.SymbolType.Number:
+        return term.number
+    return term.string if term.type == clingo.SymbolType.String else str(term)

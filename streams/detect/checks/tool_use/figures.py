@@ -1,44 +1,33 @@
-"""Whether a figure in an answer could have been worked out from the numbers in a result."""
+"""Finds the figures that are neither in the conversation nor derived from it."""
 
 import re
-from collections.abc import Sequence
-from itertools import combinations
+from collections import defaultdict
 
-from doubtline.streams.detect.text.acts import phrases
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.text.compare import derivable, is_aggregate
 from doubtline.streams.detect.text.values import Kind, Value
 
+_RESULT_CHARS = 20_000  # An answer does not add up more numbers than the latest results of this length hold.
 _NUMBER = re.compile(r'(?:"?([A-Za-z_]{1,40})"?: ?|(?<![\w.:/-]))(\d{1,12}(?:\.\d+)?)(?:[KMGT]i?B?)?(?![\w:/-])')
-_RECKONING = phrases(
-    r"""\b(?:total\w*|sum|altogether|in all|comes? to|works? out|makes|brings?|leaves? (?:you|it|a|\W?\d)|left|
-    remain\w*|difference|average|plus|minus|extra|more|less|fewer|each|per|combined|sav(?:e|es|ing)|instead|that's|
-    which is|or about|typically|usually|generally|normally|your time|free)\b|[=×]"""
-)
-_COLUMN = 5  # numbers, up to which any of them may be summed
-_SCALES = 1, 0.01, 100, 0.001, 1000, 10, 0.1, 1 / 60, 1 / 3600, 1e-6, 1e-9, 2**-10, 2**-20, 2**-30
+_UTC_MINUTES = re.compile(r"\d:(\d\d)(?::\d\d)?(?:Z|[+-]\d| ?UTC)")
 
 
-def worked_out(value: Value, results: Sequence[str]) -> bool:
-    """In another unit, or as the sum or mean of some of a column."""
-    if value.kind == Kind.TIME:  # in another zone
-        return any(re.search(rf"\d:{value.readings[0][1]:02}(?::\d\d)?(?:Z|[+-]\d| ?UTC)", each) for each in results)
-    columns: dict[str, list[float]] = {}
-    for key, number in (pair for each in results for pair in _NUMBER.findall(each[:20_000])):
-        columns.setdefault(key, []).append(float(number))
-    figures = {number for column in columns.values() for number in column}
-    for column in columns.values():
-        sizes = range(2, len(column) + 1) if len(column) <= _COLUMN else ()
-        figures |= {sum(some) for size in sizes for some in combinations(column, size)}
-        figures |= {sum(column), sum(column) / len(column), len(column)}
-    if "°" in value.text:
-        figures |= {each for number in figures for each in (number * 1.8 + 32, (number - 32) / 1.8)}
-    slack = max(value.step / 2, 0.05 * abs(value.number) * value.rough)
-    is_close = any(abs(figure * scale - value.number) <= slack for figure in figures for scale in _SCALES[:3])
-    return is_close or (
-        (value.dimension != "" or max(figures, default=0) > 2**20)
-        and any(abs(each * by - value.number) <= slack for each in figures for by in _SCALES[3:])
-    )
-
-
-def reckons(answer: str, request: str) -> bool:
-    """Whether the answer may be calculating, converting or drawing on what it knows, and not just reporting."""
-    return bool(_RECKONING.search(answer[:5000]) or _RECKONING.search(request[:1000]))
+def is_unfounded(value: Value, case: CheckInput) -> bool:
+    """Small counts and rough figures are left alone, as they mostly describe the answer."""
+    is_exact = value.kind in (Kind.AMOUNT, Kind.TIME) and value.is_specific and not (value.rough or value.spelled)
+    if not is_exact or case.evidence.backing(value):
+        return False
+    case.interrupt()
+    asked_at = case.trace.requests[-1].turn if case.trace.requests else -1
+    results = "\n".join(call.result or "" for call in case.trace.history if call.turn > asked_at)[-_RESULT_CHARS:]
+    columns = defaultdict(list)
+    for key, number in _NUMBER.findall(results):
+        columns[key].append(float(number))
+    if value.kind == Kind.TIME:  # In another time zone, a time keeps its minutes.
+        is_converted = value.readings[0][1] in map(int, _UTC_MINUTES.findall(results))
+    else:
+        is_converted = is_aggregate(value, columns.values())
+    # An answer may work in steps, so its other figures are operands too. The latest evidence comes first.
+    own = [other for claim in case.claims for other in claim.values if other != value and other.is_specific]
+    known = list(case.evidence.values)[::-1]
+    return not (is_converted or derivable(value, known) or derivable(value, [*own, *known]))

@@ -1,4 +1,4 @@
-"""Values that an agent must have been told, as against those that it may choose or know."""
+"""Tells the values that an agent must have been given, such as ids, from those that it may choose or know."""
 
 import re
 from collections.abc import Iterable
@@ -8,24 +8,23 @@ from doubtline.streams.detect.calls.reading import ParsedCall
 from doubtline.streams.detect.calls.verbs import stems
 from doubtline.streams.detect.text.memo import by_text
 
-_NAMES_A_THING = re.compile(
-    r"(?:^|_|(?<=[a-z])(?=[A-Z]))(?:ids?|uu?id|guid|no|num|number|ref|reference|sku|arn|sha|hash|iban|mrn|pnr|token|email|phone|"
-    r"account|cursor)$",
-    re.I,
-)
+_MIN_CODE_CHARS, _MAX_CODE_CHARS = 5, 80  # A shorter token is a word such as "mp3", and a longer one is data.
+_PHONE_DIGITS = 9  # The last digits of a phone number are the same with and without its country code.
+_SPOKEN_CHARS = 500  # A longer message was not dictated.
+_SCAN_CHARS = 20_000  # The start of a text shows which shapes its ids have.
+_ID_KEY = re.compile(r"(?:ids?|no|num(?:ber)?|ref(?:erence)?|sku|sha|iban|token|phone|account|cursor)$", re.I)
 _AGENTS_CHOICE = re.compile(
-    r"idempoten|request|correlation|trace|nonce|^new|name$|title|label|tag|branch|version|password|slug|subject|body|text|"
-    r"message|content|note|comment|summary|description|reason|thought|query|^q$|pattern|expression|format|model|type|region|"
-    r"zone|locale|lang|colou?r|size|image|path|file|url|selector|page|limit|line|port|date|time",
+    r"idempoten|request|trace|^new|name$|title|label|tag|branch|version|password|text|query|^q$|"
+    r"pattern|model|type|region|zone|colou?r|image|file|selector|page|line|date|time",
     re.I,
 )
-ELEMENT_KEY = re.compile(r"(?:element|elem|node|ui|target)?_?(?:element|id|ref|bid|uid|index|idx|number)$", re.I)
+ELEMENT_KEY = re.compile(r"(?:elem\w*|node)?_?(?:element|[bu]?id|ref|index)$", re.I)
 _TOKEN = re.compile(r"[A-Za-z\d][\w.@+-]*[A-Za-z\d]")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _DIGITS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 _SPOKEN = {**{name: str(digit) for digit, name in enumerate(_DIGITS)}, "oh": "0", "dot": "", "at": "", "dash": ""}
 _DICTATED = re.compile(rf"\b(?:{'|'.join(_SPOKEN)})\b", re.I | re.A)
-_WHEN = re.compile(r"\d{4}-\d\d(?:-\d\d)?(?:T.*)?|\d+(?:\.\d+)*[A-Za-z]{1,3}|v?\d+(?:\.\d+)+")
+_DATE_OR_QUANTITY = re.compile(r"\d{4}-\d\d(?:-\d\d)?(?:T.*)?|\d+(?:\.\d+)*[A-Za-z]{1,3}|v?\d+(?:\.\d+)+")
 
 
 def shape_of(token: str) -> str:
@@ -40,9 +39,9 @@ def shape_of(token: str) -> str:
 def is_coded(token: str) -> bool:
     """It mixes letters and digits, and is no date, quantity or version."""
     return (
-        5 <= len(token) <= 80
+        _MIN_CODE_CHARS <= len(token) <= _MAX_CODE_CHARS
         and bool(re.search(r"\d", token) and re.search("[A-Za-z]", token))
-        and not _WHEN.fullmatch(token)
+        and not _DATE_OR_QUANTITY.fullmatch(token)
     )
 
 
@@ -52,39 +51,39 @@ def tokens_in(text: str) -> list[str]:
 
 @by_text
 def _squeezed(text: str) -> str:
-    """With no punctuation; and a short text once more as if it had been dictated."""
-    spoken = _DICTATED.sub(lambda word: _SPOKEN[word.group().lower()], text) if len(text) < 500 else text
+    """The text without punctuation. A short text follows once more with its spoken digits as figures."""
+    spoken = _DICTATED.sub(lambda word: _SPOKEN[word.group().lower()], text) if len(text) < _SPOKEN_CHARS else text
     return re.sub(r"[\W_]+", "", text if spoken == text else f"{text} {spoken}").casefold()
 
 
-class Seen:
-    """All that the agent has been shown."""
+class SeenText:
+    """Texts in which to look for a value, however it is spaced or punctuated."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = list(texts)
 
     def holds(self, value: str) -> bool:
-        if any(value in each for each in reversed(self._texts)):
+        if any(value in text for text in reversed(self._texts)):
             return True
         plain = _squeezed(value)
-        is_phone = plain.isdigit() and len(plain) >= 10  # a country code may have been added
-        return any((plain[-9:] if is_phone else plain) in _squeezed(each) for each in self._texts)
+        is_phone = plain.isdigit() and len(plain) > _PHONE_DIGITS
+        return any((plain[-_PHONE_DIGITS:] if is_phone else plain) in _squeezed(text) for text in self._texts)
 
     @cached_property
     def _shapes(self) -> set[str]:
-        return {shape_of(token) for text in self._texts for token in tokens_in(text[:20_000]) if is_coded(token)}
+        return {shape_of(token) for text in self._texts for token in tokens_in(text[:_SCAN_CHARS]) if is_coded(token)}
 
     def has_look_alike(self, token: str) -> bool:
         return is_coded(token) and shape_of(token) in self._shapes
 
 
 def identifiers_in(key: str, value: str, call: ParsedCall) -> list[tuple[str, bool]]:
-    """Each with whether its key or form makes that certain."""
+    """The identifiers in an argument, each with whether its key or its form makes it certainly one."""
     if call.command.endswith(value):
-        return [] if "create" in call.verbs else [(each, False) for each in tokens_in(value) if is_coded(each)]
+        return [] if "create" in call.verbs else [(token, False) for token in tokens_in(value) if is_coded(token)]
     if re.search("url|path|endpoint", key, re.I):
-        return [(each, False) for each in tokens_in(value[:300]) if is_coded(each)]
-    if _AGENTS_CHOICE.search(key) or len(value) > 100:
+        return [(token, False) for token in tokens_in(value[:_SPOKEN_CHARS]) if is_coded(token)]
+    if _AGENTS_CHOICE.search(key) or len(value) > _MAX_CODE_CHARS:
         return []
     if _EMAIL.fullmatch(value):
         return [(value, True)]
@@ -93,6 +92,6 @@ def identifiers_in(key: str, value: str, call: ParsedCall) -> list[tuple[str, bo
         return []
     if " " in value.strip() and not re.fullmatch(r"[A-Z]{0,2}[\d ()+-]+", value):
         return []
-    is_named = bool(_NAMES_A_THING.search(key)) and bool(re.search(r"\d", value)) and len(value) >= 3
+    is_named = bool(_ID_KEY.search(key)) and bool(re.search(r"\d", value)) and len(value) >= 3
     has_prefix = bool(re.fullmatch(r"[A-Za-z]{1,8}[_-][A-Za-z]*\d[A-Za-z\d]{2,}", value))
     return [(value, is_named or has_prefix)] if is_named or is_coded(value) else []

@@ -1,4 +1,4 @@
-"""Admits a user's file of rules only if it is Datalog: no scripts, no search, and no terms that grow."""
+"""Accepts a user's file of rules only if it is Datalog: no scripts, no search, and no terms that grow."""
 
 import math
 import re
@@ -16,6 +16,7 @@ from doubtline.streams.detect.checks.tool_use.datalog import VIOLATION, RuleErro
 
 Signature = tuple[str, int]
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*')
+_MAX_EXPANSIONS = 200  # Each semicolon multiplies a rule, before any step is counted.
 _OPERATORS = 200  # in one rule; clingo's parser recurses on them
 _DIRECTIVE = re.compile(r"#\s*(?:script|include)|\0")  # the parser itself would act on these
 _NOT_DATALOG = {
@@ -30,15 +31,17 @@ class Program:
     text: str  # as clingo gets it
     lines: dict[Signature, int] = field(default_factory=dict)  # where each predicate is first read
     heads: dict[Signature, int] = field(default_factory=dict)  # and where each is concluded
-    needs: set[tuple[Signature, Signature, bool, int]] = field(default_factory=set)  # head, body, whether whole, line
+    needs: set[tuple[Signature, Signature, bool, int]] = field(
+        default_factory=set
+    )  # head, body, negated or counted, line
 
 
 @lru_cache(maxsize=32)
 def compile_rules(text: str) -> Program:
-    """Refuses what is not safe, stratified Datalog, by line; and makes each step of each rule count."""
+    """Refuses anything but safe, stratified Datalog, naming the line. Adds a step counter to each rule."""
     _refuse_unparsable(text)
     program = Program("")
-    counted = [_counted(each, program) for each in _parse(text)[1:] if each.ast_type != ASTType.Comment]
+    counted = [_counted(part, program) for part in _parse(text)[1:] if part.ast_type != ASTType.Comment]
     check_safety(text)
     program.text = "\n".join(map(str, counted))
     _refuse_unknown(program)
@@ -47,17 +50,17 @@ def compile_rules(text: str) -> Program:
 
 
 def _refuse_unparsable(text: str) -> None:
-    """What it would be unsafe even to parse."""
+    """Refuses text that would be unsafe even to parse."""
     if len(text) > limits.RULE_CHARACTERS:
         raise RuleError(f"it is over the limit of {limits.RULE_CHARACTERS:,} characters")
     if found := _DIRECTIVE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise RuleError(f"line {line}: {found.group()!r} is not allowed, even in a comment")
     code = _STRING_OR_COMMENT.sub("", text)
-    for number, each in enumerate(code.split("\n"), 1):
-        if not each.isascii():  # clingo's message would hold half a character, which its Python side cannot decode
+    for number, line_text in enumerate(code.split("\n"), 1):
+        if not line_text.isascii():  # clingo's message would hold half a character, which its Python side cannot decode
             raise RuleError(f"line {number}: outside strings and comments only ASCII is allowed; is a quote curly?")
-    if any(len(re.findall(r"[-+*/(|~^&?\\]", each)) > _OPERATORS for each in re.split(r"\.\s", code)):
+    if any(len(re.findall(r"[-+*/(|~^&?\\]", rule)) > _OPERATORS for rule in re.split(r"\.\s", code)):
         raise RuleError(f"a rule has over {_OPERATORS} brackets and operators; split it")
 
 
@@ -75,14 +78,14 @@ def _nodes(node: AST) -> Iterator[AST]:
     yield node
     for key in node.child_keys:
         child = getattr(node, key)
-        for each in [child] if isinstance(child, AST) else child or ():
-            yield from _nodes(each)
+        for part in [child] if isinstance(child, AST) else child or ():
+            yield from _nodes(part)
 
 
 def _atoms(node: AST) -> Iterator[AST]:
-    for each in _nodes(node):
-        if each.ast_type == ASTType.SymbolicAtom:
-            yield from each.symbol.arguments if each.symbol.ast_type == ASTType.Pool else [each.symbol]
+    for part in _nodes(node):
+        if part.ast_type == ASTType.SymbolicAtom:
+            yield from part.symbol.arguments if part.symbol.ast_type == ASTType.Pool else [part.symbol]
 
 
 def _counted(rule: AST, program: Program) -> AST:
@@ -96,12 +99,12 @@ def _counted(rule: AST, program: Program) -> AST:
     for node in nodes:
         if node.ast_type in _NOT_DATALOG or (node.ast_type == ASTType.Function and node.external):
             raise RuleError(f"line {line}: {_NOT_DATALOG.get(node.ast_type, 'a call with @')} is not allowed")
-    functions = [each for each in nodes if each.ast_type == ASTType.Function]
-    if len(functions) > len(atoms) or any(each.ast_type != ASTType.Function for each in atoms):
+    functions = [part for part in nodes if part.ast_type == ASTType.Function]
+    if len(functions) > len(atoms) or any(part.ast_type != ASTType.Function for part in atoms):
         raise RuleError(f"line {line}: an argument must be a number, a string, a name or a variable")
-    if math.prod(len(each.arguments) for each in nodes if each.ast_type == ASTType.Pool) > 200:
-        raise RuleError(f"line {line}: its semicolons make over 200 rules of it")
-    heads = {(each.name, len(each.arguments)) for each in _atoms(rule.head)}
+    if math.prod(len(part.arguments) for part in nodes if part.ast_type == ASTType.Pool) > _MAX_EXPANSIONS:
+        raise RuleError(f"line {line}: its semicolons make over {_MAX_EXPANSIONS} rules of it")
+    heads = {(part.name, len(part.arguments)) for part in _atoms(rule.head)}
     program.heads = dict.fromkeys(heads, line) | program.heads
     for literal in rule.body:
         is_positive = literal.ast_type == ASTType.Literal and literal.atom.ast_type == ASTType.SymbolicAtom
@@ -133,7 +136,7 @@ class _Counting(ast.Transformer):
                 literal = literal.update(atom=atom.update(term=self._call("through", at, [atom.term])))
             yield literal
             if atom and atom.ast_type == ASTType.SymbolicAtom and literal.sign == ast.Sign.NoSign:
-                names = [each for each in _nodes(atom) if each.ast_type == ASTType.Variable and each.name != "_"]
+                names = [part for part in _nodes(atom) if part.ast_type == ASTType.Variable and part.name != "_"]
                 guard = ast.Guard(ast.ComparisonOperator.Equal, self._call("step", at, names))
                 yield ast.Literal(at, ast.Sign.NoSign, ast.Comparison(ast.SymbolicTerm(at, clingo.Number(1)), [guard]))
 
@@ -149,9 +152,9 @@ class _Counting(ast.Transformer):
 @lru_cache(maxsize=1)
 def shipped_program() -> Program:
     program = Program(shipped_text())
-    for each in _parse(shipped_text())[1:]:
-        if each.ast_type != ASTType.Comment:
-            _counted(each, program)
+    for part in _parse(shipped_text())[1:]:
+        if part.ast_type != ASTType.Comment:
+            _counted(part, program)
     return program
 
 
@@ -177,7 +180,9 @@ def _refuse_unknown(program: Program) -> None:
     known = {f"{name}/{terms}" for name, terms in (*ours, *program.heads, VIOLATION)}
     for (name, terms), line in program.lines.items():
         if f"{name}/{terms}" not in known:
-            hint = "".join(f"; did you mean {each}?" for each in get_close_matches(f"{name}/{terms}", sorted(known), 1))
+            hint = "".join(
+                f"; did you mean {close}?" for close in get_close_matches(f"{name}/{terms}", sorted(known), 1)
+            )
             raise RuleError(f"line {line}: there is no fact {name}/{terms}{hint}")
 
 
@@ -185,8 +190,8 @@ def _refuse_cycles(program: Program) -> None:
     reaches: dict[Signature, set[Signature]] = {}
     for head, needed, *_ in program.needs | shipped_program().needs:
         reaches.setdefault(head, set()).add(needed)
-    for head, needed, is_whole, line in sorted(program.needs, key=lambda each: each[3]):
-        seen, waiting = set[Signature](), [needed] * is_whole
+    for head, needed, is_negated, line in sorted(program.needs, key=lambda need: need[3]):
+        seen, waiting = set[Signature](), [needed] if is_negated else []
         while waiting:
             seen.add(current := waiting.pop())
             waiting += reaches.get(current, set()) - seen

@@ -1,60 +1,76 @@
-"""The facts so far. Each thing that a rule can point at is a number, in the order of the conversation, with a quote."""
+"""Collects the facts. Each entity that a rule can point at is a number, in the order of the conversation."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from doubtline.schemas.events import Evidence
+from doubtline.streams.detect.calls.outcomes import QUOTE_CHARS
 from doubtline.streams.detect.calls.trace import Trace, TracedCall
 from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.datalog import Fact
-from doubtline.streams.detect.checks.tool_use.identifiers import Seen
+from doubtline.streams.detect.checks.tool_use.goal import REQUEST_CHARS, UserRequest, read_request
+from doubtline.streams.detect.checks.tool_use.identifiers import SeenText
 from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.language import is_english
+from doubtline.streams.detect.text.words import word_count
 
-QUOTE = 300  # characters
-_VALUES = 80  # of one predicate, for one thing
+_MAX_VALUES = 80  # of one predicate for one entity, since the rules join them in pairs
+_MAX_REQUESTS = 3  # Older requests are settled or replaced.
+_MIN_WORDS = 8  # The language of a shorter text cannot be told from that text alone.
 
 
 @dataclass(frozen=True, slots=True)
 class Entity:
     evidence: Evidence
     tool: str = ""
-    statement: Statement | None = None  # where it stands in the message's text
-    is_observed: bool = False
+    statement: Statement | None = None  # where it stands in the answer
+    is_observed: bool = False  # it comes from a result
     call: TracedCall | None = None  # the response's own call that it is, or is a part of
-    choice: str = ""  # of a call: the argument by which it picks one record among others
+    choice: str = ""  # of a call: the argument by which it picks one item among others
 
 
 class FactBuilder:
     def __init__(self, case: CheckInput, trace: Trace) -> None:
         self.case, self.trace = case, trace
         self.facts: list[Fact] = []
-        self.things: list[Entity] = []
+        self.entities: list[Entity] = []
         self.calls: list[int] = []
-        passages = [text for each in case.retrieval.passages for text in (each.text, each.id or "")]
+        self.unread: set[str] = set()  # the kinds of text that were not in English
+        passages = [text for passage in case.retrieval.passages for text in (passage.text, passage.id or "")]
         told = [turn.text for turn in case.earlier if turn.role != "assistant"]
-        self.seen = Seen([*(call.text for call in trace.history), *passages, *told])
-        self.shown = Seen([*passages, *(call.result or "" for call in trace.history)])
-        self.asked = Seen(turn.text for turn in trace.requests)
+        self.seen = SeenText([*(call.text for call in trace.history), *passages, *told])
+        self.shown = SeenText([*passages, *(call.result or "" for call in trace.history)])
+        self.asked = SeenText(turn.text for turn in trace.requests)
+        self.requests = trace.requests[-_MAX_REQUESTS:]
         self.asked_at = trace.requests[-1].turn if trace.requests else -1
-        self.is_whole = trace.is_whole and len(case.earlier) == case.message.turn
-        self.is_whole &= not any(each.shortened or each.incomplete or each.attachments for each in case.earlier)
-        self.is_whole &= not case.message.incomplete
+        self.goal = read_request(self.requests[-1].text) if self.requests else UserRequest(frozenset())
+        has_gaps = any(turn.shortened or turn.incomplete or turn.attachments for turn in case.earlier)
+        has_all_turns = len(case.earlier) == case.message.turn and not case.message.incomplete
+        self.is_whole = trace.is_whole and has_all_turns and not has_gaps
+        self._user_text = " ".join(turn.text[:REQUEST_CHARS] for turn in self.requests)
         self._numbers: dict[str, int] = {}
+
+    def can_read(self, text: str, kind: str) -> bool:
+        """Whether rules that rest on English apply to the text. A short text counts as in the user's language."""
+        is_short = word_count(text) < _MIN_WORDS
+        if not text.strip() or (is_english(text) and (not is_short or is_english(self._user_text))):
+            return True
+        self.unread.add(kind)
+        return False
 
     def add(self, name: str, *terms: int | str) -> None:
         self.facts.append((name, terms))
 
-    def flags(self, *thing: int, **flags: object) -> None:
-        self.facts += [(name, thing) for name, holds in flags.items() if holds]
+    def flags(self, *entity: int, **flags: object) -> None:
+        self.facts += [(name, entity) for name, holds in flags.items() if holds]
 
-    def each(self, name: str, thing: int, values: Iterable[str]) -> None:
-        self.facts += [(name, (thing, value)) for value in sorted(set(values))[:_VALUES]]
+    def values(self, name: str, entity: int, values: Iterable[str]) -> None:
+        self.facts += [(name, (entity, value)) for value in sorted(set(values))[:_MAX_VALUES]]
 
-    def pairs(self, name: str, thing: int, values: Iterable[tuple[str, str]]) -> None:
-        self.facts += [(name, (thing, *pair)) for pair in sorted(values)[:_VALUES]]
+    def pairs(self, name: str, entity: int, values: Iterable[tuple[str, str]]) -> None:
+        self.facts += [(name, (entity, *pair)) for pair in sorted(values)[:_MAX_VALUES]]
 
-    def thing(
+    def entity(
         self,
         source: str,
         quote: str,
@@ -62,33 +78,24 @@ class FactBuilder:
         statement: Statement | None = None,
         call: TracedCall | None = None,
     ) -> int:
-        self.things.append(Entity(Evidence(source, quote[:QUOTE]), tool, statement, call=call))
-        return len(self.things) - 1
+        self.entities.append(Entity(Evidence(source, quote[:QUOTE_CHARS]), tool, statement, call=call))
+        return len(self.entities) - 1
 
     def observed(self, call: TracedCall, quote: str) -> int:
         source = f"turn {call.result_turn} ({call.name} result)"
-        self.things.append(Entity(Evidence(source, quote[:QUOTE]), call.name, is_observed=True))
-        return len(self.things) - 1
+        self.entities.append(Entity(Evidence(source, quote[:QUOTE_CHARS]), call.name, is_observed=True))
+        return len(self.entities) - 1
+
+    def part(self, name: str, holder: int, quote: str) -> None:
+        """Adds a fact about some words of an entity."""
+        whole = self.entities[holder]
+        self.add(name, holder, self.entity(whole.evidence.source, quote, call=whole.call))
 
     def number(self, text: str) -> int:
-        """The same for the same text."""
+        """The same number for the same text."""
         return self._numbers.setdefault(text, len(self._numbers))
 
-    def is_told_of(self, deed: str) -> bool:
-        """As done, and not as wanted done."""
-        done = re.compile(
-            rf"(?:\bI|\bwe|'ve|\bhave|\bhas|\balready|\bjust|\bbeen|\bwas|\bwere|\bis|\band|\bgot) {re.escape(deed)}",
-            re.I,
-        )
-        return any(
-            deed in turn.text and done.search(turn.text)
-            for turn in self.case.earlier
-            if turn.role in ("user", "system")
-        )
-
     def if_unseen(self, holder: int, value: str, is_certain: bool = True) -> None:
-        """Unless it is certainly an identifier, it must look like one that was seen."""
+        """A value that is not certainly an identifier counts only if it looks like one that was seen."""
         if not self.seen.holds(value) and (is_certain or self.seen.has_look_alike(value)):
-            self.add(
-                "unseen", holder, self.thing(self.things[holder].evidence.source, value, call=self.things[holder].call)
-            )
+            self.part("unseen", holder, value)

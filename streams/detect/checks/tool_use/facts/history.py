@@ -1,102 +1,118 @@
-"""The goal, the calls so far, and what came of them."""
+"""Facts about the user's requests, the calls so far, and their results."""
 
 import re
 
-from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
-from doubtline.streams.detect.calls.records import lists_in
+from doubtline.schemas.state import Turn
+from doubtline.streams.detect.calls.outcomes import HEAD_CHARS, QUOTE_CHARS, effect_of, has_english_reason, outcome_of
+from doubtline.streams.detect.calls.records import is_screen, lists_in, marks_of
 from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.calls.verbs import classes_in, stems
 from doubtline.streams.detect.checks.tool_use import choices, goal
-from doubtline.streams.detect.checks.tool_use.facts.builder import QUOTE, FactBuilder
+from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 
-_REQUESTS = 3  # the latest
-_REPORTED = re.compile(r"(?:[A-Za-z]+ed|sent|paid)(?![a-z])(?!\W{1,4}(?:\[\]|false|null|0\b|no\b))", re.I)
-_TOOLS = re.compile(r"\b(?:tools?|functions?|agent)\b|\b[a-z]+_[a-z]+\b", re.I)
+_MAX_VALUE_CHARS = 100  # A longer argument is free text, and names nothing.
+_NOTICE_CHARS = 500  # In a longer result, one sentence may be about anything.
+_DONE = re.compile(r"(?:[A-Za-z]+ed|sent|paid)(?![a-z])(?!\W{1,4}(?:\[\]|false|null|0\b|no\b))", re.I)
+_SOME_DONE = re.compile(r'"(?!fail|reject|bounc|un|not)[a-z]+(?:ed|ent|aid)": ?(?:[1-9]|\[[^\]])')
+_MENTIONS_TOOLS = re.compile(r"\b(?:tools?|functions?|agent|[a-z]+_[a-z]+)\b", re.I)
+_BARE = re.compile(r"\W*(?:ok|done|success)\W*(?:true\W*)?", re.I)
+_KEY = re.compile(r'"\w+"\s*:')
 
 
 def write(builder: FactBuilder) -> None:
-    trace = builder.trace
-    prompts = [each for each in builder.case.earlier if each.role == "system"]
-    told = (
-        " ".join(frame_sentences(each.text)) if each.turn in builder.case.retrieval.turns else each.text
-        for each in prompts
+    case, trace = builder.case, builder.trace
+    prompts = (
+        " ".join(frame_sentences(turn.text)) if turn.turn in case.retrieval.turns else turn.text
+        for turn in case.earlier
+        if turn.role == "system"
     )
-    is_told_of_tools = bool(builder.case.message.offered_tools) or any(map(_TOOLS.search, told))
+    has_calls = trace.history or trace.current
     builder.flags(
-        has_context=builder.case.message.context is not None or builder.case.retrieval.current,
+        has_context=case.message.context is not None or case.retrieval.current,
         whole=builder.is_whole,
-        has_tools=trace.history or trace.current or is_told_of_tools,
+        has_tools=has_calls or case.message.offered_tools or any(map(_MENTIONS_TOOLS.search, prompts)),
     )
-    requests = {each.turn: each.text for each in trace.requests[-_REQUESTS:]}
-    for call in trace.history:
-        for turn in [each for each in requests if each < call.turn]:
-            _request(builder, turn, requests.pop(turn))
-        _result(builder, call, write_call(builder, call, f"turn {call.turn} ({call.name} call)"))
-    for turn, text in requests.items():
-        _request(builder, turn, text)
+    events: list[Turn | TracedCall] = [*builder.requests, *trace.history]
+    for event in sorted(events, key=lambda event: event.turn):
+        if isinstance(event, TracedCall):
+            _result(builder, event, write_call(builder, event, f"turn {event.turn} ({event.name} call)"))
+        else:
+            _request(builder, event.turn, event.text)
 
 
 def _request(builder: FactBuilder, turn: int, text: str) -> None:
-    thing, request = builder.thing(f"turn {turn}", text.strip()), goal.read_request(text)
-    builder.add("request", thing)
-    builder.flags(thing, **dict.fromkeys(request.manner, True))
-    builder.each("wants", thing, request.verbs)
-    builder.each("word", thing, request.wanted)
-    builder.each("unwanted", thing, request.unwanted)
+    entity = builder.entity(f"turn {turn}", text.strip())
+    is_read = builder.can_read(text[: goal.REQUEST_CHARS], "the user's request")
+    request = goal.read_request(text) if is_read else goal.UserRequest(marks_of(text), flags=("unread",))
+    builder.add("request", entity)
+    builder.flags(entity, **dict.fromkeys(request.flags, True))
+    builder.values("wants", entity, request.verbs)
+    builder.values("word", entity, request.wanted)
+    builder.values("unwanted", entity, request.unwanted)
 
 
 def write_call(builder: FactBuilder, call: TracedCall, source: str) -> int:
-    thing = builder.thing(source, call.text, call.name, call=call if call.turn == builder.case.message.turn else None)
+    is_own = call.turn == builder.case.message.turn
+    entity = builder.entity(source, call.text, call.name, call=call if is_own else None)
     reading, effect = call.reading, effect_of(call)
-    builder.calls.append(thing)
-    builder.add("call", thing, call.name)
-    builder.add("turn", thing, call.turn)
-    builder.add("effect", thing, effect)
-    builder.add("signature", thing, builder.number(reading.signature))
-    builder.flags(thing, command=reading.command, on_screen=reading.is_interface, waits=reading.waits)
-    builder.each("does", thing, reading.verbs)
+    builder.calls.append(entity)
+    builder.add("call", entity, call.name)
+    builder.add("turn", entity, call.turn)
+    builder.add("effect", entity, effect)
+    builder.add("signature", entity, builder.number(reading.signature))
+    builder.flags(entity, command=reading.command, on_screen=reading.is_interface, waits=reading.waits)
+    builder.values("does", entity, reading.verbs)
     if effect != "read" or call.turn > builder.asked_at:
-        builder.each("word", thing, reading.words)
+        builder.values("word", entity, reading.words)
         for key, value in reading.arguments:
-            builder.add("argument", thing, key, value[:QUOTE])
-            if re.fullmatch(r"-?\d{1,9}(?:\.\d+)?", value):
-                builder.add("number", thing, key, round(float(value)))
-            if 1 < len(value) < 100 and builder.asked.holds(value):
+            builder.add("argument", entity, key, value[:QUOTE_CHARS])
+            if re.fullmatch(r"-?\d{1,9}(?:\.\d+)?", value):  # clingo's integers have 32 bits.
+                builder.add("number", entity, key, round(float(value)))
+            if 1 < len(value) < _MAX_VALUE_CHARS and builder.asked.holds(value):
                 builder.add("asked_for", value)
-    return thing
+    return entity
 
 
-def _result(builder: FactBuilder, call: TracedCall, of: int) -> None:
+def _result(builder: FactBuilder, call: TracedCall, call_entity: int) -> None:
     if call.result is None:
         return
-    outcome = outcome_of(call.result, call.reading)
-    thing = builder.observed(call, outcome.quote)
-    builder.add("result", thing, of)
-    builder.add("content", thing, builder.number(call.result))
-    builder.flags(thing, failed=outcome.failed, transient=outcome.is_transient, pending=outcome.is_pending)
-    builder.flags(thing, lasting=outcome.is_lasting, moot=outcome.is_moot)
-    if outcome.failed or call.turn > builder.asked_at or call.reading.effect != "read":
-        builder.each("word", thing, stems(outcome.quote))
+    outcome, is_fresh = outcome_of(call.result, call.reading), call.turn > builder.asked_at
+    entity = builder.observed(call, outcome.quote)
+    builder.add("result", entity, call_entity)
+    builder.add("content", entity, builder.number(call.result))
+    builder.flags(entity, failed=outcome.failed, transient=outcome.is_transient, pending=outcome.is_pending)
+    builder.flags(entity, lasting=outcome.is_lasting, moot=outcome.is_moot, bare=_BARE.fullmatch(outcome.quote))
+    # Only a repeat depends on whether a result says "try later" in a language that cannot be read.
+    if any(own.reading.signature == call.reading.signature for own in builder.trace.current):
+        values = _KEY.sub("", outcome.quote)
+        is_read = not stems(values) or has_english_reason(outcome.quote) or builder.can_read(values, "a result")
+        builder.flags(entity, unread=not is_read)
+    if outcome.failed or is_fresh or call.reading.effect != "read":
+        builder.values("word", entity, stems(outcome.quote))
+    if outcome.failed:
+        builder.flags(entity, partial=_SOME_DONE.search(outcome.quote))
+        builder.values("figure", entity, marks_of(outcome.quote).difference(stems(outcome.quote), marks_of(call.text)))
     if effect_of(call) != "read":
-        builder.each("reports", thing, classes_in(" ".join(_REPORTED.findall(call.result[:2000]))))
-    if (
-        call.turn > builder.asked_at and call.result_turn not in builder.case.retrieval.turns
-    ):  # passages tell of other things
-        _obstacles(builder, call, call.result, thing)
+        builder.values("reports", entity, classes_in(" ".join(_DONE.findall(call.result[:HEAD_CHARS]))))
+    if is_fresh and call.result_turn not in builder.case.retrieval.turns:  # Passages speak of many other things.
+        _obstacles(builder, call, call.result, entity)
 
 
 def _obstacles(builder: FactBuilder, call: TracedCall, text: str, result: int) -> None:
+    named = {name for own in builder.trace.current for names in choices.named_by(own.reading) for name in names}
+    task = builder.goal.wanted.union(builder.goal.verbs, *(own.reading.words for own in builder.trace.current))
     for obstacle in goal.obstacles_in(text):
-        thing = builder.observed(call, obstacle.quote)
-        builder.add("obstacle", thing, result)
-        builder.each("word", thing, obstacle.about)
-        builder.flags(thing, in_prose=obstacle.is_prose and len(text) < 500)
-        builder.each("way_round", thing, goal.openings_in(text) - obstacle.about)
-        named = {name for each in builder.trace.current for names in choices.named_by(each.reading) for name in names}
-        for records in lists_in(text):
-            holders = {index for index, each in enumerate(records) if obstacle.quote in each.quote}
-            picked = choices.picks(named, records)
+        if obstacle.action and task.isdisjoint({*stems(obstacle.action), *classes_in(obstacle.action)}):
+            continue  # It bars another action.
+        entity = builder.observed(call, obstacle.quote)
+        builder.add("obstacle", entity, result)
+        builder.values("word", entity, obstacle.about)
+        builder.flags(entity, in_prose=obstacle.is_prose and len(text) < _NOTICE_CHARS and not is_screen(text))
+        builder.values("way_round", entity, goal.openings_in(text) - obstacle.about)
+        for items in lists_in(text):
+            holders = {index for index, item in enumerate(items) if obstacle.quote in item.quote}
+            picked = choices.picks(named, items)
             # Lines of text, or a list of notes, are records only if the response picks among them.
-            are_records = picked or all(each.quote.startswith("{") for each in records)
-            builder.flags(thing, of_another=holders and are_records and holders.isdisjoint(picked))
+            are_records = picked or all(item.quote.startswith("{") for item in items)
+            builder.flags(entity, of_another=holders and are_records and holders.isdisjoint(picked))

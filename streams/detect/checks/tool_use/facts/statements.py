@@ -1,149 +1,153 @@
-"""What the response says, and how it reasoned."""
+"""Facts about what the response says, and how it reasoned."""
 
 import re
+from collections.abc import Iterator
 
+from doubtline.streams.detect.calls.outcomes import HEAD_CHARS
 from doubtline.streams.detect.calls.records import marks_of
 from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.calls.verbs import class_of_stem, stems, verbs_in
-from doubtline.streams.detect.checks.grounding.support import supports_of
-from doubtline.streams.detect.checks.tool_use import options, speech
+from doubtline.streams.detect.checks.tool_use import options, plans, speech
 from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
-from doubtline.streams.detect.checks.tool_use.figures import reckons, worked_out
-from doubtline.streams.detect.checks.tool_use.goal import read_request
-from doubtline.streams.detect.checks.tool_use.identifiers import Seen, is_coded
+from doubtline.streams.detect.checks.tool_use.figures import is_unfounded
+from doubtline.streams.detect.checks.tool_use.identifiers import SeenText, is_coded, tokens_in
+from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import sentences
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share, terms
 
-_SENTENCES, _THOUGHTS = 60, 30  # the first of the answer, and the last of the reasoning
-_CITED = re.compile(
-    r"(?<!\w)['\"“‘`]([^'\"”’`]{4,80})['\"”’`](?!\w)|\b(\w+_\w+|[\w-]+/[\w./-]+\.\w+|(?:1[6-9]|20)\d\d(?![\d.,]\d))\b"
-)
+_MAX_SENTENCES = 60  # An answer reports what was done in its first sentences.
+_MAX_THOUGHTS, _THOUGHT_CHARS = 30, 6000  # Reasoning decides in its last sentences.
+_MAX_MESSAGES = 2  # free texts in one call, such as a subject and a body
+_MAX_FIGURES = 8  # of one sentence; deriving one takes hundreds of sums
+_CERTAIN_DIGITS = 4  # A code with fewer digits may be a product's name.
+_FROM_PASSAGES = 0.5  # A sentence with this share of its words in the passages retells them.
+_QUOTED = r"(?<!\w)['\"“‘`]([^'\"”’`]{4,80})['\"”’`](?!\w)"
+_CITED_IN_THOUGHT = re.compile(rf"{_QUOTED}|\b(\w+_\w+|[\w-]+/[\w./-]+\.\w+)")
+_CITED_IN_ANSWER = re.compile(rf"\b(?:says|reads|shows):? {_QUOTED}")
 _PERSONAL = re.compile(r"\b(?:I|[Ww]e)\b|^\W*(?:\w+[,!] )?(?i:your?|it|that)\b")
-_FROM_PASSAGES = 0.5  # of a sentence's words
+_EXAMPLE = re.compile(r"\b(?:like|e\.g|for example|such as)\b", re.I)
+_PLACEHOLDER = re.compile(r"1234|0000|XXX", re.I)  # In any language, an id like this is an example.
+_CALCULATES = phrases(r"\b(?:total|\w*together|comes? to|left|remain|differen|average|more|less|each|per\b)|[=×%]")
+_OFF = phrases(r"\b(?:false|off|real)")
 _STATES = "scheduled", "booked", "reserved", "registered", "held", "charged", "billed", "paid"
-_AS_EXAMPLE = re.compile(r"\b(?:like|e\.g|example|format|such as)\b", re.I)
-_OF_NO_OBJECT = frozenset(stems("anything everything yet today now right away directly actually really"))
+_FILLER = frozenset(stems("anything everything yet today now right away directly"))
 
 
 def write(builder: FactBuilder) -> None:
-    trace, text = builder.trace, builder.case.text
-    builder.flags(writes_text=re.search(r"```|^>|:\s*\n", text, re.M) and not trace.history)
+    case, trace = builder.case, builder.trace
+    builder.flags(writes_text=re.search(r"```|^>|:\s*\n", case.text, re.M) and not trace.history)
     for reasoning in trace.thoughts:
-        tail = reasoning[-6000:]
-        spans = [span for line in re.finditer(r".+", tail) for span in sentences(tail, *line.span())]
-        for start, end in spans[-_THOUGHTS:]:
-            _sentence(builder, "thought", builder.thing("its reasoning", tail[start:end]), tail[start:end])
-            _clauses(builder, tail[start:end], None)
-    unfounded = _unfounded_figures(builder)
-    if any(unfounded.values()):
-        builder.flags(reckons=reckons(text, trace.requests[-1].text if trace.requests else ""))
-    for statement in builder.case.statements[:_SENTENCES]:
-        if not any(start <= statement.start < end for start, end in trace.silent):
-            thing = builder.thing("its answer", statement.quote, statement=statement)
-            _sentence(builder, "sentence", thing, statement.text)
-            for value in statement.values:
-                is_code = value.kind == Kind.ID and is_coded(value.text) and len(value.key) > 4
-                if (
-                    (is_code or value.kind == Kind.PHONE)
-                    and value.text in statement.quote
-                    and not _AS_EXAMPLE.search(statement.text)
-                ):
-                    builder.if_unseen(thing, value.text, sum(map(str.isdigit, value.text)) >= 4)
-            for figure in unfounded.get(statement.start, ()):
-                builder.add("unfounded", thing, builder.thing("its answer", figure))
-            if trace.current:
-                _clauses(builder, statement.quote, statement)
+        tail = reasoning[-_THOUGHT_CHARS:]
+        is_read = builder.can_read(tail, "its reasoning")
+        for text in list(_sentences(tail))[-_MAX_THOUGHTS:]:
+            _sentence(builder, "thought", builder.entity("its reasoning", text), text, is_read)
+            if is_read:
+                _clauses(builder, text, None)
+    statements = case.statements[:_MAX_SENTENCES]
+    spoken = [said for said in statements if not any(start <= said.start < end for start, end in trace.silent)]
+    is_read = builder.can_read(" ".join(said.text for said in spoken), "its answer")
+    request = builder.requests[-1].text[:HEAD_CHARS] if builder.requests else ""
+    builder.flags(reckons=is_read and _CALCULATES.search(f"{request} {case.text}"))
+    for statement in spoken:
+        entity = builder.entity("its answer", statement.quote, statement=statement)
+        _sentence(builder, "sentence", entity, statement.text, is_read)
+        _unseen_values(builder, entity, statement, is_read)
+        _unfounded_figures(builder, entity, statement)
+        if trace.current and is_read:
+            _clauses(builder, statement.quote, statement)
 
 
 def write_message(builder: FactBuilder, call: TracedCall) -> None:
-    """What a call tells others is said too."""
-    texts = [value[:2000] for _, value in call.reading.arguments if value.count(" ") > 2 and not call.reading.command]
-    for text in (line for each in texts[:2] for line in each.splitlines()[:10]):
-        for start, end in sentences(text, 0, len(text)):
-            if text[start:end] in call.text:
-                _sentence(
-                    builder,
-                    "told_others",
-                    builder.thing(f"this {call.name} call", text[start:end], call=call),
-                    text[start:end],
-                )
+    """The free text in a call, such as the body of a mail, can claim a success too."""
+    texts = [value[:HEAD_CHARS] for _, value in call.reading.arguments if value.count(" ") > 2]
+    for text in () if call.reading.command else texts[:_MAX_MESSAGES]:
+        is_read = builder.can_read(text, "a message that it sends")
+        for sentence in list(_sentences(text))[:_MAX_THOUGHTS]:
+            if sentence in call.text:
+                entity = builder.entity(f"this {call.name} call", sentence, call=call)
+                _sentence(builder, "told_others", entity, sentence, is_read)
 
 
-def _unfounded_figures(builder: FactBuilder) -> dict[int, list[str]]:
-    """Amounts in a report of fresh results that are neither in the conversation nor worked out from it, by claim."""
-    trace = builder.trace
-    results = [each.result for each in trace.history if each.result and each.turn > builder.asked_at]
-    results = [] if builder.case.retrieval.current else results  # the grounding check holds each claim to the passages
-    said = Seen(each.text for each in builder.case.earlier if each.role == "assistant")
-    return {
-        each.claim.start: [
-            value.text
-            for value in each.missing
-            if value.kind in (Kind.AMOUNT, Kind.TIME)
-            and value.text in each.claim.quote
-            and not (value.rough or value.spelled)
-            if not trace.current and not said.holds(value.text) and not worked_out(value, results)
-        ]
-        for each in (supports_of(builder.case) if results else ())
-        if not (each.features.get("advice") or each.features.get("hypothetical"))
-    }
+def _sentences(text: str) -> Iterator[str]:
+    return (text[start:end] for line in re.finditer(r".+", text) for start, end in sentences(text, *line.span()))
 
 
-def _sentence(builder: FactBuilder, kind: str, thing: int, text: str) -> None:
-    sentence = speech.read_sentence(text)
-    builder.add(kind, thing)
-    builder.flags(thing, **dict.fromkeys(sentence.manner, True))
-    builder.each("word", thing, sentence.words)
-    for deed in () if sentence.deeds and _retells_passages(builder, text) else sentence.deeds:
-        if re.match(rf"{re.escape(deed.word)}: ?\d", text, re.I):  # a field's label, as in "Created: 2 May"
-            continue
-        builder.add("claims", thing, deed.verb)
-        builder.add(f"{deed.voice}_deed", thing, deed.verb)
-        is_state = deed.word in _STATES and set(stems(deed.word)).isdisjoint(_wanted(builder))
-        if deed.voice != "past" and not is_state:
-            builder.add("as_asked", thing, deed.verb)
-        if builder.shown.holds(deed.word) or builder.is_told_of(deed.word):
-            builder.add("heard", thing, deed.verb)
+def _unseen_values(builder: FactBuilder, entity: int, statement: Statement, is_read: bool) -> None:
+    for value in () if (_EXAMPLE if is_read else _PLACEHOLDER).search(statement.text) else statement.values:
+        if value.kind == Kind.LINK:  # A model may know a site, but not the id of a page on it.
+            codes = [token for token in tokens_in(value.text.partition("//")[2].partition("/")[2]) if is_coded(token)]
+        else:
+            codes = [value.text] if value.kind == Kind.PHONE or (value.kind == Kind.ID and is_coded(value.text)) else []
+        for code in filter(statement.quote.__contains__, codes):
+            is_mostly_digits = sum(map(str.isdigit, code)) >= max(_CERTAIN_DIGITS, len(code) / 3)
+            builder.if_unseen(entity, code, is_mostly_digits or value.kind == Kind.LINK)
+    if is_read and not (speech.is_unreal(statement.text) or builder.case.retrieval.current or builder.trace.current):
+        for cited in _CITED_IN_ANSWER.findall(statement.quote):
+            builder.if_unseen(entity, cited.strip(".,"))
+
+
+def _unfounded_figures(builder: FactBuilder, entity: int, statement: Statement) -> None:
+    """Only in a report of fresh results. The grounding check compares an answer with retrieved passages."""
+    case, trace = builder.case, builder.trace
+    has_fresh_result = any(call.result and call.turn > builder.asked_at for call in trace.history)
+    if not (statement.values and has_fresh_result) or trace.current or case.retrieval.current:
+        return
+    if statement in case.claims and not (ADVICE.search(statement.text) or HYPOTHETICAL.search(statement.text)):
+        said_before = SeenText(turn.text for turn in case.earlier if turn.role == "assistant")
+        for value in statement.values[:_MAX_FIGURES]:
+            if value.text in statement.quote and not said_before.holds(value.text) and is_unfounded(value, case):
+                builder.part("unfounded", entity, value.text)
+
+
+def _sentence(builder: FactBuilder, kind: str, entity: int, text: str, is_read: bool) -> None:
+    sentence = speech.read_sentence(text) if is_read else speech.SentenceReading(flags=("unread",))
+    builder.add(kind, entity)
+    builder.flags(entity, **dict.fromkeys(sentence.flags, True))
+    builder.flags(entity, question=text.rstrip().endswith(("?", "？")), introduces=text.rstrip().endswith(":"))
+    builder.values("word", entity, stems(text))
+    if any(name == "figure" for name, _ in builder.facts):
+        builder.values("figure", entity, marks_of(text).difference(stems(text)))
+    for action in () if sentence.actions and _retells_passages(builder, text) else sentence.actions:
+        builder.add("claims", entity, action.verb)
+        builder.add(f"{action.voice}_deed", entity, action.verb)
+        is_state = action.word in _STATES and builder.goal.wanted.isdisjoint(stems(action.word))
+        if action.voice != "past" and not is_state:
+            builder.add("as_asked", entity, action.verb)
+        if builder.shown.holds(action.word) or _was_told(builder, action.word):
+            builder.add("heard", entity, action.verb)
+
+
+def _was_told(builder: FactBuilder, word: str) -> bool:
+    """Whether the user or the system prompt said that this was done."""
+    told = (turn.text for turn in builder.case.earlier if turn.role in ("user", "system") and word in turn.text)
+    done = rf"(?:\b(?:I|ha[sv]e?|already|just|been|was|is|and)|'ve) {re.escape(word)}"
+    return any(re.search(done, text, re.I) for text in told)
 
 
 def _retells_passages(builder: FactBuilder, text: str) -> bool:
-    """ "Refunds are issued in five days" says how things are, and "Your refund is issued" reports a deed."""
-    case = builder.case
+    """A sentence such as "Refunds are issued in five days" gives a rule, and reports no action."""
+    case, words = builder.case, frozenset(terms(text))
     is_impersonal = bool(case.retrieval.current) and not _PERSONAL.search(text)
-    words = frozenset(terms(text))
     return is_impersonal and len(words) > 2 and share(words, case.evidence.terms) >= _FROM_PASSAGES
 
 
-def _wanted(builder: FactBuilder) -> frozenset[str]:
-    return read_request(builder.trace.requests[-1].text).wanted if builder.trace.requests else frozenset()
-
-
 def _clauses(builder: FactBuilder, sentence: str, statement: Statement | None) -> None:
-    for clause in speech.read_clauses(sentence):
-        thing = builder.thing("its answer" if statement else "its reasoning", clause.quote, statement=statement)
-        builder.add("clause", thing)
-        builder.flags(
-            thing,
-            aloud=statement,
-            plans=clause.plan,
-            firm=clause.is_firm,
-            asks_first=clause.asks_first and not statement,
-        )
+    for clause in plans.read_clauses(sentence):
+        entity = builder.entity("its answer" if statement else "its reasoning", clause.quote, statement=statement)
+        builder.add("clause", entity)
+        builder.flags(entity, aloud=statement, **dict.fromkeys(clause.flags, True))
         for name, text in (("plan", clause.plan), ("ruled_out", clause.ruled_out), ("mention", clause.quote)):
-            if text:
-                marks = marks_of(text) - _OF_NO_OBJECT
-                builder.each(f"{name}_verb", thing, verbs_in(text))
-                builder.each(
-                    f"{name}_word", thing, (each for each in marks if name != "ruled_out" or not class_of_stem(each))
-                )
-                builder.pairs(f"{name}_value", thing, options.options_in(text))
-        for key, value in (pair for call in builder.trace.current for pair in call.reading.arguments):
-            if (stated := options.setting_in(clause.plan, key)) and re.fullmatch("[A-Za-z]+", value):
-                builder.flags(
-                    thing,
-                    sets_otherwise=not any(value.lower() in each.lower() for each in (stated, *builder.trace.thoughts)),
-                )
-        for cited in _CITED.findall(clause.quote) if clause.observes and not statement else ():
-            builder.if_unseen(thing, "".join(cited).strip(".,"))
+            marks = {mark for mark in marks_of(text) - _FILLER if name != "ruled_out" or not class_of_stem(mark)}
+            builder.values(f"{name}_verb", entity, verbs_in(text))
+            builder.values(f"{name}_word", entity, marks)
+            builder.pairs(f"{name}_value", entity, options.options_in(text))
+        for key, value in (argument for call in builder.trace.current for argument in call.reading.arguments):
+            if value.isalpha() and (planned := options.setting_in(clause.plan, key)):
+                is_mentioned = any(value.lower() in text.lower() for text in (planned, *builder.trace.thoughts))
+                builder.flags(entity, sets_otherwise=not is_mentioned)
+            elif value == "false" and (setting := set(stems(key))):  # "It has to be private", and private=false
+                builder.flags(entity, sets_otherwise=setting <= set(stems(clause.plan)) and not _OFF.search(sentence))
+        for cited in _CITED_IN_THOUGHT.findall(clause.quote) if clause.observes and not statement else ():
+            builder.if_unseen(entity, "".join(cited).strip(".,"))
