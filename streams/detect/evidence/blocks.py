@@ -13,6 +13,10 @@ _CODE_SIGNS = re.compile(r"[{}=;|_<>\\]|\(\)|^\s{4}|\t", re.M)
 _PLAIN_WORD = re.compile(r"(?<!\S)\W?[A-Za-z'-]+\W{0,2}(?!\S)")
 _SHORTEST_SENTENCE, _SHORTEST_FRAGMENT = 4, 10  # words of prose, with and without a full stop
 _OUTER_FIELDS = 12  # with more beside its list, an object is one record and not the envelope of a search
+_ENDING = 20  # characters, which hold a text's last full stop and any quotes after it
+_WORDS_A_CODE_SIGN = 6  # Text with more signs such as { and = than this is code.
+LONGEST_ID = 80  # characters, since an id is repeated in each quote's source
+MIN_PROSE_SHARE = 0.3  # Search results also carry links, scores and other fields.
 _ID_KEY = re.compile(r"(?:\w+ )?(?:id|index|number|ref|reference|citation)|n|no|source", re.I)
 
 
@@ -31,9 +35,9 @@ class Block:
 
 def is_prose(text: str) -> bool:
     count = word_count(text)
-    is_long = count >= (_SHORTEST_SENTENCE if _SENTENCE_END.search(text[-20:]) else _SHORTEST_FRAGMENT)
+    is_long = count >= (_SHORTEST_SENTENCE if _SENTENCE_END.search(text[-_ENDING:]) else _SHORTEST_FRAGMENT)
     is_worded = not text.isascii() or 2 * len(_PLAIN_WORD.findall(text)) >= count
-    return is_long and is_worded and len(_CODE_SIGNS.findall(text)) <= count / 6
+    return is_long and is_worded and len(_CODE_SIGNS.findall(text)) <= count / _WORDS_A_CODE_SIGN
 
 
 def blocks_in_literal(text: str, root: Node, least_share: float) -> list[Block]:
@@ -72,7 +76,7 @@ def _blocks_of(text: str, record: Node, place: int) -> Iterator[Block]:
     others: list[Node] = []
     for leaf in record.leaves():
         (texts if _is_text(text, leaf) else others).append(leaf)
-    names = [each for each in others if _ID_KEY.fullmatch(each.key) and 0 < len(each.value(text)) <= 80]
+    names = [each for each in others if _ID_KEY.fullmatch(each.key) and 0 < len(each.value(text)) <= LONGEST_ID]
     name = min(names, key=lambda each: each.key.lower() == "source", default=None)
     notes = tuple((each.start, each.end) for each in others if each is not name and not _is_ranking(text, each, place))
     for index, leaf in enumerate(texts):
@@ -84,5 +88,5 @@ def _blocks_of(text: str, record: Node, place: int) -> Iterator[Block]:
 
 
 def _is_ranking(text: str, leaf: Node, place: int) -> bool:
-    """A score or a rank is about the search, and would pass for a figure from the passage."""
+    """A score or a rank describes the search. Kept, it could be mistaken for a figure in the passage."""
     return bool(re.fullmatch(rf"-?0\.\d+|\d+\.\d{{3,}}|1\.0|{place}|{place + 1}|null|None", leaf.value(text)))

@@ -1,64 +1,60 @@
-"""What the words around a prompt's passages say. These guesses add to what the structure shows, in English alone."""
+"""Recognises the instructions around a prompt's passages. English only; the prompt's structure is read elsewhere."""
 
 import re
 
-from doubtline.streams.detect.text.acts import phrases
-from doubtline.streams.detect.text.words import NEGATION
+from doubtline.streams.detect.text.acts import phrases, speech
+from doubtline.streams.detect.text.words import FUNCTION_WORDS, NEGATION
 
-_SOURCE = r"""(?:contexts?|passages?|documents?|documentation|docs?|sources?|excerpts?|extracts?|snippets?|chunks?|
-    results?|knowledge|kb|information|references?|articles?|news|story|texts?|evidence|materials?|facts|notes|data|
-    contents?|transcripts?|reports?|records?|faqs?|pages?|entries|findings|manuals?|handbooks?)"""
+_SOURCE = r"""(?:(?:context|passage|doc(?:ument(?:ation)?)?|source|excerpt|extract|snippet|chunk|result|reference|
+    article|text|material|content|transcript|report|record|faq|page|manual|handbook)s?|knowledge|kb|information|news|
+    story|evidence|facts|notes|data)"""
 _POINTS_AT_SOURCE = phrases(
-    rf"""\b(?:following|provided|given|retrieved|attached|supplied|enclosed|relevant|numbered|below|above|these|this)
-    (?: [\w-]+){{0,3}} {_SOURCE}\b|\b{_SOURCE}(?: [\w-]+){{0,2}} (?:below|above|provided|given|that follows?)\b"""
+    rf"""\b(?:following|provided|given|retrieved|attached|relevant|below|above|these|this)(?: [\w-]+){{0,3}} {_SOURCE}\b
+    |\b{_SOURCE}(?: [\w-]+){{0,2}} (?:below|above|provided|given)\b"""
 )
 _IS_BELOW = phrases(r"^\W*(?:here|below|the following) |\b(?:below|above)\W*$")
-_NAMES_SOURCE = phrases(rf"(?<![a-z])(?:{_SOURCE}|retriev[a-z]+|[ck]onte(?:xt[eo]?|sto))(?![a-z])")
+_NAMES_SOURCE = phrases(rf"(?<![a-z])(?:{_SOURCE}|retriev[a-z]+|[ck]onte[xs]t[eo]?)(?![a-z])")
 _TASK = phrases(
-    r"""\b(?:answer|respon(?:d|se)|repl(?:y|ie)|cit(?:e|ation)|question|quer(?:y|ie)|assistant|chatbot|context|passage|
-    summar(?:y|i[sz]e)|tone|concise|briefly|markdown|json|prior knowledge|make (?:\w+ )?up|don't know|in character)
-    (?:s|ing)?\b"""
+    r"""\b(?:answer|respon(?:d|se)|repl(?:y|ie)|cit(?:e|ation)|question|query|assistant|chatbot|context|passage|
+    summar(?:y|i[sz]e)|tone|concise|briefly|markdown|json|prior knowledge|make (?:\w+ )?up|don't know)(?:s|ing)?\b"""
 )
 # Passages use these words too, so they count only in a command.
 _MANNER = phrases(r"\b(?:user|agent|customer|instruction|polite|friendly|helpful|format|word|sentence|task|prompt)s?\b")
-_COMMAND = phrases(
-    r"""^\W*(?:(?:if|when|given|using|based) [^,]{1,120}, )?(?:please |only |now |then |just )?(?:be|keep|use|never|
-    always|do not|don't|avoid|make sure|ensure|stay|speak|write|answer|respond|reply|cite|say|tell|ask|give|provide|
-    refer|include|summari[sz]e|extract|read|act|treat|help|offer|escalate|refuse|decline|greet|suggest)\b|
-    \bthe (?:assistant|agent|model|bot) (?:must|should|can|may|will)"""
+_COMMAND = speech(
+    r"""^\W*(?:(?:if|when|given|using|based) [^,]{1,120}, )?(?:please |only |just )?(?:be|keep|use|never|always|don't|
+    avoid|make sure|ensure|stay|write|answer|respond|reply|cite|say|tell|ask|give|provide|refer|include|summari[sz]e|
+    extract|read|act|help|offer|suggest)\b|\bthe (?:assistant|agent) (?:must|should|can)"""
 )
-_ADDRESS = phrases(r"\byou(?:'re| are| must| should| may)\b|\byour (?:answer|response|repl|task|job)")
-_PERSONA = phrases(
-    r"""^\W*(?:you(?:'re| are) (?:an?|the|our|(?-i:[A-Z]))|your (?:name|role|job|task|goal|persona)|act as\b)"""
-)
+_ADDRESS = speech(r"\byou(?:'re| must| should| may)\b|\byour (?:answer|response|repl|task|job)")
+_PERSONA = speech(r"^\W*(?:you're (?:an?|the|our|(?-i:[A-Z]))|your (?:name|role|job|task|goal)|act as\b)")
 _ANSWER_FROM = phrases(r"\b(?:answer|respon[ds]|repl[yi]|cit[ei]|ground|rely|stick to|only|solely|strictly)")
-_READS_OUT = phrases(r"\b(?:summar(?:y|i[sz])|recap|tl;?dr|gist|synopsis|condense|key points|main points|extract\b)")
+_READS_OUT = phrases(r"\b(?:summar[yi]|recap|tl;?dr|condense|(?:key|main) points|extract\b)")
 _WORKS_ON = phrases(
-    r"""\b(?:proof-?read|edit|re-?write|rephrase|reword|paraphrase|revise|polish|improve|fix|correct|shorten|expand|
-    translate|continue|critique|review|grade|rate|evaluate|assess|analy[sz]e|(?:fact-?)?check|tighten|simplify|
-    (?:reply|respond|response|feedback|thoughts|opinion|comment) (?:to|on|about)|make|turn|explain|discuss|rebut)
-    (?: up| over)? (?:this|these|it|my|our|the (?:following|text|draft|essay|email|above|below))\b|
-    \bI (?:wrote|drafted)\b|
-    ^\W*(?:please |(?:can|could) you )?(?!(?:use|using|read|summari|answer|given|consider|from|in|on|with|per|extract|
-    recap|condense|take|is|are|was|do|does|can|will|what|who|how|why|when|where)\w*\b)\w+ (?:this|these)\b"""
+    r"""\b(?:proof-?read|edit|re-?(?:write|phrase|vise|view)|paraphrase|polish|improve|fix|correct|shorten|
+    translate|critique|rate|evaluate|analy[sz]e|check|(?:reply|respond) to|make|turn|explain|discuss)
+    \s(?:this|these|it|my|our|the (?:following|text|draft|essay|email))\b|\bI (?:wrote|drafted)\b"""
 )
+# "Tighten this" asks for work on a text, whatever its verb is, unless the verb is one of reading.
+_VERB_ON_THIS = phrases(r"^\W*(?:please |(?:can|could) you )?(?P<verb>\w+) th(?:is|ese)\b")
+_READS = phrases(r"us(?:e|ing)|read|answer|given|consider|take")
 _DISCUSSES = phrases(
-    r"""\b(?:what do you (?:think|make)|do you (?:agree|think)|your (?:opinion|thoughts|take|view)|any thoughts|
-    feedback|fact-?check|wrong with|(?:is|was|are|does) (?:this|that|it|he|she|they) (?:\w+ )?(?:true|right|correct|
-    accurate|good|sound|make sense|fair|legal|normal))\b"""
+    r"""\b(?:do you (?:agree|think|make of)|(?:your|any) (?:opinion|thoughts|take|view)|feedback|fact-?check|wrong with|
+    (?:is|was|does) (?:this|that|it|s?he) (?:\w+ )?(?:true|right|correct|accurate|good|sound|make sense|fair|
+    legal))\b"""
 )
 _ASKS_ADVICE = phrases(r"\bshould I\b")
 _SHOWN_TURN = re.compile(r"\W*(?:Q|A|Question|Answer|Input|Output|User|Assistant|Response) ?\d?:")
-_EXAMPLE = phrases(r"(?<![a-z])(?<!for )(?:examples?|samples?|demonstrations?|few.?shot)(?![a-z])")
+_EXAMPLE = phrases(r"(?<![a-z])(?<!for )(?:examples?|samples?|few.?shot)(?![a-z])")
 _CONDUCT = phrases(
-    r"""(?:(?:your|the|system|general|important|core|output|response|answer|user|customer|assistant|agent|available|and|
-    about|rules?|instructions?|guidelines?|persona(?:lity)?|role|character|style|tone|tools?|format|profile|memory)
+    r"""(?:(?:your|the|system|general|important|output|response|answer|user|customer|assistant|agent|available|and|
+    about|(?:rule|instruction|guideline|tool)s?|persona(?:lity)?|role|character|style|tone|format|profile|memory)
     (?:[\W_]+|$))+"""
 )
+_LONGEST_LABEL = 60  # characters
 _OWN_KNOWLEDGE = phrases(r"\b(?:(?:own|general) knowledge|feel free)\b")
 _REQUEST = phrases(r"(?:\w+[ _])?(?:q|question|query|frage|pregunta|domanda|pergunta|问题|質問|질문)")
 _DUTY = phrases(r"\b(?:the (?:user|agent|assistant)|users|you (?:must|should|may not|cannot))\b")
-_CHARACTERS_A_DUTY = 300
+_CHARACTERS_A_DUTY = 300  # A policy speaks of a duty at least this often.
 _IN_CHARACTER = phrases(r"\b(?:in character|role-?play|persona|backstory|speak as|you play|pretend)\b")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me)\b")
 
@@ -78,7 +74,7 @@ def is_command(sentence: str) -> bool:
 
 
 def is_directive(sentence: str) -> bool:
-    """It may be a rule of conduct, if it stands among instructions."""
+    """A weak test, for a sentence that already stands among instructions."""
     return any(pattern.search(sentence) for pattern in (_COMMAND, _ADDRESS, _TASK, _MANNER))
 
 
@@ -97,13 +93,15 @@ def points_at_sources(text: str) -> bool:
 
 
 def asks_for_summary(text: str) -> bool:
-    """Or for anything else that may hold only what its source does."""
+    """A summary or an extract may hold only what its source holds."""
     return bool(_READS_OUT.search(text))
 
 
 def asks_for_own_work(text: str) -> bool:
     """The pasted text is to be improved or discussed, so the answer is meant to go beyond it."""
-    return bool(_WORKS_ON.search(text) or _ASKS_ADVICE.search(text)) or asks_for_opinion(text)
+    verb = opening["verb"].lower() if (opening := _VERB_ON_THIS.match(text)) else ""
+    is_work = verb and not (verb in FUNCTION_WORDS or _READS.match(verb) or _READS_OUT.match(verb))
+    return bool(is_work or _WORKS_ON.search(text) or _ASKS_ADVICE.search(text)) or asks_for_opinion(text)
 
 
 def asks_for_opinion(text: str) -> bool:
@@ -138,4 +136,5 @@ def labels_request(label: str) -> bool:
 
 
 def labels_instructions(label: str) -> bool:
-    return bool(_EXAMPLE.search(label) or (len(label) < 60 and _CONDUCT.fullmatch(label) and label.lower() != "answer"))
+    is_conduct = len(label) < _LONGEST_LABEL and _CONDUCT.fullmatch(label) and label.lower() != "answer"
+    return bool(is_conduct or _EXAMPLE.search(label))

@@ -30,10 +30,10 @@ _HEADING = re.compile(
 _BREAK = re.compile(r"\r?\n|(?<=[.?!。\"]) +(?=(?:Context|Question|Query|Answer)[:：])")
 _INLINE_MARKER = re.compile(r"(?<=[.?!:。]) +(?=\[(\d{1,2})\] [^\[a-z])")
 _LONE_TAG = re.compile(r"</?[a-z][\w-]*>")
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d")  # which opens a line of a log or a diary, and is no id
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d")  # A date or a time that opens a line is not a passage's id.
 _ADDRESS = re.compile(r"\S*[/._-]\S*\w|[\d.]+")  # a path, a link, an id or a score
-LONGEST_REQUEST = 40  # words
-_FIELD_CHARACTERS = 40
+LONGEST_REQUEST = 40  # words; a longer line is taken for a passage, and not for the question
+_FIELD_CHARACTERS = 40  # A shorter labelled line is a title or an author, and not the passage.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class Line:
 
     @property
     def is_marked(self) -> bool:
-        """A plain "2." may number rules, and "Day 2" anything, so those show no passage by themselves."""
+        """A plain "2." may number rules, and "Day 2" anything, so neither is enough to mark a passage."""
         return "[" in self.shape or (bool(self.shape) and instructions.labels_sources(self.name))
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from doubtline.streams import limits
 from doubtline.streams.detect.evidence.tables import rows_in_lines
-from doubtline.streams.detect.text.language import ENGLISH, language_of
+from doubtline.streams.detect.text.language import ENGLISH, apparent_language
 from doubtline.streams.detect.text.literals import Node, parse_json, unescape
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.segments import plain, segments, sentences
@@ -63,7 +63,7 @@ def read_passages(text: str) -> tuple[Passage, ...]:
         found.append(passage)
         if (room := room - 1 - len(passage.values)) < 0:
             break
-    if (language := language_of(text)) != ENGLISH:
+    if (language := apparent_language(text)) != ENGLISH:
         found = [replace(each, values=read_values(each.text, language)) for each in found]
     return tuple(found)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from doubtline.streams.detect.evidence import instructions
-from doubtline.streams.detect.evidence.blocks import Block, blocks_in_literal
+from doubtline.streams.detect.evidence.blocks import LONGEST_ID, MIN_PROSE_SHARE, Block, blocks_in_literal
 from doubtline.streams.detect.evidence.sections import blocks_in_text, frame_lines
 from doubtline.streams.detect.text.literals import parse_literal
 from doubtline.streams.detect.text.memo import by_text
@@ -22,11 +22,12 @@ _TAG = re.compile(r"<(?P<close>/?)(?P<name>[^\W\d][\w.:-]{0,40})(?P<attributes>\
 _ATTRIBUTE = re.compile(r"""([\w-]+)=(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")
 _ID_NAME = re.compile(r"(?:\w+[_-])?(?:id|index|idx|number|num|n|no|ref|rank)", re.I)
 _LITERAL = re.compile(r"""\[\s*(?:[{"']|\w+\()|\{\s*["']""")
-_SYNTAX = re.compile(r"""^["'][,}\])]|["']: ?["'{\[]|\w=["'{]""")  # what is left of a literal between its texts
-_FIELDS = re.compile(r"(?:\s*+\w{1,40}: [^\n]{1,100}\n){2,12}\s*+")  # which belong to the passage after them
+_SYNTAX = re.compile(r"""^["'][,}\])]|["']: ?["'{\[]|\w=["'{]""")  # JSON syntax between two passages
+_FIELDS = re.compile(r"(?:\s*+\w{1,40}: [^\n]{1,100}\n){2,12}\s*+")  # fields of the next passage
 _INLINE_TAG = 60  # characters; a shorter element in the middle of a line is markup, such as <b>
-_MARKS = 1500  # line breaks and tags at each end of a prompt, whose structure is read
-_DEEPEST = 8  # levels of tags that are followed
+_MARKS = 1500  # line breaks and tags that are read at each end of a prompt, to bound the time
+_DEEPEST = 8  # levels of tags; they are read by recursion
+_INDENT = 20  # characters before a tag, which show whether it starts a line
 _NOTE_WORDS = 12  # an element this short beside a longer one is its title or address
 
 
@@ -44,12 +45,12 @@ def read_prompt(text: str) -> tuple[Block, ...]:
     marks = [each.start() for each in re.finditer("[\n<]", text)]
     if len(marks) <= 2 * _MARKS:
         blocks = list(_blocks(text, _Element("", (0, 0), (0, len(text)), (0, len(text)), _elements(text)), 0))
-    else:  # the frame is at the two ends, and the middle is taken to be more of the same
+    else:  # Instructions are at the two ends, so the middle is taken as one more passage.
         head, tail = marks[_MARKS], marks[-_MARKS]
         blocks = list(read_prompt(text[:head]))
         blocks += [replace(block, start=head, end=tail, id=None, notes=(), is_escaped=False) for block in blocks[-1:]]
         blocks += [_moved(block, tail) for block in read_prompt(text[tail:])]
-    # Beside blocks that are plainly set apart, loose text is the frame, in whatever language.
+    # If some blocks are clearly marked, the unmarked text is instructions. This holds in any language.
     return tuple([each for each in blocks if each.is_marked or each.is_named or each.is_fenced] or blocks)
 
 
@@ -90,7 +91,7 @@ def _elements(text: str) -> list[_Element]:
             while (opening := opened.pop())["name"] != tag["name"]:
                 waiting[opening["name"]] -= 1
             waiting[tag["name"]] -= 1
-            before = text[max(0, opening.start() - 20) : opening.start()].rstrip(" \t")
+            before = text[max(0, opening.start() - _INDENT) : opening.start()].rstrip(" \t")
             is_apart = before[-1:] in "\n>:" or tag.start() - opening.end() >= _INLINE_TAG
             if is_apart and not _FIELDS.fullmatch(text, opening.end(), tag.start()):
                 children = []
@@ -134,7 +135,7 @@ def _id_and_notes(text: str, element: _Element, fields: list[_Element]) -> tuple
     named = [(each[1], each.span(each.lastindex or 0)) for each in _ATTRIBUTE.finditer(text, *element.attributes)]
     named += [(each.name, trim(text, *each.inner)) for each in fields]
     own = next((span for name, span in named if _ID_NAME.fullmatch(name) and span[0] < span[1]), None)
-    return own and text[slice(*own)][:80], tuple(span for _, span in named if span != own)
+    return own and text[slice(*own)][:LONGEST_ID], tuple(span for _, span in named if span != own)
 
 
 def _untagged(text: str, start: int, end: int, is_enclosed: bool, is_one: bool) -> Iterator[Block]:
@@ -144,7 +145,7 @@ def _untagged(text: str, start: int, end: int, is_enclosed: bool, is_one: bool) 
             break
         root, position = parse_literal(text, opening.start())
         position = max(position, opening.end())
-        if root and root.end <= end and (blocks := blocks_in_literal(text, root, 0.3)):
+        if root and root.end <= end and (blocks := blocks_in_literal(text, root, MIN_PROSE_SHARE)):
             yield from blocks_in_text(text, start, root.start, is_enclosed, is_one)
             # One object that is no list may be any data, so only its label can say that it is a source.
             is_list = text[root.start] == "[" or len(blocks) > 1 or text[root.end :][:3].strip(",\r\n") == "{"

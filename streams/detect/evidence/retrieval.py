@@ -11,7 +11,7 @@ from doubtline.schemas.events import Document, FoundPassage, Message
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.detect.evidence import instructions
-from doubtline.streams.detect.evidence.blocks import Block, blocks_in_literal, is_prose
+from doubtline.streams.detect.evidence.blocks import MIN_PROSE_SHARE, Block, blocks_in_literal, is_prose
 from doubtline.streams.detect.evidence.lines import own_marker
 from doubtline.streams.detect.evidence.prompts import frame_sentences, read_prompt
 from doubtline.streams.detect.evidence.sections import has_labelled_request
@@ -28,8 +28,10 @@ _CITES = re.compile(r"\[\^?\d{1,2}[\],]|【\d")
 _SAMPLE = 20_000  # characters of an answer that show what it draws on
 # Of the answer's words, the share that the passages hold. An answer on the same subject shares a fifth by chance.
 _ON_SUBJECT, _DRAWS = 0.25, 0.4
-_SHARED_PAIRS = 2  # of words in a row, which chance seldom gives
-_RECENT_TURNS = 6
+_SHARED_PAIRS = 2  # pairs of adjacent words; unrelated texts seldom share this many
+_RECENT_TURNS = 6  # A question this soon after a pasted document may be about it.
+_MOSTLY_PROSE = 0.7  # The result of a tool that is no search must be this much prose to count as passages.
+_BULK = 0.6  # the share of a prompt that unlabelled text must fill to count as a source
 _STATUS_WORDS = 12  # a result with no more than this, and no list, is a status message
 _BARE_WORDS = 40  # with no label or marker, less than this is just part of the message
 
@@ -45,7 +47,7 @@ class Retrieved:
     id: str | None = None
     span: Span | None = None  # in the turn's text, if it was found there
     is_escaped: bool = False
-    is_numbered: bool = True  # False where paragraphs were only counted, so that no citation can be held to one
+    is_numbered: bool = True  # False if the number is only our count, so citations are not checked against it
     notes: tuple[str, ...] = ()
 
 
@@ -201,8 +203,8 @@ def _prose_in(text: str, least_share: float) -> Sequence[Block]:
     return blocks if is_prose(_joined(text, blocks)) else ()
 
 
-_prose_in_search = by_text(lambda text: _prose_in(text, 0.3))
-_prose_in_result = by_text(lambda text: _prose_in(text, 0.7))
+_prose_in_search = by_text(lambda text: _prose_in(text, MIN_PROSE_SHARE))
+_prose_in_result = by_text(lambda text: _prose_in(text, _MOSTLY_PROSE))
 
 
 def _in_prompt(turn: Turn, told: list[str], question: str, answer: str, mode: Mode) -> Sequence[Block]:
@@ -268,7 +270,7 @@ class _Prompt:
 
 
 def _is_retrieval(prompt: _Prompt, answer: str) -> bool:
-    """The plainer the prompt is about its passages, the less the answer has to show that it drew on them."""
+    """The more clearly the prompt marks its passages, the less word overlap with the answer is needed."""
     if prompt.is_users_own_work:
         return False
     is_sure = prompt.is_marked or (prompt.is_named and prompt.is_directed)
@@ -289,7 +291,7 @@ def _is_retrieval(prompt: _Prompt, answer: str) -> bool:
     if prompt.is_marked or prompt.is_named:
         is_pointed_at = prompt.is_marked and any(map(instructions.points_at_sources, prompt.own))
         return is_pointed_at or said.draws_on(source) or bool(_CITES.search(answer))
-    is_bulk = size >= _BARE_WORDS and len(prompt.body) >= 0.6 * len(prompt.text) and is_prose(prompt.body)
+    is_bulk = size >= _BARE_WORDS and len(prompt.body) >= _BULK * len(prompt.text) and is_prose(prompt.body)
     is_source = (
         bool(prompt.request) and is_asked_of_it if prompt.is_users else not instructions.is_about_conduct(prompt.text)
     )
@@ -298,7 +300,7 @@ def _is_retrieval(prompt: _Prompt, answer: str) -> bool:
 
 
 def _is_mostly_personal(text: str) -> bool:
-    """Users' accounts of their own affairs are no source for the advice that they ask for."""
+    """When users describe their own situation and ask for advice, the advice need not come from their words."""
     said = [text[start:end] for start, end in sentences(text, 0, min(len(text), _SAMPLE))]
     unquoted = [each for each in said if not re.search('["“”]', each)]
-    return sum(map(instructions.is_personal, unquoted)) >= 0.5 * len(said)
+    return sum(map(instructions.is_personal, unquoted)) >= len(said) / 2

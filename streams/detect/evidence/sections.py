@@ -14,12 +14,16 @@ from doubtline.streams.detect.text.words import word_count
 
 _SAMPLED_SENTENCES = 200  # of a section, which show whether it is instructions
 _END_CHARACTERS = 20_000  # at each end of a prompt, where its question may be
-_LEAD_IN_CHARACTERS = 80
-_LONGEST_INSTRUCTION = 500  # characters
+_LEAD_IN_CHARACTERS = 80  # A shorter block that ends in a colon only introduces the next one.
+_LONGEST_INSTRUCTION = 500  # characters; this bounds the time spent on the start of each line
+_SHORTEST_PASSAGE = 12  # words after "Use this context:" on the same line
+_SOME, _HALF, _MOST = 0.2, 0.5, 0.7  # shares of a section's sentences that tell the assistant what to do
+# The share that must be clear instructions. It is higher for text marked as a passage, since manuals give orders too.
+_IN_UNMARKED, _IN_MARKED = 0.25, 0.6
 
 
 def has_labelled_request(text: str) -> bool:
-    """A question with a label of its own comes from a template, which has put the rest there to answer it from."""
+    """A label such as "Question:" shows a retrieval template, so the rest of the prompt is its sources."""
     ends = text if len(text) < 2 * _END_CHARACTERS else f"{text[:_END_CHARACTERS]}\n{text[-_END_CHARACTERS:]}"
     lines = _without_examples(list(read_lines(ends, 0, len(ends))))
     return sum(instructions.labels_request(line.name) for line in lines) == 1
@@ -103,7 +107,8 @@ def _after_instructions(text: str, line: Line) -> int:
     position, is_among = line.body, False
     for start, end in sentences(text, line.body, min(line.end, line.body + 10 * _LONGEST_INSTRUCTION)):
         colon = text.find(": ", start, end)
-        if colon > 0 and instructions.points_at_sources(text[start:colon]) and word_count(text[colon : line.end]) > 12:
+        is_lead_in = colon > 0 and instructions.points_at_sources(text[start:colon])
+        if is_lead_in and word_count(text[colon : line.end]) > _SHORTEST_PASSAGE:
             return colon + 2
         sentence = text[start:end]
         if not (instructions.is_instruction(sentence) or (is_among and instructions.is_directive(sentence))):
@@ -123,8 +128,8 @@ def _regions(text: str, lines: list[Line]) -> Iterator[tuple[str, list[Line]]]:
         is_source = instructions.labels_sources(label) and (head.is_rule or word_count(label) <= 3)
         is_inside = bool(region) and (instructions.labels_sources(name) or region[0].is_marked)
         is_rules = instructions.labels_instructions(label) and not is_source and not head.is_rule
-        lead, body = _peeled(text, section[1:] if head.is_rule else section)
-        is_own_heading = is_inside and not lead and not _is_conduct(text, body, 0.2)  # a passage has headings too
+        lead, body = _without_instructions(text, section[1:] if head.is_rule else section)
+        is_own_heading = is_inside and not lead and not _is_conduct(text, body, _SOME)  # of the passage
         is_closing = (
             bool(region) and section[-1] is lines[-1] and head.is_bare and not head.id and _is_reminder(text, body)
         )
@@ -163,7 +168,7 @@ def _sections(lines: list[Line]) -> Iterator[list[Line]]:
         yield section
 
 
-def _peeled(text: str, section: list[Line]) -> tuple[str, list[Line]]:
+def _without_instructions(text: str, section: list[Line]) -> tuple[str, list[Line]]:
     """The last of the instructions that open the section, and the section without those at either end."""
     first, lead = 0, ""
     for index, line in enumerate(section):
@@ -190,17 +195,17 @@ def _first_sentences(text: str, lines: list[Line]) -> list[str]:
     return [text[start:end] for start, end in islice(spans, _SAMPLED_SENTENCES)]
 
 
-def _is_conduct(text: str, lines: list[Line], least: float = 0.5, is_marked: bool = False) -> bool:
-    """Whether most of it tells the assistant how to behave. Text that is marked as a passage must do so plainly."""
+def _is_conduct(text: str, lines: list[Line], least: float = _HALF, is_marked: bool = False) -> bool:
+    """Whether most of it tells the assistant how to behave."""
     said = _first_sentences(text, lines)
     directives = [each for each in said if instructions.is_directive(each)]
     if not said or len(directives) < least * len(said):
         return False
     # A numbered list of short commands is a list of rules.
-    if len(said) <= 2 * len(lines) and len(lines) > 1 and sum(map(instructions.is_command, said)) >= 0.7 * len(said):
+    if len(said) <= 2 * len(lines) and len(lines) > 1 and sum(map(instructions.is_command, said)) >= _MOST * len(said):
         return True
-    plain = 0.6 if is_marked or lines[0].is_marked else 0.25
-    return sum(map(instructions.is_instruction, directives)) >= plain * len(said)
+    needed = _IN_MARKED if is_marked or lines[0].is_marked else _IN_UNMARKED
+    return sum(map(instructions.is_instruction, directives)) >= needed * len(said)
 
 
 def _is_reminder(text: str, lines: list[Line]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
-from doubtline.streams.detect.text.language import language_of
+from doubtline.streams.detect.text.language import apparent_language
 from doubtline.streams.detect.text.literals import Node, parse_literal
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.segments import is_rule, plain, table_cells
@@ -15,7 +15,7 @@ from doubtline.streams.detect.text.values import Value, read_values
 from doubtline.streams.detect.text.words import terms
 
 _OPENING = re.compile(r"""\[\s*[\[{("']|\{\s*["']|\w\(\s*\w+=""")
-CELLS = 6000  # that are read for one answer
+CELLS = 6000  # the most that are read for one answer, to bound the time
 _LONGEST_CELL = 120  # characters; a longer one is prose, in which a value has no column
 _LONGEST_ROW = 50 * _LONGEST_CELL
 _LONGEST_NAME = 6  # words; a longer cell is no header and no row's name
@@ -40,7 +40,7 @@ _Row = tuple[str, list[tuple[str, str]]]  # its quote, and each cell's column an
 
 
 def name_words(text: str, values: Sequence[Value]) -> frozenset[str]:
-    """By which a text can name a record: its words, its ids and its dates."""
+    """The words, ids and dates by which a text can refer to a record."""
     exact = [each.key or str(each.readings[0][1:]) for each in values if each.key or each.kind == "date"]
     for each in values:
         text = text.replace(each.text, " ") if each.key or each.kind == "date" else text
@@ -66,7 +66,7 @@ def read_tables(text: str) -> tuple[Table, ...]:
         found += rows_in_lines(text, "|\t,;")
     sizes = accumulate(sum(len(cells) for _, cells in rows) for rows in found)
     kept = [rows for rows, size in zip(found, sizes, strict=True) if rows and size <= CELLS]
-    return tuple(_table(rows, language_of(text)) for rows in kept)
+    return tuple(_table(rows, apparent_language(text)) for rows in kept)
 
 
 def _table(rows: list[_Row], language: str) -> Table:

@@ -9,7 +9,7 @@ from doubtline.streams.detect.text.lexicon import Lexicon, Unit, any_of, folded,
 from doubtline.streams.detect.text.units import CURRENCIES, DAY, HOUR, SHORT_SCALES, SMALL_NUMBERS, TENS, UNITS, YEAR
 from doubtline.streams.detect.text.words import UNSPACED
 
-_SMALL_COUNT = 12
+_SMALL_COUNT = 12  # Up to here, a bare number mostly counts the answer's own steps or options.
 _LONGEST_NUMBER = 40  # characters; a float holds fewer digits than this
 _LOOK_BACK = 30  # characters before a number, in which a hedge is sought
 

@@ -7,10 +7,11 @@ from doubtline.streams.detect.text.acts import Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.words import names, terms
 
-_AUXILIARY = r"is|are|was|were|do|does|did|has|have|had|can|could|will|would|should|must|may"
+_PREPOSITION = re.compile("in|on|at|by|for|from|to|of|with", re.I)
+_AUXILIARY = r"is|are|was|were|do(?:es)?|did|ha(?:s|ve|d)|can|will|(?:[cw]|sh)ould|must|may"
 _ASKS_WHAT = phrases(
-    rf"""(?:(?P<preposition>in|on|at|by|for|from|to|of|with) )?(?P<word>who|whom|what|which|where|when|how (?:many|much|
-    \w+))(?P<noun>(?: (?!(?:{_AUXILIARY})\b)[\w-]+){{0,3}}?)(?:(?: (?P<auxiliary>{_AUXILIARY})|(?P<short>'s))\s
+    rf"""(?:(?P<preposition>{_PREPOSITION.pattern}) )?(?P<word>wh(?:om?|at|ich|ere|en)|how \w+)
+    (?P<noun>(?: (?!(?:{_AUXILIARY})\b)[\w-]+){{0,3}}?)(?:(?: (?P<auxiliary>{_AUXILIARY})|(?P<short>'s))\s
     (?P<rest>.+))"""
 )
 _ASKS_WHO = phrases(r"(?:who|what|(?:which|how many) \w+) (?P<rest>.+)")
@@ -20,8 +21,7 @@ _ASKS_WHETHER = phrases(
 )
 _YES_OR_NO = phrases(r"\W*(yes|no)\W*")
 _HAS_VERB = phrases(rf"\b(?:{_AUXILIARY}|it|they|you|I|we|not)\b|n't|'s ")
-_LONGEST = 6  # words
-_PREPOSITIONS = ("in", "on", "at", "by", "for", "from", "to", "of", "with")
+_LONGEST = 6  # words; a longer answer is a sentence
 _FORMS_OF_BE = "is", "are", "was", "were"
 _PARTICIPLE = re.compile(r"(?:ed|orn|ilt|eld|ade)$")
 _PLACES = {"where": "at", "when": "in"}
@@ -63,14 +63,15 @@ def _filled(question: str, answer: str) -> str | None:
     word, auxiliary, rest = asked["word"].lower(), (asked["auxiliary"] or "is").lower(), asked["rest"]
     if word == "how many" and answer[-1].isdigit():
         answer += asked["noun"]
-    has_own = re.match(r"(?:in|on|at|by|for|from|to|after|before|until) ", answer, re.I)
+    has_own = re.match(rf"(?:{_PREPOSITION.pattern}|after|before|until) ", answer, re.I)
     is_time = word == "when" and re.search(r"\d:\d|[ap]\.?m\b", answer)
     preposition = "" if has_own else (asked["preposition"] or ("at" if is_time else _PLACES.get(word, ""))).lower()
     *subject_words, last = rest.split()
-    preposition = "" if last in _PREPOSITIONS else preposition
+    is_stranded = _PREPOSITION.fullmatch(last)  # "What is it made of?"
+    preposition = "" if is_stranded else preposition
     if auxiliary in ("do", "does", "did"):
         clause = rest
-    elif subject_words and (last in _PREPOSITIONS or auxiliary not in _FORMS_OF_BE or _PARTICIPLE.search(last)):
+    elif subject_words and (is_stranded or auxiliary not in _FORMS_OF_BE or _PARTICIPLE.search(last)):
         clause = " ".join([*subject_words, auxiliary, last])
     else:
         clause = f"{rest} {auxiliary}"

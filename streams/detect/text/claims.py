@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from doubtline.streams import limits
 from doubtline.streams.detect.text.acts import CORRECTION, Act, act_of, is_about_the_talk, without_courtesy
 from doubtline.streams.detect.text.json_answers import Field, json_fields
-from doubtline.streams.detect.text.language import language_of
+from doubtline.streams.detect.text.language import apparent_language
 from doubtline.streams.detect.text.literals import unescape
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.reasoning import blanked, without_reasoning
@@ -16,24 +16,21 @@ from doubtline.streams.detect.text.tagged_calls import tagged_calls
 from doubtline.streams.detect.text.values import Value, read_values, with_ascii_digits
 from doubtline.streams.detect.text.words import names, terms
 
-_SUBJECT = r"(?:I|you|your|we|he|she|it|its|they|their|there|the|this|that|a|an|(?-i:[A-Z]\w+))\b"
-_CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|though|although) |, (?:so|and) (?=I\b)| but (?=I\b)")
+_SUBJECT = r"(?:I|your?|we|s?he|its?|the(?:y|ir|re)?|this|that|an?|(?-i:[A-Z]\w+))\b"
+_CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|(?:al)?though) |, (?:so|and) (?=I\b)| but (?=I\b)")
 _GOES_ON = re.compile(r", (?:so|and) (?!I\b)")
 _BARE_BUT = re.compile(r"(?<!,) but (?!I\b)")
-_ASKS_AFTER = re.compile(
-    r"(?:,| [—–-]) (?=(?:so )?(?:do|did|have|would|will|can|could|shall|should|are) (?:you|I|we)\b)"
-)
+_ASKS_AFTER = re.compile(r"(?:,| [—–-]) (?=(?:so )?(?:do|did|have|\w+ould|will|can|shall|are) (?:you|I|we)\b)")
 _LEADS_UP = re.compile(
-    r"\W*(?:if|when|while|once|since|as|given|to|before|after|for|in|with|based|regarding|now|just|so|and|or|\w+ing)\b",
-    re.I,
+    r"\W*(?:if|when|once|since|as|given|to|before|after|for|in|with|based|now|so|and|\w+ing)\b", re.I
 )
 _CONJUNCTION = re.compile(rf", (?:and|so|while|yet|because) (?={_SUBJECT} \w+ \w+ \w+)", re.I)
-_LEANS_ON_SUBJECT = re.compile(
-    r"(?:\w+, )?(?:it|its|he|his|she|her|they|their|that|this|those|these|both|yes|no)\b", re.I
-)
-_UNSPOKEN = re.compile(r"(?:Thought|Action|Action Input)(?: \d+)?:(?! *(?:finish|answer)\b)", re.I)  # of a ReAct agent
+_LEANS_ON_SUBJECT = re.compile(r"(?:\w+, )?(?:its?|s?he|his|her|th(?:ey|eir|at|is|[oe]se)|both|yes|no)\b", re.I)
+_UNSPOKEN = re.compile(r"(?:Thought|Action(?: Input)?)(?: \d+)?:(?! *(?:finish|answer)\b)", re.I)  # of a ReAct agent
 _BRACKETED = re.compile(r" ?\[(?:\w+: )?([^\[\]]{1,200})\]")
-_LONG_SENTENCE = 24  # words
+_LONG_SENTENCE = 24  # words; from here on, two clauses joined by "and" are two claims
+_FEWEST_TERMS = 3  # content words that a statement needs to make sense alone
+_FEWEST_SPACES = 3  # in a clause that can stand alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +52,7 @@ class Statement:
     @property
     def needs_subject(self) -> bool:
         """Whether it makes sense only beside its question, like "It lasts 90 minutes"."""
-        return len(self.terms) < 3 or bool(_LEANS_ON_SUBJECT.match(self.text))
+        return len(self.terms) < _FEWEST_TERMS or bool(_LEANS_ON_SUBJECT.match(self.text))
 
     @property
     def is_option(self) -> bool:
@@ -80,7 +77,7 @@ def spoken(content: str) -> str:
 @by_text
 def read_statements(text: str) -> tuple[Statement, ...]:
     json_span, fields = json_fields(text)
-    prose, language = blanked(text, [json_span]), language_of(text)
+    prose, language = blanked(text, [json_span]), apparent_language(text)
     found = [_statement(prose, span, each, language) for each in segments(prose) for span in _clauses(prose, each)]
     for field in fields:
         spans = _clauses(text, field.segment)
@@ -127,13 +124,15 @@ def _clauses(text: str, segment: Segment) -> Iterator[Span]:
         left, right = text[start : joint.start()], text[joint.end() : end]
         # A courtesy or refusal must not hide the claim that follows it, however short that is.
         hides = without_courtesy(left) == len(left) or act_of(left, False) == Act.REFUSAL
-        stands_alone = min(left.count(" "), right.count(" ")) >= 3 and bool(re.match(_SUBJECT, right, re.I))
+        stands_alone = min(left.count(" "), right.count(" ")) >= _FEWEST_SPACES
+        stands_alone = stands_alone and bool(re.match(_SUBJECT, right, re.I))
         if joint.re is _GOES_ON:
             hides, stands_alone = hides and not is_about_the_talk(left), False
         elif joint.re is _BARE_BUT:
             stands_alone = False
         elif joint.re is _ASKS_AFTER:  # nor may a question hide the claim that comes before it
-            hides, stands_alone = False, left.count(" ") >= 3 and right.endswith("?") and not _LEADS_UP.match(left)
+            is_claim = left.count(" ") >= _FEWEST_SPACES and not _LEADS_UP.match(left)
+            hides, stands_alone = False, is_claim and right.endswith("?")
         if left and right.strip() and (hides or stands_alone) and left.count("(") == left.count(")"):
             yield trim(text, start, joint.start())
             start = joint.end()
@@ -150,12 +149,8 @@ def _statement(text: str, span: Span, segment: Segment, language: str) -> Statem
     full = f"{segment.label}: {body}" if segment.label else body
     values = read_values(body, language)
     act = act_of(full if segment.label else quote, any(value.is_specific for value in values))
-    line = text.rfind("\n", 0, start) + 1
-    if (
-        only_courtesy
-        or (_UNSPOKEN.match(text, line) and text.startswith("Thought"))
-        or (segment.is_heading and not values)
-    ):
+    is_unspoken = text.startswith("Thought") and _UNSPOKEN.match(text, text.rfind("\n", 0, start) + 1)
+    if only_courtesy or is_unspoken or (segment.is_heading and not values):
         act = Act.OTHER
     elif act == Act.OTHER and values and not terms(body):
         act = Act.CLAIM  # a bare figure

@@ -14,13 +14,20 @@ from doubtline.streams.detect.text.values import Kind, Value
 _TEMPERATURES = {"celsius", "fahrenheit"}
 _YEAR = re.compile(r"1[4-9]\d\d|20\d\d")
 _ROUGH_MINUTES = 12  # "about 7 pm" covers 6:48 to 7:12
-_SHORTEST_PHONE = 7  # digits
+_SHORTEST_PHONE = 7  # digits; fewer may be the end of any number
 # How far a stated amount may be from the known one, as a share.
-_ROUNDED, _CONVERTED, _ROUGH, _ROUGH_AND_ROUND, _BOUNDED, _FURTHEST = 0.02, 0.025, 0.06, 0.12, 0.25, 0.35
+_ROUNDED = 0.02  # "5,000" for 4,950
+_CONVERTED = 0.025  # "3 miles" for 4.9 km
+_ROUGH = 0.06  # "about 47" for 49
+_LAST_DIGIT = 0.1  # "2" for 2.2, but not for 2.4
+_ROUGH_AND_ROUND = 0.12  # "about 50" for 45
+_BOUNDED = 0.25  # "over 1,000" for 1,200
+_FURTHEST = 0.35  # past all of these, as most pairs are
 # With more operands than these, nearly any number can be derived by chance.
 _MOST_OPERANDS, _MOST_FACTORS, _MOST_SHARES, _MOST_MOMENTS, _MOST_SHIFTS, _MOST_ADDED = 14, 6, 3, 8, 4, 5
 _MOST_SUMMED = {2: 14, 3: 10, 4: 9}  # for each number of terms in a sum
 _DISTINCTIVE = 40  # steps of its last digit; a smaller number comes out of long sums by chance
+_LARGEST_COUNT = 100  # of items, in a price times a count plus a fee
 _PERCENT_OR_CENTS = (1, 0.01, 100)
 _UNIT_SCALES = (0.001, 1000, 10, 0.1, 1 / 60, 1 / HOUR, 1e-6, 1e-9, 2**-10, 2**-20, 2**-30)
 
@@ -156,7 +163,7 @@ def _near(number: float, stated: Value, is_converted: bool = False) -> bool:
         return False
     if stated.bound * (number - stated.number) > 0 and error <= _BOUNDED * abs(stated.number):
         return True
-    slack = min(stated.step / 2, 0.1 * size)
+    slack = min(stated.step / 2, _LAST_DIGIT * size)
     if stated.rough:
         slack = max(slack, _ROUGH * size, min(place_of(stated.number), _ROUGH_AND_ROUND * size))
     elif is_converted:
@@ -215,7 +222,7 @@ def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
     for term in terms:
         for factor in factors:
             yield from (term * factor, term / factor)
-            if is_distinctive and factor <= 100:
+            if is_distinctive and factor <= _LARGEST_COUNT:
                 yield from (term * factor + other for other in terms[:_MOST_ADDED])
         for share in shares:
             yield from (term * share, term * (1 + share), term * (1 - share))

@@ -14,6 +14,7 @@ _SOME_DAYS = phrases(
     rf"""\b(?:(?P<first>{_DAY})(?:{_TO}(?P<last>{_DAY}))?|(?P<working>weekdays?\b)|(?P<weekend>weekends?\b)
     |(?:daily|every ?day|(?:seven|7) days a week)\b)"""
 )
+_LOOK_BACK = 30  # characters before a time, in which "until" or "from" is sought
 _LISTED = phrases(r"(?:,|,? and|,? as well as| ?[&/]) ?(?:on |from )?")
 _RANGE = phrases(rf"\.?(?:{_TO}| and (?:clos\w+ at )?)")
 _CLOSES = phrases(r"\b(?:until|till|to|clos\w+(?: \w+)? at) $")
@@ -107,7 +108,7 @@ def _times(text: str, values: Sequence[Value]) -> Iterator[tuple[int, Times]]:
         start, end, value = placed.pop(0)
         if placed and _RANGE.fullmatch(text, end, placed[0][0]):
             yield start, Times(value, placed.pop(0)[2])
-        elif _CLOSES.search(text[:start][-30:]):
+        elif _CLOSES.search(text[max(0, start - _LOOK_BACK) : start]):
             yield start, Times(closes=value)
-        elif _OPENS.search(text[:start][-30:]):
+        elif _OPENS.search(text[max(0, start - _LOOK_BACK) : start]):
             yield start, Times(opens=value)

@@ -13,13 +13,13 @@ _OPENING = re.compile(r"(?:\A|\n|```(?:json)?|: )\s*(?=[\[{]\s*[\[{\"])", re.I)
 _AROUND = 200  # characters; with more prose than this, the JSON is an example in an answer and not the answer
 _SENTENCE_WORDS = 6  # A shorter value with no full stop is a name or a label.
 _LONGEST_NAME = 60  # characters; a longer string describes its record and does not name it
-_THINKS = phrases(r"(?:\w+ )*(?:reasoning|thoughts?|thinking|scratchpad)")
+_THINKS = phrases(r"(?:\w+ )*(?:reasoning|thoughts?|thinking)")
 _ANSWERS = phrases(r"(?:final )?(?:answer|response|reply|result|output|text|content|message|value)")
 _JUDGES = phrases(
-    r"""(?<![a-z])(?:confiden|certaint|probabilit|likelihood|score|relevan|priorit|severit|urgen|sentiment|risk|
-    rating|categor|topic|intent|label|tag|keyword|citation|source|reference|title|language|type|suggest|recommend|follow)"""
+    r"""(?<![a-z])(?:confiden|probabilit|score|relevan|priorit|severit|urgen|sentiment|risk|rating|categor|topic|
+    intent|label|tag|keyword|citation|source|title|language|type|suggest|recommend)"""
 )
-_VERDICT = re.compile(r"true|false|0\.\d+|1\.0|[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]+(?:_[A-Z]+)*")
+_VERDICT = re.compile(r"0\.\d+|1\.0|[a-z]+(?:[_ -][a-z]+){0,2}|[A-Z]+(?:_[A-Z]+)*")
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,12 @@ _LAST_LATIN_LETTER = "\u024f"
 # These are common in other languages too.
 _SHARED_WORDS = word_set("a also am an as be but do don for have he her i in is me most my no on over per so to under")
 _ENGLISH_ONLY = FUNCTION_WORDS - _SHARED_WORDS - word_set("us via was we will won")
+_FOREIGN_LETTER = re.compile(r"[^\W\0-\xbf]")
+# The commonest words of the languages that often write a whole sentence with no accent.
+_FOREIGN_WORDS = word_set(
+    """der die das den dem und ist sind ein eine von mit zu im bis sie wir le les un une est et du des au pour
+    de la en el los las una es del por con que y il di che sono os um uma em het een van och og yang dan"""
+)
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\"\w+\"\s*:|(?<![!-~])[!-~]*?(?:[_=/\\@{}<>]|\w[(\[])[!-~]*", re.S)
 _TOKEN = re.compile(r"[^\s\d!-&(-@\[-`{-~]+")  # Not \w, which leaves out the vowel signs of Indian scripts.
 _SENTENCE_END = re.compile(r"[.!?](?!\w)")
@@ -32,15 +38,27 @@ _NO_LANGUAGE = "zxx"
 
 def language_of(text: str) -> str:
     """The text's ISO 639 code, such as "en", "de" or "zh"."""
-    if len(text) > _SAMPLE_CHARS:
-        # The start alone may be a heading or a preamble in another language.
-        middle, half = len(text) // 2, _SAMPLE_CHARS // 2
-        text = f"{text[:half]} {text[middle : middle + half]}"
-    return _language_of_sample(text)
+    return _language_of_sample(_sample(text))
 
 
 def is_english(text: str) -> bool:
     return language_of(text) == ENGLISH
+
+
+def apparent_language(text: str) -> str:
+    """Like `language_of`, but English unless a letter or a common word hints otherwise.
+
+    This is asked of every text whose values are read. Many are terse English, which must not load the classifier.
+    """
+    sample = _sample(text)
+    has_hint = _FOREIGN_LETTER.search(sample) or not _FOREIGN_WORDS.isdisjoint(sample.lower().split())
+    return _language_of_sample(sample) if has_hint else ENGLISH
+
+
+def _sample(text: str) -> str:
+    """The start alone may be a heading or a preamble in another language, so the middle is read too."""
+    middle, half = len(text) // 2, _SAMPLE_CHARS // 2
+    return text if len(text) <= _SAMPLE_CHARS else f"{text[:half]} {text[middle : middle + half]}"
 
 
 @lru_cache(maxsize=1024)

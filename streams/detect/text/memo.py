@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 Result = TypeVar("Result")
 _CHARACTERS = 1_400_000  # a little more than the checks read of one request
-_ENTRY = 60
+_ENTRY = 60  # Each entry also counts this many characters, so that tiny texts cannot fill the memory.
 
 
 def by_text(read: Callable[[str], Result]) -> Callable[[str], Result]:

@@ -16,6 +16,7 @@ _LONGEST_LABEL = 120  # characters, since a label is repeated before each cell
 _LINE = re.compile(r"[^\r\n]+")
 _FENCE = re.compile(r"\s*(```+|~~~+)(?!.*```)")
 _MARKER = re.compile(r"\s*(?:>\s*)*(?:(#{1,6})\s+|([-*+•–]|\(?\d{1,3}[.)]|Step \d{1,3}[:.])\s+)?")
+_BULLETS = tuple("-*+•–")  # A bullet belongs to the numbered item above it, even with no indent.
 _RULE = re.compile(r"[\s|:+=*_-]+")
 _BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
 _CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second is an empty cell.
@@ -149,7 +150,7 @@ def segments(text: str) -> Iterator[Segment]:
         marker = _MARKER.match(text, start, end)
         assert marker
         body = text[marker.end() : end].strip()
-        indent = 2 * (len(line) - len(line.lstrip())) + (marker[2] in tuple("-*+•–"))
+        indent = 2 * (len(line) - len(line.lstrip())) + (marker[2] in _BULLETS)
         parents = [parent for parent in parents if marker[2] and parent[0] < indent]
         above = parents[-1][1] if parents else heading if marker[2] or not heading.endswith(":") else ""
         is_heading = bool(marker[1] or _BOLD_LINE.fullmatch(body))

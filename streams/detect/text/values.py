@@ -31,7 +31,7 @@ _SEPARATORS = {"٫": ".", "٬": ",", "．": "."}
 _COMMON_LOCALES = ("de", "fr", "es", "it", "pt", "nl")
 
 
-class _Reader(NamedTuple):
+class _ValueReader(NamedTuple):
     read: Callable[[re.Match[str], Lexicon], Iterator[Value]]
     hint: re.Pattern[str]  # a quick test that most texts fail, which saves trying the pattern
     pattern: re.Pattern[str]
@@ -63,7 +63,7 @@ def with_ascii_digits(text: str) -> str:
 
 
 @cache
-def _readers(lexicon: Lexicon) -> list[_Reader]:
+def _readers(lexicon: Lexicon) -> list[_ValueReader]:
     """In order of precedence: what one has read, the later ones do not see."""
     letter = "[a-z]" if lexicon.is_english else LETTER
     not_a_verb = r"(?!(?-i:may|mar|march)\b(?! \d{4}|,? \d\d?(?:st|nd|rd|th)))" if lexicon.is_english else ""
@@ -116,7 +116,9 @@ def _readers(lexicon: Lexicon) -> list[_Reader]:
         rf"(?-i:-?[A-Z][A-Z\d]*\b(?!{letter})|[a-z]+\d\w*)"
     )
     readers.append((_id, r"\d(?<=[a-z_-]\d)|\d[a-z-]|\.\d+\.\d", ids))
-    return [_Reader(read, re.compile(hint, re.I), re.compile(pattern, re.I | re.A)) for read, hint, pattern in readers]
+    return [
+        _ValueReader(read, re.compile(hint, re.I), re.compile(pattern, re.I | re.A)) for read, hint, pattern in readers
+    ]
 
 
 def _link(match: re.Match[str], _: Lexicon) -> Iterator[Value]:

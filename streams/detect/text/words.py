@@ -57,8 +57,11 @@ def words(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """Stems of the content words, in order. Scripts without spaces give overlapping pairs of characters."""
+    ordered = words(_SHORT_PREFIX.sub(r"\1", text) if "-" in text else text)
+    if text.isascii():
+        return list(filter(None, map(_term, ordered)))
     found: list[str] = []
-    for word in words(_SHORT_PREFIX.sub(r"\1", text) if "-" in text else text):
+    for word in ordered:
         if _UNSPACED.match(word):
             found += [word[i : i + 2] for i in range(max(1, len(word) - 1))]
         elif term := _term(word):

@@ -122,3 +122,8 @@ def test_an_answer_is_read_in_its_own_language():
 def test_a_value_in_native_digits_is_marked_where_it_stands():
     [claim] = read_statements(text := "यह पुल १९६२ में बना था।")
     assert text[slice(*claim.span_of(claim.values[0]))] == "१९६२"
+
+
+@pytest.mark.parametrize("words", ["I don't know", "I do not know", "I dont know", "We’re unable to confirm that"])
+def test_a_refusal_may_be_contracted_or_not(words):
+    assert [each.act for each in read_statements(f"{words}.")] == ["refusal"]

@@ -1,5 +1,6 @@
 import pytest
 
+from doubtline.streams.detect.evidence.passages import read_passages
 from doubtline.streams.detect.text import language
 from doubtline.streams.detect.text.language import is_english, language_of
 from helpers.talk import DATASETS, last, rows
@@ -49,6 +50,11 @@ def test_terse_text_counts_as_english(text):
 def test_plain_english_needs_no_classifier(monkeypatch):
     monkeypatch.delattr(language, "_classifier")
     assert is_english("The lockers on the second floor are free. " * 10_000)
+
+
+def test_reading_the_values_of_terse_english_needs_no_classifier(monkeypatch):
+    monkeypatch.delattr(language, "_classifier")
+    assert read_passages("Standard: 3-5 business days, untracked.")[0].values
 
 
 _ABOUT_MEANING = {"de-06", "ja-06", "ag-07", "ag-08"}  # No value decides these rows.
