@@ -33,7 +33,9 @@ _ABBREVIATION = re.compile(
     r"|(?:^|\s)[^\W\d]\. [^\W\d]{1,2})$"
 )
 # These end a sentence only before a capital letter: "No", "Inc", "lbs", "etc".
-_SHORT_FORM = re.compile(rf"\b(?:[A-Z][a-z]{{1,3}}|{_CONSONANT}+|[а-я]{{1,3}}|etc|oz|m(?:in|ax))$")
+_SHORT_FORM = re.compile(
+    rf"\b(?:[A-Z]?{_CONSONANT}+|[а-я]{{1,3}}|No|Inc|Co(?:rp)?|Ave|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|etc|oz|min|max)$"
+)
 _SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
 # German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
 _GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")
