@@ -47,7 +47,7 @@ class Database:
 
     @contextmanager
     def read(self, seconds: float = 30) -> Iterator[Connection]:
-        """One snapshot, which holds up no writer."""
+        """Opens a read transaction, which sees one snapshot and blocks no writer."""
         deadline = time.monotonic() + seconds
         with self._transaction("DEFERRED") as db:
             db.set_progress_handler(lambda: time.monotonic() > deadline, 1_000_000)
@@ -57,7 +57,7 @@ class Database:
                 db.set_progress_handler(None, 0)
 
     def scrub(self) -> None:
-        """Deleted rows are zeroed in the file, but stay in the log until this empties it. A reader can put that off."""
+        """Empties SQLite's write-ahead log, which still holds deleted rows. An open reader can delay that."""
         if self.must_scrub:
             with self._writing:
                 db = self._connection()

@@ -35,7 +35,7 @@ def open_http(**options: Any) -> httpx.Client:
 
 
 def request(client: httpx.Client, method: str, url: str, **options: Any) -> HttpReply:
-    """No error names the URL, which can be a secret. A redirect is a failure."""
+    """Makes one HTTP request. No error names the URL, which can be a secret. A redirect is a failure."""
     try:
         with client.stream(method, url, **options) as response:
             body = next(response.iter_bytes(_REPLY_BYTES), b"")

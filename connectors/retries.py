@@ -20,5 +20,5 @@ def retry_after(header: str | None) -> float:
 
 
 def backoff(failures: int, longest: float) -> float:
-    """With jitter, so that senders that failed together do not return together."""
+    """Seconds to wait before the next try. It has jitter, so senders that failed together do not retry together."""
     return min(2.0 ** min(failures - 1, 20), longest) * random.uniform(0.75, 1)

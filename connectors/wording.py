@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 def wordings_of(messages: Sequence[Message]) -> dict[str, AnswerTexts]:
-    """By the id of each answer."""
+    """The question, text and calls of each answer, by its message id."""
     found, question = {}, ""
     for message in messages:
         if message.role == "user":  # in a long message the request is at one end, and the middle is pasted text

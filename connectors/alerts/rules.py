@@ -132,7 +132,10 @@ class Rate(Counting, frozen=True, kw_only=True):
     confidence: Annotated[float, Meta(ge=0, le=0.999999)] = 0.0
 
     def holds(self, answers: int, hits: int, is_firing: bool) -> bool:
-        """Harder to start than to go on, so that a rate near the limit gives one alert."""
+        """Whether the alert should fire.
+
+        It is harder to start than to keep firing, so a rate near the limit gives one alert.
+        """
         if is_firing or not hits:
             return hits > self.above * answers
         return answers >= self.minimum and wilson(hits / answers, answers, self.confidence)[0] > self.above

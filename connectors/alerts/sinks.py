@@ -38,7 +38,7 @@ class AlertSink:
 
     @property
     def key(self) -> str:
-        """Names its notices in the database, where its URL must not stand."""
+        """The sink's name in the database. Its URL is a secret, so it is not stored."""
         return f"{self.kind}:{hashlib.sha256(self.url.encode()).hexdigest()[:_KEY_DIGITS]}"
 
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
@@ -92,11 +92,11 @@ def signing_key(secret: str) -> bytes:
 
 @dataclass(frozen=True)
 class Webhook(AlertSink):
-    """As Standard Webhooks has it, so that its libraries can verify the signature."""
+    """A webhook that is signed by the Standard Webhooks specification, whose libraries can verify it."""
 
     secret: bytes
     kind = "webhook"
-    most = 5  # which keeps a body under the 20 KB that it advises
+    most = 5  # keeps a body under the 20 KB that the specification advises
 
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
         first = batch.alerts[0]
@@ -156,7 +156,7 @@ class Slack(AlertSink):
 
 
 def _plain(text: str, most: int) -> dict[str, Any]:
-    """No markup, mention or link comes of it. It is measured in UTF-16, and cut between entities."""
+    """Text that Slack shows with no markup, mention or link. It is measured in UTF-16, and cut between entities."""
     escaped = html.escape(text, quote=False)
     if len(units := escaped.encode("utf-16-le")) > 2 * most:
         escaped = re.sub(r"&\w*$", "", units[: 2 * most - 2].decode("utf-16-le", "ignore")) + "…"
@@ -169,13 +169,13 @@ def _slack_time(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class Alertmanager(AlertSink):
-    """It keeps no alert for long, so each is sent again while it fires, and for five minutes after."""
+    """Alertmanager expires alerts, so each is sent again while it fires, and for five minutes after."""
 
     kind = "alertmanager"
     most = 64
     gathers = 0.0  # it does its own grouping
     resends = 60.0
-    _VALID_FOR: ClassVar[float] = 600.0  # so that a restart of ours resolves nothing
+    _VALID_FOR: ClassVar[float] = 600.0  # so that alerts stay firing while this service restarts
 
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
         url = self.url.rstrip("/").removesuffix("/api/v2/alerts")

@@ -69,7 +69,10 @@ class AlertStore:
         self.use(rules)
 
     def use(self, rules: Sequence[Rule]) -> None:
-        """What is firing goes on under the rule of its name, and resolves if there is none."""
+        """Replaces the rules.
+
+        A firing alert continues under the rule of the same name, or resolves if there is none.
+        """
         with self._database.write() as db:
             self._counting = [rule for rule in rules if isinstance(rule, Counting)]
             self._span = max([_REMEMBERED, *(1.1 * rule.window for rule in self._counting)])
@@ -95,7 +98,7 @@ class AlertStore:
                 db.execute("REPLACE INTO quotes VALUES (?, ?, ?, ?)", [fact.id, fact.conversation_id, at, text])
 
     def advance(self, complete_until: float) -> bool:
-        """Lives through the time since the last call, a second at a time. False once there is none left."""
+        """Evaluates the rules for each second since the last call. Returns False once it has caught up."""
         until = min(complete_until, self.clock + _SPAN)
         if until <= self.clock:
             return False
@@ -143,7 +146,7 @@ class AlertStore:
 
 
 def _hand_over(db: Connection, sinks: Mapping[str, str]) -> None:
-    """What waited for a sink that is gone goes to a new one of its kind, since that is how a mended URL looks."""
+    """Moves waiting notices from a removed sink to a new sink of the same kind, as when a user corrects a URL."""
     known = {key for (key,) in db.execute("SELECT key FROM sinks")}
     heirs = [key for key in sinks if key not in known]
     for key, count in db.execute("SELECT sink, count(*) FROM notices GROUP BY sink ORDER BY min(number)").fetchall():
@@ -217,7 +220,7 @@ class NoticeOutbox:
             db.execute("DELETE FROM notices WHERE sink = ? AND batch = ?", [self._sink, batch.id])
 
     def set_aside(self, batch: Batch) -> None:
-        """Until the next start."""
+        """Skips a batch that the sink refused, until the service starts again."""
         with self._database.write() as db:
             db.execute("UPDATE notices SET refused = 1 WHERE sink = ? AND batch = ?", [self._sink, batch.id])
 

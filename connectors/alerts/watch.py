@@ -1,4 +1,4 @@
-"""Decides when each alert fires and resolves. It reads no clock, so a restart can live through what it missed."""
+"""Decides when each alert fires and resolves. It reads no clock, so a restart can replay the time that it missed."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -146,7 +146,10 @@ class RuleEvaluator:
         yield from self._silences(now, "")
 
     def check_consumers(self, now: float, lags: Mapping[str, Lag] | None, unreachable: float) -> Iterator[Alert]:
-        """By the wall clock. `lags` is None when unknown, and `unreachable` is for how long Kafka has not answered."""
+        """Evaluates the lag rules.
+
+        `lags` is None when unknown, and `unreachable` is the seconds since Kafka answered.
+        """
         self._blind_since = None if lags is not None else min(self._blind_since or now, now - unreachable)
         for rule in self._rules.values():
             if isinstance(rule, ConsumerLag):
@@ -174,7 +177,7 @@ class RuleEvaluator:
     def _settle(
         self, rule: Rule, group: Group, summary: str | None, now: float, examples: tuple[AlertExample, ...] = ()
     ) -> Iterator[Alert]:
-        """`summary` is None when all is well."""
+        """Fires or resolves one alert. `summary` is None when all is well."""
         firing, key = self._firing[rule.name], (rule.name, group)
         if summary is not None:
             self._well_since.pop(key, None)

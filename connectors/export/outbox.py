@@ -91,7 +91,7 @@ class ExportOutbox:
         return batch
 
     def remove(self, batch: dict[int, ExportRecord]) -> None:
-        """Earlier revisions that were set aside go too, or a restart would send them over the later ones."""
+        """Removes sent records. Their earlier refused revisions go too, or a restart would send those last."""
         with self.database.write() as db:
             rows = [(record.answer_id, number) for number, record in batch.items()]
             db.executemany("DELETE FROM outbox WHERE answer_id = ? AND number <= ?", rows)

@@ -48,7 +48,7 @@ class ExportSender:
                 pause = max(refusal.at_least, backoff(failures, refusal.at_most))
 
     def send_next(self) -> bool:
-        """Whether to go on at once."""
+        """Sends one batch. Returns whether the next can be sent with no pause."""
         most = 1 if self._singly else BATCH
         batch = self.outbox.next_batch(most)
         if not batch:

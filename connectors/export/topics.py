@@ -60,7 +60,7 @@ class JsonTopic:
             raise RefusedError(str(error), 413 if is_too_large else 500) from error
 
     def _create(self) -> None:
-        """It gets as many replicas as the verdicts have. A topic that exists is used as it is."""
+        """Creates the topic. It gets as many replicas as the verdicts have. A topic that exists is used as it is."""
         with open_client(KafkaAdminClient, self._cluster) as admin:
             source = self._cluster.topic("verdicts")
             found = {each["name"]: each["partitions"] for each in admin.describe_topics([self._topic, source])}
@@ -94,7 +94,7 @@ class AvroTopic(JsonTopic):
         return self._frame + codec.encode(verdict).removeprefix(self._version.header)
 
     def _register(self) -> int:
-        """A schema that the subject has already keeps its id."""
+        """Registers the schema and returns its id. A schema that is already registered keeps its id."""
         headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
         try:
             with open_http() as client:

@@ -55,7 +55,7 @@ class Accounts:
             return db.execute("SELECT 1 FROM users").fetchone() is not None
 
     def needs_login(self) -> bool:
-        """From the first user on. To remove the last one must not open the feed."""
+        """True once a user has been added. It stays true if the last user is removed."""
         with self._database.read() as db:
             return bool(db.execute("SELECT needs_login FROM access").fetchone()[0])
 
@@ -88,7 +88,7 @@ class Accounts:
         return str(row["user"]) if row else None
 
     def verify(self, name: str, password: str) -> bool:
-        """Takes as long for a name that does not exist."""
+        """Checks a password. It takes as long for an unknown name, so its timing reveals no names."""
         with self._database.read() as db:
             row = db.execute("SELECT password FROM users WHERE name = ?", [name]).fetchone()
         try:
@@ -110,7 +110,7 @@ def _decoy() -> str:
 
 
 def _normal(password: str) -> bytes:
-    """Keyboards differ in how they spell an accented letter."""
+    """Normalises Unicode. Keyboards differ in how they spell an accented letter."""
     return unicodedata.normalize("NFKC", password).encode(errors="replace")
 
 
@@ -119,7 +119,7 @@ def _digest(key: str) -> bytes:
 
 
 class Throttle:
-    """After a few free tries, each doubles the wait for the next, by name and by address."""
+    """Limits logins by name and by address. After a few failures, each one doubles the wait."""
 
     _FREE = (("name", 5), ("address", 20))  # moderators may share an address
     _LONGEST = 300  # seconds
@@ -142,7 +142,10 @@ class Throttle:
             return 0
 
     def forgive(self, name: str, address: str) -> None:
-        """Only this try is taken off the address, or one's own login would pay for guesses at another's."""
+        """Called after a good login.
+
+        The address keeps its other failures, or one valid account would allow endless guesses.
+        """
         with self._lock:
             self._tries.pop(("name", name.casefold()), None)
             count, _ = self._tries.get(("address", address), (1, 0.0))

@@ -70,12 +70,15 @@ class Intake:
         return number
 
     def _is_drawn(self, verdict: Verdict) -> bool:
-        """By a hash and before the decision is looked at, so that the sample is fair and a rebuild draws it again."""
+        """Whether the answer is in the random sample. A hash decides, so a rebuilt database has the same sample."""
         digest = hashlib.sha256(f"{verdict.conversation_id}\0{verdict.message_id}".encode()).digest()
         return int.from_bytes(digest[:4]) / 2**32 < self.sample
 
     def _forget(self, db: Connection, order: Forget, received: float) -> None:
-        """The follower keeps back all that an order with offsets covers. An older order goes by event time."""
+        """Erases a conversation.
+
+        The follower filters later records by offset; orders of older formats go by event time.
+        """
         name, until = order.conversation_id, None if order.offsets else order.time
         known = _forgotten_until(db, name)
         if until is not None and known is not None and until <= known:
@@ -124,7 +127,7 @@ def _forgotten_until(db: Connection, conversation_id: str) -> float | None:
 
 
 def _latency_of(verdict: Verdict, arrival: Arrival) -> float | None:
-    """By the broker's clock where the record says when its answer was accepted, since a publisher's may be wrong."""
+    """Seconds from an answer to its verdict, by the broker's clock if possible, since a publisher's may be wrong."""
     began = verdict.time if arrival.accepted is None else arrival.accepted
     is_timed = verdict.stage == "message" and verdict.origin == "live"
     return max(0.0, arrival.received - began) if is_timed and began is not None else None

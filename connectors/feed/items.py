@@ -42,9 +42,9 @@ class Standing(Struct):
     received: float
     excerpt: str | None  # None until the answer's text has come
     mark: tuple[int, int] | None  # the first finding's place in the excerpt
-    checked: int  # how many of its claims were
+    checked: int  # how many of its claims were checked
     reviews: list[Entry]
-    decision: Entry | None  # the one that stands
+    decision: Entry | None  # the latest that was not undone
     revision: int  # ahead of the verdict's own while a worker has yet to take up a review
     changed: int
 
@@ -65,7 +65,7 @@ class NotFoundError(LookupError):
 
 
 def row_named(db: Connection, verdict_id: str) -> Row:
-    """By the id of any of its verdicts."""
+    """Finds an item's row by the id of any of its verdicts."""
     query = "SELECT items.*, revision FROM verdicts JOIN items ON number = item WHERE id = ?"
     row: Row | None = db.execute(query, [verdict_id]).fetchone()
     if row is None:
@@ -109,7 +109,7 @@ def reviews_of(db: Connection, number: int) -> list[Entry]:
 
 
 def standing_decisions(reviews: Sequence[Entry]) -> list[Entry]:
-    """Those that have not been undone."""
+    """The moderators' decisions that have not been undone."""
     decisions: list[Entry] = []
     for review in reviews:
         if review.action == "undo":
@@ -120,7 +120,7 @@ def standing_decisions(reviews: Sequence[Entry]) -> list[Entry]:
 
 
 def answer_row(db: Connection, subject: Subject) -> Row | None:
-    """Callers can use a response's id twice, and then only the time tells the answers apart."""
+    """Finds an answer's row. Callers can use a response's id twice, and then only the time tells the answers apart."""
     row: Row | None = db.execute(
         "SELECT * FROM messages WHERE conversation_id = ? AND message_id = ? AND turn = ? AND judged "
         "AND (time IS ?4 OR message_id = chain) ORDER BY number DESC",

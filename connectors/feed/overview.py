@@ -18,7 +18,7 @@ _MOST_NAMES = 500  # of models, and of types: callers choose the one, and rules 
 class Tally(Struct):
     answers: int = 0
     flagged: int = 0
-    confirmed: int = 0  # of the flagged
+    confirmed: int = 0  # among the flagged answers
     dismissed: int = 0
     disputed: int = 0
     unchecked: int = 0
@@ -29,7 +29,7 @@ class Tally(Struct):
 
 
 class Estimate(Struct):
-    """With its 95% interval."""
+    """An estimated figure with its 95% interval."""
 
     value: float
     low: float

@@ -15,7 +15,8 @@ from doubtline.schemas.events import Decision
 Name = Annotated[str, Field(max_length=256)]
 Label = Annotated[str, Field(max_length=1000, pattern="=")]
 Cursor = Annotated[str, Field(pattern=r"^-?\d{1,20}(\.\d{1,30})?(e-\d{1,3})?_\d{1,18}$")]
-_ORDERS = {"risk": ("risk", True), "newest": ("received", True), "oldest": ("received", False)}  # and whether it falls
+# Each is a column, and whether it is descending.
+_ORDERS = {"risk": ("risk", True), "newest": ("received", True), "oldest": ("received", False)}
 _REASONS = {
     "warning": "warning",
     "flagged": "flagged",

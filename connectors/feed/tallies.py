@@ -82,7 +82,7 @@ class TallyWindow:
 
 
 def fold(db: Connection, now: float) -> bool:
-    """Whether there may be more to fold."""
+    """Adds a batch of new rows to the running counts. Returns whether more may be waiting."""
     [end] = db.execute(f"SELECT coalesce(min(rowid), 0) + {_FOLDED} FROM uncounted").fetchone()
     additions = ", ".join(f"{name} = {name} + excluded.{name}" for name in _MEASURES)
     for step in _STEPS:

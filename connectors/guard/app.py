@@ -107,7 +107,7 @@ class App:
         return await self._passing.serve(client, path)
 
     def _admit(self, client: Client) -> None:
-        """The guard's own key goes no further."""
+        """Checks the guard's own key, and removes it so that the upstream never sees it."""
         if self._key is None:
             return
         scheme, _, token = client.headers.get(b"authorization", b"").partition(b" ")

@@ -17,7 +17,7 @@ _task = threading.local()
 
 
 def check_time() -> None:
-    """A thread cannot be stopped from outside, so it asks."""
+    """Raises if this thread's deadline has passed. Checks call it, since a thread cannot be stopped from outside."""
     if time.monotonic() > _task.deadline:
         raise TimeoutError("the time is up")
 

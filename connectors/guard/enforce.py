@@ -82,13 +82,13 @@ class _Attempt:
         return None
 
     async def fall_back(self) -> None:
-        """In place of a draft that was withdrawn, when no other can be had."""
+        """Sends the fallback in place of a withdrawn draft, when the upstream gives no other."""
         note = note_of(self.draft, "fallback")
         body = self.fallback.in_body(self.body, [0]) | {"doubtline": note}
         await self.client.reply(200, encode(body), [*headers_of(self.response), *as_headers(note)])
 
     def withdrawn(self, trials: Sequence[Trial]) -> Verdict | None:
-        """A check that is down would be as down for another draft."""
+        """Withdraws a held draft so that another can be asked for. A check that failed to run is no reason to."""
         verdicts = [each for trial in trials for each in trial.verdicts]
         if not (self.may_retry and len(verdicts) == 1 and self.settings.doubts(verdicts[0])):
             return None
@@ -143,7 +143,7 @@ class _StreamAttempt(_Attempt):
         await self.client.write(b"", more=False)
 
     async def _read(self) -> None:
-        """Apart from the checks, so that the upstream never waits for one."""
+        """Reads the upstream's stream. It runs apart from the checks, so the upstream never waits for one."""
         frames, began = Frames(), time.monotonic()
         try:
             async for piece in self.response.aiter_bytes():
@@ -185,7 +185,7 @@ class _StreamAttempt(_Attempt):
         return []
 
     async def _check_whole(self) -> list[Trial]:
-        """If this check cannot be made, a beginning that failed still counts."""
+        """Checks the finished answer. If that check cannot run, an earlier failed check of its start still counts."""
         trials = await self.call.check(self.holding.answers) if self.holding.is_readable else []
         is_checked = bool(trials) and not has_fault(trials[0].verdicts[0])
         return trials if is_checked or self.holding.reasoning.spans else self.failed or trials

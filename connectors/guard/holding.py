@@ -122,7 +122,7 @@ class Holding:
         return [each.frame.data for each in self._held if each.frame.data]
 
     def _sifted(self, notes: Mapping[int, Json], held: Mapping[int, Json]) -> Iterator[Json]:
-        """One choice after another, since clients expect to meet them in order."""
+        """The held events, one choice after another, since clients expect choices in order."""
         events = self._waiting()
         for index in sorted({*notes, *held}):
             if index in held:

@@ -44,7 +44,7 @@ class PassThrough:
         await self._relay(client, path, body, generates)
 
     async def forward_background(self, client: Client, path: str, body: bytes) -> None:
-        """Its answer would be fetched later, from the route that must be allowed."""
+        """Forwards a background request, if the route from which its answer will be fetched is allowed."""
         if refusal := self._refusal(f"{path}/*", "it cannot check a background response that is not streamed"):
             raise refusal
         await self._relay(client, f"{path} in the background", body, True)

@@ -54,7 +54,7 @@ def correction(verdict: Verdict) -> str:
 
 
 def instructed(api: Api, fields: Json, text: str) -> Json:
-    """Many chat templates take one system message, and only at the start."""
+    """Adds an instruction to the system prompt. Many chat templates take one system message, and only at the start."""
     if api == "responses":
         return fields | {"instructions": _after(fields.get("instructions"), text)}
     if api == "messages":

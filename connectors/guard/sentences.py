@@ -9,7 +9,7 @@ from doubtline.streams.detect.text.segments import sentences
 _LEAD_IN_CHARACTERS = 200  # only the end of the text is searched, so that a long stream stays cheap
 _LINE = re.compile(r"[^\n]*\n?")
 _LETTER = re.compile(r"[^\W\d_]")
-# Which would dangle before a fallback.
+# The end of a sentence that only introduces the next. Alone before a fallback, it would make no sense.
 _LEAD_IN = re.compile(r"(?:[:：][*_]*|^#.*|^\s*(?:\d+[.)] |[-*] )?\*\*[^*.]+\*\*|^[\s|:-]*\|[\s|:-]*)\s*$")
 _CELL_BORDER = re.compile(r"\|(?<!<\|)(?!>)")  # and not a part of a special token, such as <|end|>
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~).*\n", re.M)

@@ -56,7 +56,7 @@ class GuardSettings(SettingsGroup):
         return self.doubts(verdict) or (self.guard_on_failure == "fallback" and has_fault(verdict))
 
     def doubts(self, verdict: Verdict) -> bool:
-        """Each value of `guard_hold_on` includes those before it."""
+        """Whether `guard_hold_on` holds this verdict. Each of its values also holds what the ones before it hold."""
         return (
             verdict.decision == "BLOCK"
             or (self.guard_hold_on != "block" and verdict.decision != "ALLOW")

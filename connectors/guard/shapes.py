@@ -41,7 +41,7 @@ class Fallback:
         yield envelope | {"choices": [self._choice(index, "delta", "")], "doubtline": note}
 
     def message_events(self, gone: Sequence[Json], sent: str, usage: Json | None, note: Json) -> Iterator[Json]:
-        """Of an Anthropic message, of which the events `gone` have gone out."""
+        """The events that end an Anthropic message with the fallback. `gone` are those that were already sent."""
         begun = [each["content_block"]["type"] for each in gone if each.get("type") == "content_block_start"]
         is_open = len(begun) > sum(each.get("type") == "content_block_stop" for each in gone)
         index, is_in_text = len(begun) - 1, is_open and begun[-1] == "text"
@@ -69,7 +69,7 @@ class Fallback:
         return {"stop_reason": "end_turn", "stop_sequence": None}
 
     def response_events(self, response: Json, gone: Sequence[Json], sent: str, note: Json) -> Iterator[Json]:
-        """Of a response, of which the events `gone` have gone out."""
+        """The events that end a Responses stream with the fallback. `gone` are those that were already sent."""
         number = max((each.get("sequence_number") or 0 for each in gone), default=-1) + 1
         for offset, event in enumerate(self._events(response, gone, sent, note)):
             yield event | {"sequence_number": number + offset}

@@ -37,7 +37,7 @@ class Upstream:
     async def ask(
         self, client: Client, body: bytes | AsyncIterator[bytes], is_api: bool, will_read: bool = False
     ) -> AsyncIterator[httpx.Response]:
-        """Leaving it closes the connection, which is what cancels a generation."""
+        """Sends a request upstream. Leaving the context closes the connection, which cancels the generation."""
         headers = _without(client.scope["headers"], _OF_THE_BYTES if isinstance(body, bytes) else set())
         if will_read:  # or the upstream might compress it in a way that we cannot undo
             headers = _without(headers, {b"accept-encoding"})
@@ -100,7 +100,7 @@ def failure_of(error: httpx.HTTPError) -> HttpError:
 
 
 def headers_of(response: httpx.Response) -> Headers:
-    """For a body that has been decoded."""
+    """The upstream's headers to pass on with a body that has been decompressed."""
     return _without(response.headers.raw, _OF_THE_BYTES)
 
 

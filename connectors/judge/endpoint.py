@@ -47,7 +47,7 @@ class _Completion(NamedTuple):
 
 
 def answer_in(reply: str) -> str:
-    """What is left without a reasoning model's thinking."""
+    """The reply's text without a reasoning model's thinking."""
     return reply.rpartition("</think>")[2].partition("<think>")[0]
 
 
@@ -149,7 +149,7 @@ class Endpoint:
             cost = reply.used or most
             return reply
         except httpx.HTTPError as error:
-            cost = 0 if isinstance(error, httpx.ConnectError) else most  # it may have worked on after we left
+            cost = 0 if isinstance(error, httpx.ConnectError) else most  # the server may have used tokens even so
             is_late = isinstance(error, httpx.TimeoutException)
             raise _PassingError(
                 f"it took over {self.limits.timeout:g} s" if is_late else "it cannot be reached"

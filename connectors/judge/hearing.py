@@ -50,7 +50,7 @@ class EndpointJudge:
         return opinion.read_opinion(reply, request)
 
     def _sampled(self, request: JudgeRequest, detector: Detector) -> Assessment:
-        """One at a time, since not every server takes `n`."""
+        """Draws alternative answers one at a time, since not every server takes `n`."""
         options = {"temperature": 1, "max_tokens": min(1000, 100 + len(request.exhibits[-1].text) // 2)}
         prompt = sampling.prompt_of(request)
         drawn = [

@@ -23,7 +23,7 @@ class Records:
         self._database, self._cipher = Database(path, "judge", [_FORMAT_1]), cipher
 
     def reply_to(self, key: bytes, is_usable: Callable[[str], bool] = bool) -> str | None:
-        """Earlier releases kept every reply, so a stored one is checked again."""
+        """The cached reply, if it is usable. A cache from an earlier release can hold replies that are not."""
         with self._database.read() as db:
             row = db.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
         try:
@@ -33,7 +33,7 @@ class Records:
         return reply if reply is not None and is_usable(reply) else None
 
     def keep(self, key: bytes, conversation_id: str, reply: str, is_usable: Callable[[str], bool] = bool) -> str:
-        """Gives the reply that stands, which is another's if that came first."""
+        """Caches a reply. If another process cached one first, returns that one instead."""
         if (first := self.reply_to(key, is_usable)) is not None:
             return first
         sealed = self._cipher.seal(b" " + reply.encode(), key)  # the space, since a plain value must not look sealed
@@ -50,7 +50,7 @@ class Records:
         return count
 
     def spend(self, tokens: int, limit: float = float("inf")) -> bool:
-        """Unless that would pass the day's limit. Negative tokens are given back."""
+        """Counts tokens against the day's limit, unless they would pass it. A negative number is a refund."""
         day = int(time.time() // _DAY)
         with self._database.write() as db:
             [spent] = db.execute("SELECT coalesce(max(tokens), 0) FROM spent WHERE day = ?", [day]).fetchone()

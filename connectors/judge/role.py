@@ -82,7 +82,7 @@ class JudgeRole:
             self._publisher.flush(None)
             try:
                 consumer.commit(timeout_ms=30_000)
-            except (CommitFailedError, RebalanceInProgressError):  # the next owner hears them again
+            except (CommitFailedError, RebalanceInProgressError):  # the partition's next owner will judge them again
                 log.info("The judge's partitions moved before it could commit")
         behind = (
             (consumer.highwater(each) or 0) - (consumer.position(each, 5000) or 0) for each in consumer.assignment()

@@ -23,11 +23,11 @@ _HANG_UPS = 3  # a broker that is going down hangs up once, and then does not an
 
 
 class UnreachableError(DoubtlineError):
-    """Trouble that may pass."""
+    """Kafka cannot be reached now, but a later try may succeed."""
 
 
 def may_pass(error: Any) -> bool:
-    """Of a `KafkaError`, from kafka-python or aiokafka."""
+    """Whether a `KafkaError` from kafka-python or aiokafka is temporary."""
     return bool(error.retriable or "Timeout" in type(error).__name__)
 
 
@@ -62,7 +62,7 @@ def open_client(kind: Any, cluster: Cluster, **options: Any) -> Any:
 
 
 def _check_token(cluster: Cluster) -> None:
-    """Asked for here first, since the client would hide why it got none."""
+    """Fetches an OAuth token before Kafka's client does, since the client would hide the cause of a failure."""
     if tokens := cluster.tokens():
         try:
             tokens.token()

@@ -23,7 +23,7 @@ class DiskThread:
         self._thread.start()
 
     def submit(self, job: Callable[[], object] | None) -> threading.Event:
-        """None ends the thread."""
+        """Queues a job for the disk's thread. None ends the thread."""
         done = threading.Event()
         if self._jobs.qsize() < _MOST_JOBS:
             self._jobs.put((job, done))

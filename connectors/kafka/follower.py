@@ -139,7 +139,7 @@ class Follower:
                 try:
                     if orders.admits(arrival.event, origin_in(self._cluster, record), record.timestamp / 1000):
                         self._store(db, arrival)
-                except (sqlite3.OperationalError, MemoryError):  # the machine is at fault, so the record must keep
+                except (sqlite3.OperationalError, MemoryError):  # the machine is at fault, so do not skip the record
                     raise
                 except Exception as error:
                     if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):

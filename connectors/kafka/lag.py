@@ -43,7 +43,7 @@ class LagWatch:
 
     @property
     def latest(self) -> dict[str, Lag] | None:
-        """None while Kafka cannot be asked."""
+        """Each group's lag, or None while Kafka cannot be asked."""
         return self._latest if time.monotonic() - self._measured < 6 * _EVERY else None
 
     def run(self, stop: threading.Event) -> None:

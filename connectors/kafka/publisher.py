@@ -123,7 +123,7 @@ class Publisher:
             return self._changed.wait_for(lambda: self._held <= down_to and not self._has_inheritance, seconds)
 
     def close(self, seconds: float) -> None:
-        """What Kafka has not stored by then stays in the spool."""
+        """Waits for Kafka up to the timeout, and stops. What is still unsent stays in the spool."""
         self.flush(seconds)
         has_left = self._stop()
         if self._thread.is_alive():
@@ -139,7 +139,7 @@ class Publisher:
         self._stop()
 
     def _stop(self) -> bool:
-        """Says whether anything was still waiting."""
+        """Stops the sending thread. Returns whether any record was still waiting."""
         with self._changed:
             if self._is_closed:
                 return False
@@ -195,7 +195,7 @@ class Publisher:
                     next_claim = time.monotonic() + _CLAIM_EVERY
                 sender.connect()
                 self._deliver(sender)
-            except Exception as error:  # whatever it is, the records keep, and the thread must live
+            except Exception as error:  # the records stay queued, and the thread must not die
                 with self._changed:
                     self.trouble = str(error)
                     self._changed.notify_all()
@@ -270,7 +270,7 @@ def _at_exit() -> None:
 
 
 def _in_child() -> None:
-    """A child inherits no thread, and what was waiting is its parent's to send."""
+    """Resets the publisher after a fork. The child has no thread, and the parent sends the waiting records."""
     global _LOCK
     _LOCK = threading.RLock()
     for publisher in _PUBLISHERS:

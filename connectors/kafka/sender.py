@@ -36,7 +36,7 @@ _AHEAD_BY_DEFAULT = 3600  # seconds; Kafka 4's log.message.timestamp.after.max.m
 
 
 class _Producer(KafkaProducer):  # type: ignore[misc]
-    """One that closes when it is told to, and only then."""
+    """A Kafka producer that always closes on `close`, and never from the library's own exit handler."""
 
     def flush(self, timeout: float | None = None) -> None:
         # `close` calls this first. If it raised, the producer would stay open and go on sending old records.
@@ -102,7 +102,7 @@ class Sender:
                 yield refusal if receipt is None else None
 
     def _refusal_of_tokens(self) -> Loss | None:
-        """An answer waits for its topic or its ACL, but never behind a token that lacks them."""
+        """Why tokens cannot be sent, if so. They are then dropped, so that they do not hold up the answers."""
         if time.monotonic() >= self._tokens_refused[1]:
             try:
                 self.connect(["tokens"])

@@ -19,7 +19,7 @@ def shorten(transcript: Transcript, limit: int) -> Transcript:
     room = limit - len(codec.encode(replace(transcript, messages=()))) - 16
 
     def cut(index: int, excess: int, cuts_answers: bool = False) -> int:
-        """Gives the bytes that it freed."""
+        """Shortens one text, and returns the bytes that it freed."""
         if excess <= 0:
             return 0
         messages[index], before = _cut(messages[index], excess, cuts_answers), sizes[index]

@@ -111,7 +111,7 @@ class Spool:
         return segment
 
     def _create(self) -> SpoolFile:
-        """It gets its name only once it is locked, or another publisher could claim it."""
+        """Creates a spool file. It gets its name only once it is locked, or another publisher could claim it."""
         path = self.folder / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.spool"
         draft = path.with_suffix(".new")
         descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -160,7 +160,7 @@ class Spool:
                     self._take(path, _is_expired(status))
 
     def expire_all(self) -> None:
-        """Also in the folders of other addresses and prefixes, to which nobody may ever publish again."""
+        """Deletes expired files for every cluster and prefix, since nobody may ever publish to some of them again."""
         with self._claiming:
             for folder, _ in _files(self.folder.parent):
                 for path, status in _files(folder):
@@ -231,7 +231,7 @@ class Spool:
             self.disown()
 
     def disown(self) -> None:
-        """In a forked child too, whose copies of the descriptors would keep the locks after the parent's end."""
+        """Closes the files. A forked child must too, or its descriptors would keep the parent's locks."""
         for segment in (*self._own, *self.claimed):
             os.close(segment.descriptor)
         self._own, self.claimed, self._claiming, self._allowance = [], [], threading.RLock(), 0

@@ -55,7 +55,7 @@ class ForbiddenTopicError(DoubtlineError):
 
 
 class MissingTopicError(UnreachableError):
-    """An administrator may yet make it."""
+    """A topic does not exist yet. An administrator may still create it."""
 
 
 def topics_of(roles: Iterable[str]) -> set[str]:
@@ -88,7 +88,7 @@ def create_topics(cluster: Cluster, needed: Collection[str] = ()) -> str:
 
 
 def _create(admin: Any, cluster: Cluster, sizes: Mapping[str, int], brokers: list[Any]) -> dict[str, DoubtlineError]:
-    """Gives the reason for each topic that is still missing."""
+    """Creates the topics, and returns the error for each that is still missing."""
     replicas = cluster.replication or _replicas(admin, brokers[0]["broker_id"])
     durable = {"min.insync.replicas": 2} if replicas >= _MOST_REPLICAS else {}
 
@@ -105,7 +105,10 @@ def _create(admin: Any, cluster: Cluster, sizes: Mapping[str, int], brokers: lis
         return {name: answers[cluster.topic(name)] for name in configs}
 
     def allowed(name: str) -> dict[str, Any]:
-        """Clusters word their refusals freely, so each setting is tried alone."""
+        """The settings that the cluster accepts for this topic.
+
+        Clusters word their refusals freely, so each setting is tried alone.
+        """
         kept = {_POLICY: TOPICS[name][_POLICY]}
         for key, wanted in (TOPICS[name] | durable).items():
             for value in (wanted, *_LOWER_CAPS) if key == _SIZE else (wanted,):
@@ -154,14 +157,14 @@ def _replicas(admin: Any, broker: int) -> int:
 
 
 def _settings(admin: Any, kind: str, names: list[str], keys: list[str]) -> dict[str, Any]:
-    """Empty for a resource whose settings this user may not read."""
+    """The settings of topics or brokers. They are empty where this user may not read them."""
     resources = [ConfigResource(kind, name, dict.fromkeys(keys)) for name in names]
     found = admin.describe_configs(resources, config_filter="all").get(kind.lower(), {})
     return {name: {k: v for k, v in found.get(name, {}).items() if v["value"] is not None} for name in names}
 
 
 def check_settings(cluster: Cluster, names: Collection[str]) -> None:
-    """For topics that an administrator or an earlier release made. It checks what this user may read."""
+    """Checks the settings of topics that we did not create, as far as this user may read them."""
     with kafka_errors(cluster), open_client(KafkaAdminClient, cluster) as admin:
         found = _settings(admin, "TOPIC", list(map(cluster.topic, names)), [_POLICY, _SIZE, _CLOCK])
         by_publishers = []

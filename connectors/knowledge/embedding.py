@@ -30,7 +30,7 @@ class MiniLm:
         self._tokenizer.enable_truncation(_WINDOW)
 
     def embed(self, text: str) -> NDArray[np.int8]:
-        """In whole numbers, whose dot products are exact in any order, so that no ranking depends on its batch."""
+        """Embeds the text as integers. Their dot products are exact, so no ranking depends on its batch."""
         ids = np.array([self._tokenizer.encode(text).ids])
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         mean = self._session.run(None, inputs)[0][0].mean(axis=0)

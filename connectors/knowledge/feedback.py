@@ -87,5 +87,5 @@ def _learn(chunks: dict[str, ChunkValue], lessons: list[QValueUpdate]) -> None:
 
 
 def standings(db: Connection) -> dict[str, ChunkValue]:
-    """In the latest version."""
+    """Each chunk's Q-value in the latest version."""
     return {row[0]: ChunkValue(*row[1:5]) for row in db.execute(_LATEST)}

@@ -91,5 +91,5 @@ def _row(line: str, name: str) -> Iterator[Chunk]:
 
 
 def _id(name: str, heading: str, text: str) -> str:
-    """From its words, so that a chunk keeps its Q-value for as long as it says the same."""
+    """A chunk's id. It is made from the words, so a chunk keeps its Q-value while its text stays the same."""
     return f"{name}#{hashlib.sha256(repr((heading, text.split())).encode()).hexdigest()[:_CHUNK_DIGITS]}"

@@ -102,7 +102,7 @@ def _places(ordered: Numbers, numbers: Numbers) -> tuple[Numbers, NDArray[np.boo
 
 
 def _best(scores: NDArray[np.floating]) -> Numbers:
-    """Of equals, the first, whatever the processor."""
+    """The places of the highest scores. Ties go to the first, on every processor."""
     cut = np.partition(scores, -_SHORTLIST)[-_SHORTLIST] if len(scores) > _SHORTLIST else -np.inf
     places = np.flatnonzero(scores >= cut)
     return places[np.argsort(-scores[places], kind="stable")[:_SHORTLIST]]

@@ -93,7 +93,7 @@ class KnowledgeStore:
         db.execute("DELETE FROM files WHERE path = ?", [path])
 
     def files(self) -> dict[str, int]:
-        """How many chunks each has."""
+        """Each stored file, with its number of chunks."""
         with self.database.read() as db:
             return dict(map(tuple, db.execute("SELECT path, chunks FROM files ORDER BY path")))
 
@@ -103,7 +103,7 @@ class KnowledgeStore:
             return [number for (number,) in db.execute(query, [embedder.identity])]
 
     def embed(self, numbers: Sequence[int], embedder: Embedder) -> Iterator[int]:
-        """Gives how many it has done, as it goes."""
+        """Embeds the chunks that have no vector. Yields counts, to show progress."""
         try:
             for first in range(0, len(numbers), _AT_ONCE):
                 some = numbers[first : first + _AT_ONCE]
@@ -120,7 +120,7 @@ class KnowledgeStore:
 
     @contextmanager
     def snapshot(self) -> Iterator[KnowledgeSnapshot]:
-        """A store that cannot be read costs only its own part of a check."""
+        """A consistent view of the store. A store that cannot be read costs only its own part of a check."""
         with ExitStack() as stack:
             try:
                 db = stack.enter_context(self.database.read(seconds=float("inf")))

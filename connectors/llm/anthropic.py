@@ -97,7 +97,7 @@ def _quotes(blocks: Sequence[Json]) -> list[Json]:
 
 
 def _passage(block: Json) -> Json | None:
-    """None for a PDF or an uploaded file."""
+    """A block's text as a passage. None for a PDF or an uploaded file, whose text we cannot see."""
     source = block if block["type"] == "search_result" else object_or_empty(block.get("source"))
     text = source.get("data") if source.get("type") == "text" else source.get("content")
     if isinstance(text, list):

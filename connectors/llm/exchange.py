@@ -44,7 +44,7 @@ class Exchange:
     _histories: dict[tuple[int, str], tuple[list[Message], Any]] = field(default_factory=dict, init=False)
 
     def subject(self, answers: Answers, index: int) -> Json:
-        """Which message an answer will be."""
+        """The fields that identify one answer, such as its conversation, turn and model."""
         prompt = self._prompt_of(index)
         given = read_name(self.conversation_id, "conversation_id") or (self.after and self.after.conversation_id)
         conversation_id = given or answers.name

@@ -26,7 +26,7 @@ def is_response(value: Json) -> bool:
 
 
 def is_item(item: Json) -> bool:
-    """Any but a plain message from the user or the system."""
+    """Whether an entry is a Responses item, other than a plain message from the user or the system."""
     if item.get("role") == "assistant" and isinstance(parts := item.get("content"), list):
         return any(isinstance(each, dict) and each.get("type") == "output_text" for each in parts)
     kind = str(item.get("type"))

@@ -51,7 +51,7 @@ class ReasoningModels:
         self._plain: LRUCache[int, int] = LRUCache(_MODELS)  # answers in a row; -1 after one with such reasoning
 
     def starts_in_reasoning(self, request: ApiRequest, answers: Answers) -> bool | None:
-        """None if that is not known."""
+        """Whether this request's answer starts with unmarked reasoning. None if that is not known."""
         if isinstance(prompt := request.fields.get("prompt"), str) and _ends_in_opening_mark(prompt):
             return True
         count = self._plain.get(_key(request, answers), 0)

@@ -58,7 +58,7 @@ def _messages(entries: Sequence[Json], piece: ConversationPiece) -> list[Message
 
 
 def checked(piece: ConversationPiece, record: LogRecord) -> Checked:
-    """Faults are found now, while they can be put down to their own record."""
+    """Validates a piece before it is grouped, so that an error can name its own record."""
     piece.place = record.place
     piece.unit = read_name(piece.unit, "the id") or record.default_id
     piece.session = read_name(piece.session, "the session's id") or None
@@ -202,7 +202,7 @@ class _Calls:
         return lacks_previous or (call.incomplete and bool(call.inputs or not self._prompt))
 
     def _history(self, call: ConversationPiece, inputs: list[_Turn]) -> list[_Turn]:
-        """With what the server kept, where the request holds only what is new."""
+        """A call's history. If its request holds only new turns, the turns that the server kept are added."""
         if call.previous_id in self._after:
             thread, length = self._after[call.previous_id]
             kept = thread[:length]

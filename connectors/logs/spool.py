@@ -51,7 +51,7 @@ class PieceSpool:
         return bool(self._run("SELECT 1 FROM seen WHERE digest = ?", digest).fetchone())
 
     def see(self, digest: str) -> bool:
-        """Whether it is new."""
+        """Notes a digest, and returns whether it is new."""
         return self._run("INSERT OR IGNORE INTO seen VALUES (?)", digest).rowcount > 0
 
     def add(self, checked: Checked, size: int) -> None:

@@ -31,7 +31,7 @@ class _StreamState:
     offset: int = 0
     due: float = 0.0
     reasoning: InlineReasoning = field(default_factory=InlineReasoning)
-    is_reasoning: bool = False  # whether the last tokens were
+    is_reasoning: bool = False  # whether the last tokens were reasoning
     sent_at_reset: int = 0  # tokens, when the worker's window was last emptied
     length: int = 0  # of the text that has been seen
 

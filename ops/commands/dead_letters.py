@@ -18,7 +18,7 @@ _KEY_WIDTH = 80  # characters of a record's key that the list shows
 
 
 def _letters(settings: Settings) -> list[tuple[int, DeadLetter]]:
-    """Numbered by their offset. A worker that crashed may have written one twice."""
+    """The dead letters, numbered by their offset. A worker that crashed may have written one twice."""
     wait_for_topics(settings.cluster, PATIENCE, needed=["dead-letters"])
     letters: dict[tuple[str, float], tuple[int, DeadLetter]] = {}
     with Reader(settings.cluster, "dead-letters") as reader:

@@ -99,7 +99,7 @@ def export_files(files: Sequence[Path], settings: Settings) -> int:
 
 
 def _verdicts(path: Path, stream: io.BufferedReader) -> Iterator[Verdict | None]:
-    """Gives None for a line that is rejected."""
+    """The verdicts in a file, with None for each line that is rejected."""
     misses = 0  # in a row, from the file's start
     text = TextReader(stream)
     for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_BYTES), ""), 1):

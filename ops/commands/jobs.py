@@ -25,7 +25,7 @@ from doubtline.streams.engines.embedded.store import StateStore, Tables
 
 Row = Sequence[Message]
 _TASKS = 4  # for each job in a round, so that one slow task leaves the others work
-_FAST_ROWS = 16  # in a task: with no model, a row alone is not worth its journey
+_FAST_ROWS = 16  # in a task; with no model, one row costs less to judge than to send to a job
 _CHARACTERS = 2**21  # for each job in a round
 
 
@@ -79,7 +79,7 @@ class Jobs(AbstractContextManager["Jobs"]):
             raise DoubtlineError("a job was killed, perhaps for memory; use fewer --jobs, and --state to resume")
 
     def judge(self, rows: Iterable[Row], store: StateStore) -> Iterator[tuple[Row, Done]]:
-        """In the order of `rows`. The caller commits each one's changes before it asks for the next."""
+        """Yields results in the order of `rows`. The caller commits each one's changes before it asks for the next."""
         before: list[Row] = []
         pending: _Pending = {}
         for batch in self._rounds(rows):

@@ -9,7 +9,7 @@ from doubtline.schemas.errors import DoubtlineError
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path | None]) -> None:
-    """`outputs` is by flag."""
+    """Refuses an output that cannot be written, or that would overwrite an input. `outputs` is keyed by flag."""
     taken = {each: "a file that is being read" for each in inputs if each and str(each) != "-"}
     for flag, path in outputs.items():
         if path is None:

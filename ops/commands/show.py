@@ -58,7 +58,7 @@ def _stored(conversation_id: str, folder: Path, settings: Settings) -> tuple[Mem
 
 
 def _live(conversation_id: str, settings: Settings) -> tuple[Memory, Mood]:
-    """From the changelogs, so that it works from any machine, and no worker has to serve its tables."""
+    """Reads a live conversation from the changelogs, so that it works from any machine."""
     key, cipher = conversation_id.encode(errors="replace"), settings.storage.cipher()
 
     def state_of(role: Role) -> Any:
@@ -104,7 +104,7 @@ def _answer_rows(turn: Turn) -> Iterator[tuple[Text, str, Text]]:
 
 
 def _passages(memory: Memory) -> Table:
-    """Those that were found in a prompt or a search result, each once."""
+    """The passages that were found in a prompt or a search result, each once."""
     texts = {turn.turn: turn.text for turn in memory.turns}
     table = Table("Found passage", "Id", "Text", box=box.SIMPLE_HEAD)
     table.columns[-1].overflow = "fold"

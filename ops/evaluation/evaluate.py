@@ -201,7 +201,7 @@ def _cards(rows: Sequence[Scored], most: int) -> list[Card]:
 
 
 def _tables(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, str]]:
-    """Those columns, and those tables, for which there are labels."""
+    """The tables of figures, with only the columns for which there are labels."""
     known = {heading: {n: t for n, t in titles.items() if results[_ALL][n]} for heading, titles in _TABLES.items()}
     return {heading: titles for heading, titles in known.items() if titles}
 

@@ -40,7 +40,7 @@ class Sample:
         return self.proportions([(hits, among)])[0]
 
     def proportions(self, shares: Sequence[tuple[NDArray[np.bool_], NDArray[np.bool_]]]) -> list[Figure | None]:
-        """Of each set of hits among its rows. Many take little longer than one, since they share the resamples."""
+        """The share of hits in each set of rows. The sets share their resamples, so many cost little more than one."""
         if not len(self.wrong):
             return [None] * len(shares)
         counted = (rows for hits, among in shares for rows in (hits & among, among))
@@ -131,7 +131,7 @@ class Sample:
 
 
 def _widened(figure: Figure | None, count: int) -> Figure | None:
-    """Resampling claims certainty when nothing or everything is a hit. Wilson's interval does not."""
+    """Widens an interval to Wilson's, since resampling gives one of zero width when no row or every row is a hit."""
     if figure is None:
         return None
     low, high = wilson(figure.value, count)

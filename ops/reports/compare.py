@@ -98,7 +98,7 @@ class Comparison:
         return sorted(counts, key=lambda name: (-counts[name], name))
 
     def review_load(self) -> str:
-        """Blocked answers are queued too."""
+        """A sentence on the change in flagged answers. Blocked ones count, since moderators review them too."""
         total = self.before.total()
         old, new = total - self.before["ALLOW"], total - self.after["ALLOW"]
         change = "no change" if old == new else f"{new - old:+,}" + (f", {new / old - 1:+.0%}" if old else "")

@@ -37,7 +37,7 @@ def run_together(loops: Iterable[Loop], stop: threading.Event) -> list[threading
 
 @contextmanager
 def sole_user(database: Path, command: str) -> Iterator[None]:
-    """Two services on one database would each send everything."""
+    """Locks the database for this process. Two services on one database would each send everything."""
     with database.with_suffix(".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -41,7 +41,7 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
     starting = threading.Lock()
 
     def keep_running(name: str, stop: threading.Event) -> None:
-        """The rest go on meanwhile, so that the alerts can say what has stopped."""
+        """Restarts one service whenever it stops. The others keep running, so the alerts can report it."""
         for failures in count(1):
             with starting:
                 if stop.is_set():

@@ -129,7 +129,7 @@ def _is_stalled(agent: Agent) -> bool:
 
 
 def health(agents: Sequence[Agent], judges: Sequence[JudgeRole] = ()) -> tuple[bool, dict[str, Any]]:
-    """A worker that is behind is well as long as it moves."""
+    """A worker that is behind counts as healthy while it makes progress."""
 
     def status(agent: Agent) -> str:
         if _is_stalled(agent):

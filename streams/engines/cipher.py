@@ -27,7 +27,7 @@ class Cipher:
             raise DoubtlineError(f"{what} is encrypted, and DOUBTLINE_STATE_KEY {cause}; nothing was changed")
 
     def seal(self, value: bytes, row: bytes) -> bytes:
-        """The value opens only in the same row."""
+        """Encrypts a value. It can be decrypted only for the same row."""
         if self._key is None:
             return value
         salt = os.urandom(_SALT)

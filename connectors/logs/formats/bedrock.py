@@ -85,7 +85,7 @@ def _invocation(row: Json) -> Iterator[Found]:
 
 
 def _request(body: Json) -> Json:
-    """Cohere's Command R has a request of its own shape."""
+    """A Bedrock request in the chat format. Cohere's Command R has a shape of its own."""
     if not isinstance(body.get("message"), str):
         return body
     history = [*objects(body.get("chat_history"), "chat_history"), {"role": "user", "content": body["message"]}]

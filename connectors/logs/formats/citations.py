@@ -31,7 +31,7 @@ def in_parts(parts: Sequence[Json]) -> list[Json]:
 
 
 def in_knowledge_base_response(response: Json) -> list[Json]:
-    """Those of Bedrock's RetrieveAndGenerate."""
+    """The passages that a response of Bedrock's RetrieveAndGenerate cites."""
     cited = objects(response.get("citations"), "citations")
     references = (each for citation in cited for each in objects(citation.get("retrievedReferences"), "references"))
     return [{"text": fields(each.get("content")).get("text") or ""} for each in references] or [_UNSEEN]

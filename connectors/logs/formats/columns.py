@@ -111,7 +111,7 @@ def date_column(row: Json) -> str | None:
 
 
 def columns_of(row: Json) -> dict[str, str]:
-    """From each field to its column."""
+    """Maps each of our fields to the table's column for it."""
     found = ranked(row)
     is_message = _is_message(row, found)
     if not is_message and "content" in found and "question" not in row.get(CHOSEN, ()):

@@ -56,7 +56,7 @@ def _is_openai_or_anthropic(value: Json) -> bool:
 
 
 def _is_anthropic(value: Json) -> bool:
-    """LangSmith's wrapper drops the type."""
+    """Whether it is an Anthropic message. LangSmith's wrapper drops the type."""
     is_message = value.get("type") == "message" or str(value.get("id")).startswith("msg_")
     return is_message and "stop_reason" in value and isinstance(value.get("content"), list)
 

@@ -37,7 +37,7 @@ def plain(name: Any) -> str:
 
 
 def role(name: Any) -> Any:
-    """An unknown one is left for the chat format to refuse."""
+    """A role's standard name. An unknown role is returned as it is, and the chat reader refuses it."""
     return _ROLE_OF.get(plain(name), name)
 
 
@@ -46,7 +46,7 @@ def is_role(name: Any) -> bool:
 
 
 def decoded(value: Any) -> Any:
-    """Tables and tracers keep JSON inside text, sometimes twice over."""
+    """Parses a value that is JSON in a string. Tables and tracers keep JSON inside text, sometimes twice over."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
         with suppress(ConversationError):
             return decoded(read_json(value))
@@ -54,7 +54,7 @@ def decoded(value: Any) -> Any:
 
 
 def fields(value: Any) -> Json:
-    """For what is optional: anything but an object counts as absent."""
+    """The value if it is an object, or else an empty one. Use it for optional parts of a record."""
     return found if isinstance(found := decoded(value), dict) else {}
 
 

@@ -81,7 +81,7 @@ def propose(files: Sequence[Path], out: Path, settings: Settings, options: Optio
 
 
 def _groups(missed: Sequence[BacktestRow], judge: EndpointJudge, detector: Detector) -> list[Group]:
-    """By the judge's name for the fault, whatever its word order or endings."""
+    """Groups rows by the judge's name for the fault, ignoring word order and endings."""
     groups: dict[frozenset[str], dict[int, tuple[BacktestRow, Finding]]] = {}
     failures = []
     for row in missed:

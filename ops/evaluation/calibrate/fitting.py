@@ -27,7 +27,7 @@ def shortfalls(rows: Sequence[CalibrationRow], rate: float) -> list[str]:
     for is_held, side in enumerate(("to fit on", "held out")):
         some = [row for row in rows if is_held_out(row.group) == is_held]
         good = np.array([row.weight for row in some if not row.wrong])
-        worth = round(good.sum() ** 2 / (good**2).sum()) if len(good) else 0  # unequal weights tell less
+        worth = round(good.sum() ** 2 / (good**2).sum()) if len(good) else 0  # the effective sample size
         counts = {"good answers": worth, "bad answers": len(some) - len(good), "groups": len({r.group for r in some})}
         for name, count in counts.items():
             if count < needs[name][is_held]:
@@ -60,7 +60,7 @@ def fit_calibration(rows: Sequence[CalibrationRow], risks: Floats) -> Calibratio
     softened = np.where(wrong, (bad + 1) / (bad + 2), weights.min() / weights / (good + 2))
     odds = np.array([[logit(each)] for each in risks[doubted]])
     [slope], bias = fit_logistic(odds, softened, weights / weights.min(), 0.01)
-    if not good or np.ptp(odds) < 1e-6:  # nothing shows how steep it is
+    if not good or np.ptp(odds) < 1e-6:  # the slope cannot be fitted
         slope, bias = 1.0, logit(float(np.average(softened, weights=weights))) - float(odds.mean())
     if slope < 0.01:
         raise DoubtlineError(
@@ -70,7 +70,7 @@ def fit_calibration(rows: Sequence[CalibrationRow], risks: Floats) -> Calibratio
 
 
 def fit_threshold(rows: Sequence[CalibrationRow], risks: Floats, rate: float) -> float | None:
-    """The lowest that surely keeps to the rate, or None if that one catches nothing."""
+    """The lowest threshold that keeps to the false-flag rate with confidence, or None if it catches nothing."""
     is_good = np.array([not row.wrong for row in rows])
     good, weights = risks[is_good], np.array([row.weight for row in rows])[is_good]
     groups = np.unique([row.group for row in rows], return_inverse=True)[1][is_good]
@@ -85,13 +85,13 @@ def fit_threshold(rows: Sequence[CalibrationRow], risks: Floats, rate: float) ->
     caught = risks[~is_good & (risks > too_low)]
     if not caught.size:
         return None
-    # Anywhere under the least risky catch does as well on these rows, and halfway leaves room on both sides.
+    # Any threshold under the lowest caught risk does as well on these rows. Halfway leaves a margin on both sides.
     below = risks[risks < caught.min()].max(initial=0)
     return round(float(max(below + _STEP, (below + caught.min()) / 2)), 4)
 
 
 def carried(threshold: float, old: Rules, new: Calibration) -> float:
-    """On the new scale, and never passed by an answer that was under it before."""
+    """Converts a threshold to the new scale, so that an answer that was under it stays under it."""
     under = threshold - _STEP
     return min(1.0, round(new.apply(under if old.calibration is UNSET else old.calibration.undo(under)) + _STEP, 4))
 

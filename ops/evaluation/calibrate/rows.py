@@ -37,7 +37,7 @@ class RereadRows:
 
 
 def read_rows(reading: LogReader, policy: Policy) -> tuple[list[CalibrationRow], list[str]]:
-    """Also notes on those that were left out."""
+    """The labelled rows, and notes on those that were left out."""
     own_threshold = [each for each in policy.overrides if "review_at" in each.settings]
     rows: dict[str, CalibrationRow] = {}
     left_out: Counter[str] = Counter()

@@ -93,7 +93,7 @@ def run(
 
 
 def _score(rows: Sequence[CalibrationRow], detector: Detector) -> tuple[_Scored, _Scored]:
-    """Those to fit on, and those held out."""
+    """Scores the rows, and splits them into those to fit on and those held out."""
     raw = np.zeros(len(rows))
     with LogReader(RereadRows(rows)) as reading:
         for index, conversation in enumerate(reading):

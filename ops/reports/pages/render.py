@@ -29,7 +29,7 @@ class Card:
 
     @property
     def parts(self) -> list[tuple[str, list[tuple[str, bool]]]]:
-        """The kind of each, and its pieces."""
+        """The kind and the pieces of each part of the answer."""
         parts = parts_of(self.wording, self.findings, self.spans) if self.wording else []
         return [(each.kind, list(pieces(each.text, each.marks, _AROUND))) for each in parts]
 

@@ -74,7 +74,7 @@ class ReplayPage:
             self._worst.add((verdict.decision == "BLOCK") + verdict.risk, Card(verdict, wording, verdict.findings))
 
     def _periods(self) -> tuple[str, dict[str, PeriodTally]]:
-        """By the shortest period of which the chart can hold all. One with no answers keeps its place."""
+        """Groups the days by the shortest period that fits the chart. A period with no answers keeps its place."""
         if not self._days:
             return "day", {}
         first, last = min(self._days), max(self._days)
@@ -124,7 +124,7 @@ class ReplayPage:
 
 
 def _names(unit: str, first: date, last: date) -> list[str]:
-    """Of each period from the first day's to the last day's. It stops once there are too many to draw."""
+    """The name of each period from the first day to the last. It stops once there are too many to draw."""
     names: dict[str, None] = {}
     for number in range(first.toordinal(), last.toordinal(), 365 if unit == "century" else 1):
         names[_PERIODS[unit](date.fromordinal(number))] = None

@@ -54,7 +54,7 @@ def rows_read(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
 
 
 def forget(store: StateStore, conversation_id: str) -> None:
-    """The digests of its judged answers stay, so that replaying the same log cannot bring it back."""
+    """Erases a conversation. The digests of its answers stay, so that the same log cannot bring it back."""
     store.erase(("token_risk", "claims", "emotion"), conversation_id)
 
 
@@ -67,7 +67,7 @@ def verdicts_of(messages: Sequence[Message], detector: Detector) -> Iterator[Ver
 
 
 def _issue(mood: Mood, outputs: Sequence[Assessment | JudgeRequest], detector: Detector) -> tuple[Mood, list[Verdict]]:
-    """The judge is heard inline, so its revision comes straight after the verdict."""
+    """Makes an answer's verdicts. The judge is called inline, so its revision comes straight after the verdict."""
     verdicts = []
     for output in outputs:
         if isinstance(output, Assessment):

@@ -58,7 +58,7 @@ class Tables:
         self._changes[_key(table, key)] = value.encode() if isinstance(value, str) else value
 
     def settle(self) -> dict[bytes, bytes]:
-        """Gives the changes since the last time."""
+        """Applies the changes since the last call to the rows, and returns them."""
         changes = self._encoded()
         self._rows |= changes
         self._changes.clear()
@@ -120,7 +120,7 @@ class StateStore(Tables):
         self._changes.update(changes)
 
     def erase(self, tables: Iterable[str], key: str) -> None:
-        """At once, and from the files too."""
+        """Deletes rows now, and compacts the files so that their text is gone from the disk."""
         for table in tables:
             self._db.delete(_key(table, key))
         self._db.flush()

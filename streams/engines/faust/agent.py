@@ -25,7 +25,7 @@ from doubtline.streams.engines.faust import internals, metrics, probe
 from doubtline.streams.engines.faust.app import WorkerConfig, make_app, make_table, make_topic
 from doubtline.streams.engines.faust.cursor import Cursor
 from doubtline.streams.engines.faust.origins import Header, Origin, origin_header, origin_of
-from doubtline.streams.engines.faust.records import LETTER_CAUSE_CHARACTERS, RecordError, read_record
+from doubtline.streams.engines.faust.records import LETTER_CAUSE_CHARACTERS, LETTER_KEY_BYTES, RecordError, read_record
 from doubtline.streams.engines.faust.roles import CLAIMS, TOKENS, Role, as_shed, may_shed
 from doubtline.streams.engines.faust.stepping import StepThread
 from doubtline.streams.engines.faust.table import Table
@@ -68,7 +68,7 @@ class Agent:
         self.lag = 0
 
     def use(self, detector: Detector) -> None:
-        """Takes effect from the next record. The one in hand ends under the detector that it began with."""
+        """Switches to another detector from the next record on. The current record finishes with the old one."""
         self._detector, self._fast = detector, replace(detector, verifier=None)
 
     @property
@@ -182,7 +182,7 @@ class Agent:
         log.warning("%s[%d] offset %d is a dead letter: %a", record.topic, record.partition, record.offset, cause)
         key, value = record.key, record.value or b""
         if len(key or b"") + len(value) > limits.OUTPUT_BYTES:
-            key, value = key and key[: 4 * limits.NAME_CHARACTERS], None
+            key, value = key and key[:LETTER_KEY_BYTES], None
         letter = DeadLetter(
             record.topic, record.partition, record.offset, record.timestamp, cause[:LETTER_CAUSE_CHARACTERS], key, value
         )

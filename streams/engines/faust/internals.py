@@ -91,7 +91,7 @@ def plain_consumer(app: Any, **options: Any) -> Any:
 
 
 async def commit(app: Any, topic: str, offsets: Mapping[int, int]) -> bool:
-    """False if the group has gone on without this worker."""
+    """Commits offsets. Returns False if this worker is no longer in the consumer group."""
     thread = app.consumer._thread
 
     async def attempt() -> bool:

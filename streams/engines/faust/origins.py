@@ -74,7 +74,7 @@ def as_stored(order: Forget, origin: Origin | None, timestamp: float) -> Forget:
 
 
 def is_new(order: Forget, known: Forget | None) -> bool:
-    """An order is sent to each topic, and roles pass it on, so most consumers meet it several times."""
+    """Whether an order is not a copy of the known one. Each topic gets a copy, so consumers meet it several times."""
     if known is None:
         return True
     if not order.offsets:

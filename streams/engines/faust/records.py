@@ -79,7 +79,7 @@ def _check_hearing(event: JudgeRequest | Judgement) -> None:
 
 
 def _check(event: Subject | Review | Forget, conversation_id: str) -> None:
-    """Avro settles the types. These are the values that would spoil a table or outgrow a record."""
+    """Refuses values that would damage a table or make a record too large. Avro has checked the types."""
     if event.conversation_id != conversation_id:
         raise RecordError("a message belongs to another conversation")
     if event.time is not None and not math.isfinite(event.time):

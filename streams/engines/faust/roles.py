@@ -77,7 +77,7 @@ def _claims(row: Row, transcript: Transcript, detector: Detector) -> Progress:
         return
     answers = [each for each in transcript.messages if each.gets_verdict]
     known = [index for index, each in enumerate(answers) if row.has_passed_on(each)]
-    if known and row.is_full:  # those before the oldest that it knows have dropped off its list
+    if known and row.is_full:  # older answers were judged too, but no longer fit in the row's list
         known += range(known[0])
     judged = {answer_key(answers[index]) for index in known}
 
@@ -94,7 +94,7 @@ def _emotion(row: Row, event: Assessment | Review | Judgement, detector: Detecto
         state, verdicts = review.step(row.state, event, detector)
         yield replace(row, state=state), verdicts
     elif isinstance(event, Judgement):
-        row, first = next(_emotion(row, event.assessment, detector), (row, ()))  # should it have overtaken that
+        row, first = next(_emotion(row, event.assessment, detector), (row, ()))  # in case it came before its assessment
         state, verdicts = judgement.step(row.state, event, detector)
         yield replace(row, state=state), [*first, *verdicts]
     elif not row.has_passed_on(event):
@@ -103,7 +103,10 @@ def _emotion(row: Row, event: Assessment | Review | Judgement, detector: Detecto
 
 
 def may_shed(event: Struct) -> bool:
-    """Replayed traffic must get the verdicts that it would get at any other time."""
+    """Only live answers may skip the model.
+
+    Replayed traffic must get the verdicts that it would get at any other time.
+    """
     return isinstance(event, Transcript) and all(each.origin == "live" for each in event.messages)
 
 

@@ -32,7 +32,10 @@ class Row:
     forgotten: Forget | None = None  # the latest order
 
     def has_taken(self, offset: int, timestamp: float) -> bool:
-        """A topic that was made anew starts its offsets again, but its records are later."""
+        """Whether the row already includes this record.
+
+        A recreated topic reuses offsets, so the time is compared too.
+        """
         return offset <= self.offset and timestamp <= self.timestamp
 
     def has_passed_on(self, answer: Message | Assessment) -> bool:

@@ -42,7 +42,7 @@ class StepThread:
 
 
 def _some_of(progress: Progress) -> tuple[list[Made], StopIteration | RecordError | None]:
-    """What it makes in a brief time, and why it ended, if it did."""
+    """Runs a step briefly. Returns its results so far, and why it ended, if it did."""
     made: list[Made] = []
     deadline = time.monotonic() + _BRIEF_SECONDS
     try:

@@ -38,7 +38,7 @@ class Table:
             raise DoubtlineError(f"table {self._table.name} holds a row that cannot be read: {error}") from error
 
     def set_aside(self) -> None:
-        """Fixes what `store` will write, so that the agent can go on meanwhile."""
+        """Takes a snapshot of the changes for `store` to write, so that the agent can go on meanwhile."""
         self._leaving, self.changes = self._leaving | self.changes, {}
 
     async def store(self) -> None:
