@@ -49,9 +49,7 @@ def rows_in(reading: LogReader, detector: Detector) -> Iterator[BacktestRow]:
     for conversation, labels, _ in labelled(reading):
         for case in claims.cases(conversation.last_only() if labels.expect else conversation.messages, detector):
             reading.count_answer()
-            yield BacktestRow(
-                case, labels.expect, any(map(case.is_flagged, actions.run(case).signals))
-            )
+            yield BacktestRow(case, labels.expect, any(map(case.is_flagged, actions.run(case).signals)))
 
 
 def backtest(text: str, rows: Sequence[BacktestRow] | Iterator[BacktestRow]) -> Backtest:

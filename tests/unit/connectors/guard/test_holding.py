@@ -87,7 +87,7 @@ def test_a_stream_is_cut_at_sentences_but_not_after_a_lead_in(parts):
 @pytest.mark.parametrize(
     ("middle", "new", "kept"),
     [
-        ("\n\n## Fees\nOne. Two. Three. Four. Five. ", "Six.", "## Fees\nFive. "),
+        ("\n\n## Fees\nFirst. Second. Third. Fourth. Fifth. ", "Sixth.", "## Fees\nFifth. "),
         (
             "\n\n| A | B |\n|--|--|\n| a | 1 |\n| b | 2 |\n| c | 3 |\n| d | 4 |\n",
             "| e | 5 |",
