@@ -3,11 +3,12 @@ BIN := $(VENV)/bin
 UV := $(shell command -v uv || echo .tools/bin/uv)
 PACKAGES := schemas streams connectors ops
 # The folders install as doubtline.*, which an editable install can do only by linking each file.
-INSTALL := $(UV) pip install --quiet --constraint constraints.txt --editable '.[export,msk,nemo,pandas,worker]' --config-settings-package doubtline:editable_mode=strict
+INSTALL := $(UV) pip install --quiet --constraint constraints.txt --editable '.[export,msk,nemo,pandas,train,worker]' --config-settings-package doubtline:editable_mode=strict
 # The folder that holds the public labelled sets, for bench, weights and accuracy.
 DATA ?= data
 # Replies with their logprobs. `make questions` records your own model's.
 QUESTIONS ?= ops/data/questions.jsonl.gz
+SAMPLED := factcg=800 summedits=800 expertqa=500 fm2=500 frank=450 diasumfact=300 wice=120
 VLLM ?= .venv-vllm
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 
@@ -114,9 +115,17 @@ vllm: install $(VLLM)/bin/vllm
 questions: install
 	$(BIN)/python -m doubtline.ops.evaluation.questions $(URL) $(MODEL) > questions.jsonl
 
+# About two hours on two cores. The caps keep the large sets from drowning the rest.
 weights: install
-	$(BIN)/doubtline fit $(DATA)/ragtruth.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl ops/data/readouts.jsonl \
-		ops/data/contrasts $(QUESTIONS) --out streams/detect/weights.toml
+	$(BIN)/doubtline fit --fast $(DATA)/ragtruth.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl ops/data/readouts.jsonl \
+		$(patsubst %,ops/data/contrasts/%.jsonl,assistant open retrieval service) $(QUESTIONS) --out .tools/words.toml
+	$(BIN)/doubtline train $(DATA)/ragtruth.jsonl $(DATA)/d2t.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl \
+		ops/data/readouts.jsonl --extra ops/data/contrasts --most d2t=1200 --most readouts=700 \
+		$(foreach set,$(SAMPLED),--extra $(DATA)/train/$(firstword $(subst =, ,$(set))).jsonl.gz --most $(set)) \
+		--weights .tools/words.toml --from-scratch --out .tools/trained
+	cp .tools/trained/adapter.safetensors connectors/model/adapters/english.safetensors
+	cp .tools/trained/multilingual/adapter.safetensors connectors/model/adapters/multilingual.safetensors
+	cp .tools/trained/weights.toml streams/detect/weights.toml
 
 accuracy: install
 	for set in ragtruth begin decode wikibio ordinary; do \

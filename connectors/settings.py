@@ -1,5 +1,6 @@
 """The settings from which a detector is made."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, TypeVar
@@ -10,7 +11,7 @@ from doubtline.connectors.configuration import Nested, SettingsGroup, Storage
 from doubtline.connectors.decoding import decode
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.checks.tool_use.rule_files import compile_rules
-from doubtline.streams.detect.risk import parse_weights, shipped_weights
+from doubtline.streams.detect.risk import FORMAT, Weights, parse_weights, shipped_weights
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Policy, parse_policy
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from doubtline.connectors.knowledge.store import KnowledgeStore
 
 Parsed = TypeVar("Parsed")
+WEIGHTS_FILE = "weights.toml"  # in a folder that `doubtline train` wrote
 
 
 class FileReader(Protocol):
@@ -66,14 +68,26 @@ class Detection(SettingsGroup):
 
     def detector(self, needs_model: bool = True) -> Detector:
         policy, judge = read_policy(self.policy) if self.policy else Policy(), self.judge()
-        weights = read_file(self.weights, parse_weights) if self.weights else shipped_weights()
         is_fast = self.fast or not needs_model
+        weights = self._weights(is_fast)
         knowledge = self.store(None if is_fast else self.embedder())
         if is_fast:
             return Detector(None, policy, weights, judge, knowledge)
         from doubtline.connectors.model.loading import load_model  # --fast never loads ONNX Runtime
 
         return Detector(load_model(self.model, self.exact), policy, weights, judge, knowledge)
+
+    def _weights(self, is_fast: bool) -> Weights:
+        trained = self.model / WEIGHTS_FILE if self.model else None
+        path = self.weights or (trained if trained and trained.is_file() else None)
+        weights = read_file(path, parse_weights) if path else shipped_weights()
+        if weights.version < FORMAT and not is_fast:
+            print(
+                f"{path}: its heads for the model predate the trained verifier, so the shipped ones are used; "
+                "run `doubtline fit` again to refit them",
+                file=sys.stderr,
+            )
+        return weights
 
     def embedder(self) -> "MiniLm | None":
         if self.fast or self.knowledge is None:

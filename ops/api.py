@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tqdm import tqdm  # type: ignore[import-untyped]
+from tqdm import tqdm
 
 from doubtline.connectors.llm.chat import plain
 from doubtline.connectors.logs import Logs, Options, Rejected

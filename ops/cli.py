@@ -40,6 +40,7 @@ GROUPS = {
     "Measure and tune": {
         "eval": ("commands.accuracy:evaluate", "Measure accuracy on labelled conversations."),
         "calibrate": ("evaluation.calibrate:calibrate", "Fit risk and thresholds to your labels."),
+        "train": ("commands.accuracy:train", "Train the verifier on labelled conversations."),
         "fit": ("commands.accuracy:fit", "Refit the risk model on labelled conversations."),
         "knowledge": ("commands.knowledge:knowledge_commands", "Keep the documents that claims are checked against."),
         "rules": ("commands.rules:rule_commands", "Write and test rules for agents."),

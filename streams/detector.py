@@ -14,7 +14,7 @@ from doubtline.streams.detect.judge import Judge
 from doubtline.streams.detect.risk import Weights, shipped_weights
 from doubtline.streams.policy import Policy
 from doubtline.streams.ports.knowledge import Knowledge, KnowledgeSnapshot
-from doubtline.streams.ports.verifier import Verifier, digest_of
+from doubtline.streams.ports.verifier import Verifier
 
 
 def digest_parts(*parts: object) -> str:
@@ -50,10 +50,3 @@ class Detector:
     def digest_over(self, basis: str) -> str:
         """The `policy` of a verdict whose assessment carries no rules, and so is decided under ours."""
         return digest_parts(basis, self.policy)
-
-    @cached_property
-    def usable_weights(self) -> Weights:
-        """Probes belong to one model. With any other, the heads that need none take over."""
-        if self.verifier and digest_of(self.verifier) == self.weights.probe_model:
-            return self.weights
-        return msgspec.structs.replace(self.weights, probes={})

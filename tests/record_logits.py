@@ -1,13 +1,17 @@
-"""Records what `transformers` computes, for the runtime's test. Run it in the environment that `make bench` makes."""
+"""Records what torch computes in floats, for the runtime's tests. Run it in the environment that `make bench` makes.
+
+The base model's logits come from `transformers`, and each verifier's from the network that trained it.
+"""
 
 import json
 from pathlib import Path
 
+import numpy as np
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from doubtline.connectors.model.loading import default_folder
-from doubtline.streams.ports.verifier import EARLY_LAYER, LATE_LAYER
+from doubtline.connectors.model import models
+from doubtline.connectors.model.loading import find_model, find_multilingual
+from doubtline.ops.training.network import TrainableNetwork
 
 LONG = " ".join(f"Shelf {number} holds {number * 7} jars." for number in range(1, 62))
 PAIRS = [
@@ -18,13 +22,31 @@ PAIRS = [
     (LONG, "Shelf 2 holds 14 jars."),  # far enough to reach the logarithmic position buckets
 ]
 
+
+def plain():
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    folder = find_model(None).base
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32).eval()
+    return [model(**tokenizer(*pair, return_tensors="pt")).logits[0].tolist() for pair in PAIRS]
+
+
+def trained(files):
+    config = json.loads((files.base / "config.json").read_text())
+    base = models.Deberta(files.base / "model.safetensors", config, None, exact=True)
+    network, tokenizer = (
+        TrainableNetwork(base, files.adapter, torch.device("cpu")),
+        models.open_tokenizer(files.base, 512),
+    )
+    for pair in PAIRS:
+        encoding = tokenizer.encode(*pair)
+        own = models.hypothesis_mask(encoding)
+        yield network(np.array([encoding.ids]), np.ones((1, len(own)), bool), own[None]).final[0].tolist()
+
+
 if __name__ == "__main__":
-    tokenizer = AutoTokenizer.from_pretrained(default_folder())
-    model = AutoModelForSequenceClassification.from_pretrained(default_folder(), dtype=torch.float32).eval()
-    with (Path(__file__).parent / "fixtures" / "logits.jsonl").open("w") as file, torch.inference_mode():
-        for pair in PAIRS:
-            inputs = tokenizer(*pair, return_tensors="pt")
-            output = model(**inputs, output_hidden_states=True)
-            own = [index for index, sequence in enumerate(inputs.sequence_ids()) if sequence == 1]
-            hidden = {n: output.hidden_states[n][0, own].mean(0)[:4].tolist() for n in (EARLY_LAYER, LATE_LAYER)}
-            print(json.dumps({"pair": pair, "logits": output.logits[0].tolist(), "hidden": hidden}), file=file)
+    columns = {"plain": plain(), "english": trained(find_model(None)), "multilingual": trained(find_multilingual(None))}
+    with (Path(__file__).parent / "fixtures" / "logits.jsonl").open("w") as file:
+        for pair, *logits in zip(PAIRS, *columns.values(), strict=True):
+            print(json.dumps({"pair": pair, **dict(zip(columns, logits, strict=True))}), file=file)

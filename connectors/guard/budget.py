@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from cachetools import LRUCache
 
+from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
 _THREADS = 4  # so that one long check does not hold up the short ones
@@ -27,7 +28,8 @@ class SharedVerifier:
 
     def __init__(self, model: Verifier) -> None:
         self._model, self._lock = model, threading.Lock()
-        self.identity = model.identity
+        self.identity, self.is_trained = model.identity, model.is_trained
+        self._multilingual: Future[SharedVerifier | None] | None = None
         self._known: LRUCache[bytes, Prediction] = LRUCache(_READINGS)
         self._known_lock = threading.Lock()
 
@@ -36,6 +38,25 @@ class SharedVerifier:
 
     def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
         return self._remembered("skim", self._model.skim, pairs)
+
+    def multilingual(self) -> "SharedVerifier | None":
+        """Its first use may download it. That goes on in a thread of its own, so that no check waits for long."""
+        with self._known_lock:
+            loading = self._multilingual
+            if loading is None or (loading.done() and loading.exception()):
+                loading = self._multilingual = Future()
+                threading.Thread(target=self._load_multilingual, args=[loading], daemon=True).start()
+        try:
+            return loading.result(max(0, _task.halfway - time.monotonic()))
+        except TimeoutError:
+            raise DoubtlineError("the multilingual model is still loading") from None
+
+    def _load_multilingual(self, loading: "Future[SharedVerifier | None]") -> None:
+        try:
+            model = self._model.multilingual()
+            loading.set_result(SharedVerifier(model) if model else None)
+        except Exception as error:  # whoever waits for it must hear
+            loading.set_exception(error)
 
     def _remembered(
         self, depth: str, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]
@@ -79,6 +100,7 @@ class Workers:
     def submit(self, work: Callable[[], None], deadline: float) -> Future[None]:
         def run() -> None:
             _task.deadline, began = deadline, time.monotonic()
+            _task.halfway = (began + deadline) / 2
             check_time()
             self._deadlines[threading.get_ident()] = deadline
             try:

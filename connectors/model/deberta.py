@@ -91,8 +91,8 @@ class Builder:
         self.heads: int = config["num_attention_heads"]
         self.head_width: int = config["hidden_size"] // self.heads
         self.epsilon: float = config["layer_norm_eps"]
-        self.positions = self._position_embeddings()
-        self.buckets = _buckets(config)
+        self.positions = position_embeddings(config, tensor)
+        self.buckets = buckets(config)
         self.tokens = self.op("Shape", "input", start=1, end=2)
         # The rows of `buckets` for the distances that a text of this length holds.
         self.reach = self.op("Sub", [WINDOW], self.tokens), self.op("Add", [WINDOW], self.tokens)
@@ -110,12 +110,6 @@ class Builder:
             pooled = self.op("Gelu", self._dense(state, "pooler.dense"))
             state = self.op("Squeeze", self._dense(pooled, "classifier"), [1])
         self.op("Identity", state, name="output")
-
-    def _position_embeddings(self) -> Array:
-        raw = self.tensor("deberta.encoder.rel_embeddings.weight")
-        normal = (raw - raw.mean(-1, keepdims=True)) / np.sqrt(raw.var(-1, keepdims=True) + self.epsilon)
-        weight, bias = self._pair("deberta.encoder.LayerNorm")
-        return np.asarray(normal * weight + bias)
 
     def _pair(self, name: str) -> tuple[Array, Array]:
         return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
@@ -174,7 +168,13 @@ class Builder:
         return self.op("SkipLayerNormalization", update, state, *norm, bias, epsilon=self.epsilon)
 
 
-def _buckets(config: Mapping[str, Any]) -> Array:
+def position_embeddings(config: Mapping[str, Any], tensor: Callable[[str], Array]) -> Array:
+    raw = tensor("deberta.encoder.rel_embeddings.weight")
+    normal = (raw - raw.mean(-1, keepdims=True)) / np.sqrt(raw.var(-1, keepdims=True) + config["layer_norm_eps"])
+    return np.asarray(normal * tensor("deberta.encoder.LayerNorm.weight") + tensor("deberta.encoder.LayerNorm.bias"))
+
+
+def buckets(config: Mapping[str, Any]) -> Array:
     """The position embedding for each distance from -WINDOW to WINDOW: exact nearby, logarithmic further out."""
     count = config["position_buckets"]
     furthest = config.get("max_relative_positions", -1)

@@ -6,25 +6,27 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
 from safetensors import safe_open
+from tokenizers import Encoding, Tokenizer
 
 from doubtline.connectors.model import deberta
+from doubtline.connectors.model.adapter import Adapter
 from doubtline.connectors.model.deberta import Array
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-_BEARS_INT8 = "84079cb92feda911"  # the default model, which is the only one whose rounding has been measured
+_BEAR_INT8 = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose rounding has been measured
 
 
 class Network(Protocol):
     """A model in stages. Each stage ends at a layer in `stops`, and the last gives the logits."""
 
     identity: str
+    is_exact: bool
     stops: Sequence[int]
 
     def embed(self, ids: Array, types: Array) -> Array: ...
@@ -63,41 +65,57 @@ def options() -> Any:
     return made
 
 
+def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any:
+    """With `threads` at 0 it takes every core."""
+    settings = options()
+    settings.intra_op_num_threads = threads
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
+    settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can go afterwards
+    return onnxruntime.InferenceSession(graph.serialize(inputs, ["output"]), settings, providers())
+
+
 class Deberta:
-    """Built from safetensors, in stages."""
+    """Built from safetensors, in three stages: the frozen half, the layers that the heads read, and the last."""
 
-    def __init__(self, file: Path, config: dict[str, Any], stops: Sequence[int], exact: bool) -> None:
-        self._file, self.identity = file, identity(file)
-        exact = exact or self.identity != _BEARS_INT8 or has_gpu()
-        self.identity += "" if exact else "/int8"
+    def __init__(
+        self, file: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool, threads: int = 0
+    ) -> None:
+        self._file, self.config, self._adapter, self._threads = file, config, adapter, threads
+        self.identity = identity(file)
+        self.is_exact = exact or self.identity not in _BEAR_INT8 or has_gpu()
         layers = config["num_hidden_layers"]
-        self.stops: Sequence[int] = [*(stop for stop in stops if stop < layers), layers]
-        self._embeddings = self._tensor("deberta.embeddings.word_embeddings.weight")
-        self._sessions = [self._session(config, *span, exact) for span in pairwise([0, *self.stops])]
+        self.stops: Sequence[int] = sorted({layers // 2, layers - 1, layers} - {0})
+        self._embeddings = self._stored("deberta.embeddings.word_embeddings.weight")
+        self._sessions: dict[int, Any] = {}
 
-    def _tensor(self, name: str) -> Array:
+    def _stored(self, name: str) -> Array:
         with safe_open(self._file, "np") as tensors:  # type: ignore[no-untyped-call,unused-ignore]
             return np.asarray(tensors.get_tensor(name))
 
-    def _session(self, config: dict[str, Any], first: int, last: int, exact: bool) -> Any:
-        graph = deberta.Builder(config, lambda name: self._tensor(name).astype(np.float32), first, last, exact).graph
-        settings = options()
-        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
-        settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can go afterwards
-        return onnxruntime.InferenceSession(graph.serialize(["input", "mask"], ["output"]), settings, providers())
+    def tensor(self, name: str) -> Array:
+        weight = self._stored(name).astype(np.float32)
+        return self._adapter.merged(name, weight) if self._adapter else weight
+
+    def session(self, stage: int) -> Any:
+        if stage not in self._sessions:
+            first, last = [0, *self.stops][stage : stage + 2]
+            graph = deberta.Builder(self.config, self.tensor, first, last, self.is_exact).graph
+            self._sessions[stage] = session_of(graph, ["input", "mask"], self._threads)
+        return self._sessions[stage]
 
     def embed(self, ids: Array, types: Array) -> Array:
         return self._embeddings[ids].astype(np.float32)
 
     def advance(self, stage: int, state: Array, mask: Array) -> Array:
         bias = np.where(mask, 0, -1e30).astype(np.float32)[:, None, None, :]
-        return np.asarray(self._sessions[stage].run(None, {"input": state, "mask": bias})[0])
+        return np.asarray(self.session(stage).run(None, {"input": state, "mask": bias})[0])
 
 
 class Exported:
     """Any sequence classifier that was exported to ONNX with the usual input names."""
 
     stops: Sequence[int] = (0,)
+    is_exact = True
 
     def __init__(self, file: Path) -> None:
         self.identity = identity(file)
@@ -112,13 +130,28 @@ class Exported:
         return np.asarray(self._session.run(None, wanted)[0])
 
 
-def open_network(folder: Path, config: dict[str, Any], stops: Sequence[int], exact: bool) -> Network:
+def open_network(folder: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool) -> Network:
     if deberta.supports(config) and (folder / "model.safetensors").is_file():
-        return Deberta(folder / "model.safetensors", config, stops, exact)
+        return Deberta(folder / "model.safetensors", config, adapter, exact)
     for file in (folder / "model.onnx", folder / "onnx" / "model.onnx"):
         if file.is_file():
             return Exported(file)
     raise ValueError("it has neither model.onnx nor a DeBERTa-v3 model.safetensors")
+
+
+def open_tokenizer(folder: Path, window: int) -> Tokenizer:
+    tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(window)
+    return tokenizer
+
+
+def hypothesis_mask(encoding: Encoding) -> Array:
+    """Which tokens are the claim's. A claim with none, such as a blank one, stands for the whole pair."""
+    mask = np.array(encoding.attention_mask, bool)
+    own = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask
+    return own if own.any() else mask
 
 
 def label_order(config: dict[str, Any]) -> list[int]:

@@ -1,21 +1,23 @@
-"""Reads pairs with an NLI model: batched by length, cached, and able to stop early and go on later."""
+"""Runs the verifier on pairs: batched by length, cached, and able to stop early and go on later."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
-from tokenizers import Tokenizer
 
 from doubtline.connectors.model import models
+from doubtline.connectors.model.adapter import Adapter
 from doubtline.connectors.model.deberta import WINDOW, Array
-from doubtline.streams.ports.verifier import EARLY_LAYER, LATE_LAYER, Pair, Prediction, Probabilities
+from doubtline.streams.ports.verifier import Mark, Pair, Prediction, Probabilities, Tier, Verifier
 
 _CACHE_BYTES = 48 * 2**20
+_ENTRY_BYTES = 8192  # beside the states: the texts, the masks and the marks
 _PAIRS_AT_ONCE = 64
+_BATCH_TOKENS = 512
 # A pair's padding depends on its own length alone, so its result cannot depend on the rest of its batch.
 _PAD_TO = 4
 
@@ -24,50 +26,59 @@ _PAD_TO = 4
 class _Progress:
     """How far one pair has come through the model."""
 
-    state: Array  # after `stage` stages; the logits after the last
+    state: Array  # after `stage` stages; the base model's logits after the last
     mask: Array
     hypothesis: Array
+    offsets: list[tuple[int, int]]  # of the hypothesis's tokens
     truncated: bool
     stage: int = 0
-    hidden: dict[int, Array] = field(default_factory=dict)
+    early_logits: Array | None = None
+    claim_logits: Array | None = None
+    marks: tuple[Mark, ...] = ()
 
 
 class Runtime:
-    def __init__(self, folder: Path, exact: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        adapter: Adapter | None = None,
+        exact: bool = False,
+        multilingual: Callable[[], Verifier | None] = lambda: None,
+    ) -> None:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
         self._order = models.label_order(config)
-        self._network = models.open_network(folder, config, (EARLY_LAYER, LATE_LAYER), exact)
-        self.identity = self._network.identity
+        self._network = models.open_network(folder, config, adapter, exact)
+        self._adapter, self.is_trained, self.multilingual = adapter, adapter is not None, multilingual
+        arithmetic = "exact" if self._network.is_exact else "int8"
+        self.identity = f"{self._network.identity}/{adapter.identity if adapter else 'plain'}/{arithmetic}"
         # CUDA picks its kernels by the size of the batch, so there a pair goes alone, to get the same result each time.
-        self._batch_tokens = 1 if models.has_gpu() else 512
-        self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
-        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
-        self._tokenizer.no_padding()
-        self._window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // _PAD_TO * _PAD_TO
-        self._tokenizer.enable_truncation(self._window)
+        self._batch_tokens = 1 if models.has_gpu() else _BATCH_TOKENS
+        window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // _PAD_TO * _PAD_TO
+        self._tokenizer = models.open_tokenizer(folder, window)
         self._padding = config.get("pad_token_id") or 0
-        self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + 8192)
+        self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + _ENTRY_BYTES)
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        return [self._reading(each, True) for each in self._advance(pairs, len(self._network.stops))]
+        tier: Tier = "verifier" if self._adapter else "nli"
+        return [
+            Prediction(_probabilities(self._logits(each)), tier, each.marks, each.truncated)
+            for each in self._advance(pairs, len(self._network.stops))
+        ]
 
     def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        stages = 1 + sum(stop < EARLY_LAYER for stop in self._network.stops[:-1])
-        return [self._reading(each, stages == len(self._network.stops)) for each in self._advance(pairs, stages)]
-
-    def logits(self, pairs: Sequence[Pair]) -> Array:
-        """In the model's own order of labels."""
-        return np.array([each.state for each in self._advance(pairs, len(self._network.stops))])
+        if self._adapter is None:
+            return self.read(pairs)
+        return [
+            Prediction(_probabilities(each.early_logits), "early", (), each.truncated)
+            for each in self._advance(pairs, 1)
+        ]
 
     def forget(self) -> None:
         self._cache.clear()
 
-    def _reading(self, progress: _Progress, whole: bool) -> Prediction:
-        if not whole:  # what the cache holds beyond the early layer must not change the answer
-            hidden = {layer: state for layer, state in progress.hidden.items() if layer <= EARLY_LAYER}
-            return Prediction(None, hidden, progress.truncated)
-        odds = np.exp(progress.state[self._order].astype(np.float64) - progress.state.max())
-        return Prediction(Probabilities(*(odds / odds.sum()).tolist()), dict(progress.hidden), progress.truncated)
+    def _logits(self, progress: _Progress) -> Array:
+        own = progress.state[self._order]
+        return np.asarray(own * self._adapter.tensors["scale"] + progress.claim_logits) if self._adapter else own
 
     def _advance(self, pairs: Sequence[Pair], stages: int) -> Iterator[_Progress]:
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
@@ -82,10 +93,12 @@ class Runtime:
     def _start(self, pair: Pair) -> _Progress:
         encoding = self._tokenizer.encode(*pair)
         encoding.pad(-(-len(encoding) // _PAD_TO) * _PAD_TO, pad_id=self._padding)
-        mask = np.array(encoding.attention_mask, bool)
         state = self._network.embed(np.array(encoding.ids), np.array(encoding.type_ids))
-        hypothesis = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask
-        return _Progress(state, mask, hypothesis if hypothesis.any() else mask, bool(encoding.overflowing))
+        hypothesis = models.hypothesis_mask(encoding)
+        offsets = [span for span, is_own in zip(encoding.offsets, hypothesis, strict=True) if is_own]
+        return _Progress(
+            state, np.array(encoding.attention_mask, bool), hypothesis, offsets, bool(encoding.overflowing)
+        )
 
     def _batches(self, waiting: list[_Progress]) -> Iterator[list[_Progress]]:
         for tokens, group in groupby(sorted(waiting, key=lambda each: len(each.mask)), key=lambda each: len(each.mask)):
@@ -96,5 +109,23 @@ class Runtime:
         states, masks = np.stack([each.state for each in batch]), np.stack([each.mask for each in batch])
         for each, state in zip(batch, self._network.advance(stage, states, masks), strict=True):
             each.state, each.stage = state.copy(), stage + 1
-            if each.stage < len(self._network.stops):
-                each.hidden[self._network.stops[stage]] = state[each.hypothesis].mean(axis=0)
+            if self._adapter and each.stage < len(self._network.stops):
+                _apply_heads(self._adapter, each)
+
+
+def _apply_heads(adapter: Adapter, progress: _Progress) -> None:
+    claim = progress.state[progress.hypothesis]
+    if progress.stage == 1:
+        progress.early_logits = adapter.head("early", claim.mean(axis=0))
+    else:
+        progress.claim_logits = adapter.head("claim", claim.mean(axis=0))
+        at_fault = 0.5 + 0.5 * np.tanh(adapter.head("marks", claim)[:, 0] / 2)
+        progress.marks = tuple(
+            Mark(*span, each) for span, each in zip(progress.offsets, at_fault.tolist(), strict=True)
+        )
+
+
+def _probabilities(logits: Array | None) -> Probabilities:
+    assert logits is not None
+    odds = np.exp(logits.astype(np.float64) - logits.max())
+    return Probabilities(*(odds / odds.sum()).tolist())

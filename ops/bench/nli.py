@@ -10,7 +10,7 @@ import numpy as np
 
 from doubtline.connectors.logs import Conversation
 from doubtline.connectors.model.deberta import WINDOW, Array
-from doubtline.connectors.model.loading import default_folder, load_model
+from doubtline.connectors.model.loading import find_model, load_model
 from doubtline.connectors.model.runtime import Runtime
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
@@ -32,6 +32,7 @@ class _Recorder:
 
     runtime: Runtime
     identity: str
+    is_trained = True
     pairs: dict[Pair, bool] = field(default_factory=dict)  # and whether each ran the whole model
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
@@ -42,6 +43,9 @@ class _Recorder:
         self.pairs |= dict.fromkeys(pairs, False)
         return self.runtime.skim(pairs)
 
+    def multilingual(self) -> None:
+        return None
+
 
 def _transformers(settings: Settings, precision: str) -> Logits:
     try:
@@ -49,7 +53,7 @@ def _transformers(settings: Settings, precision: str) -> Logits:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
     except ImportError as error:
         raise DoubtlineError("this benchmark needs torch and transformers; `make bench` installs them") from error
-    folder = settings.detection.model or default_folder()
+    folder = find_model(settings.detection.model).base
     tokenizer = AutoTokenizer.from_pretrained(folder, model_max_length=WINDOW)
     model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=getattr(torch, precision)).eval()
 
@@ -84,7 +88,7 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
     seconds: dict[str, list[float]] = defaultdict(list)
     depths = Counter[bool]()
     exact = load_model(settings.detection.model, exact=True)
-    gaps: dict[str, list[float]] = defaultdict(list)
+    gaps: list[float] = []
 
     # The contenders take turns on each answer, so that machine noise hits them all.
     for number, conversation in enumerate(conversations):
@@ -105,14 +109,10 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
             seconds[name].append(time.perf_counter() - began)
         depths.update(recorder.pairs.values())
         if pairs := list(recorder.pairs):
-            expected = _probabilities(fp32(pairs))
-            for name, ours in (_OURS, runtime), ("in floats", exact):
-                gaps[name] += np.abs(_probabilities(ours.logits(pairs)) - expected).max(axis=1).tolist()
+            ours, in_floats = (np.array([each.labels for each in one.read(pairs)]) for one in (runtime, exact))
+            gaps += np.abs(ours - in_floats).max(axis=1).tolist()
     print(f"Doubtline read {depths.total()} pairs, {depths[True]} of them with every layer.")
-    for name, each in gaps.items():
-        print(
-            f"{name}: probabilities differ from fp32's by {np.mean(each):.1e} on average, and {max(each):.1e} at most."
-        )
+    print(f"In int8, probabilities are off by {np.mean(gaps):.3f} on average, and {max(gaps):.3f} at most.")
     print(f"{'':42}{'answers':>8}{'a second':>10}{'Doubtline is':>14}")
     for name, taken in seconds.items():
         ratio = sum(taken) / sum(seconds[_OURS][: len(taken)])
@@ -121,8 +121,3 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
 
 def _one_by_one(logits: Logits, pairs: Sequence[Pair]) -> list[Array]:
     return [logits([pair]) for pair in pairs]
-
-
-def _probabilities(logits: Array) -> Array:
-    odds = np.exp(logits.astype(float))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))

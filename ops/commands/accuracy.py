@@ -1,5 +1,6 @@
 """The flags of the commands that measure the detector or refit it."""
 
+import importlib.util
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from doubtline.ops.commands.flags import (
     load_settings,
 )
 from doubtline.ops.commands.log_flags import Columns, Dates, Encoding, Format, log_options
+from doubtline.schemas.errors import DoubtlineError
 
 
 def evaluate(
@@ -77,6 +79,40 @@ def fit(
     raise typer.Exit(
         fit(files, out, load_settings(fast=fast, model=model, weights=weights).detection.detector(), options)
     )
+
+
+def train(
+    files: Files,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the adapter and its weights.")],
+    extra: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="More rows to train on, of which none is held out.")
+    ] = None,
+    most: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=N", help="Take at most N claims from the file NAME.jsonl.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(min=0.01, metavar="N", help="Finish training in this time.")] = None,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from the base model alone.")] = False,
+    format: Format = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    dates: Dates = None,
+    model: Model = None,
+    weights: Annotated[Path | None, typer.Option(metavar="FILE", help="The weights to start from.")] = None,
+) -> None:
+    """Train the verifier on labelled conversations. Run it again to go on after a stop."""
+    if importlib.util.find_spec("torch") is None:
+        raise DoubtlineError("training needs torch: install Doubtline with its extra, as in pip install '.[train]'")
+    limits = {name: count for name, _, count in (each.partition("=") for each in most or ())}
+    if not all(count.isdecimal() for count in limits.values()):
+        raise DoubtlineError("--most takes a file's name and a number of claims, such as reviews=2000")
+    from doubtline.ops.training.train import Recipe, train
+
+    options, counts = (
+        log_options(format, columns, encoding, dates),
+        {name: int(count) for name, count in limits.items()},
+    )
+    settings = load_settings(fast=False, model=model, weights=weights)
+    raise typer.Exit(train(Recipe(files, extra or (), counts, minutes, from_scratch, options), out, settings.detection))
 
 
 def bench(

@@ -17,7 +17,8 @@ Fast = Annotated[
     bool | None, typer.Option("--fast/--no-fast", help="Use no neural model: compare words and values only.")
 ]
 Model = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="What `doubtline models download` wrote, or your own NLI model.")
+    Path | None,
+    typer.Option(metavar="DIR", help="What `doubtline train` or `models download` wrote, or your own NLI model."),
 ]
 Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Thresholds and checks, in TOML.")]
 Weights = Annotated[Path | None, typer.Option(metavar="FILE", help="Risk weights that `doubtline fit` wrote.")]

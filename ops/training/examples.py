@@ -1,8 +1,9 @@
-"""Turns labelled conversations into the examples that `fit` learns from: one for each doubt of a fitted family."""
+"""Turns labelled conversations into the examples that `fit` learns from: one for each signal of a fitted family."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,60 +11,77 @@ from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import Labels
 from doubtline.streams.detect.assess import run_checks
 from doubtline.streams.detect.check import CheckInput, Signal
+from doubtline.streams.detect.checks.grounding.weighing import as_scored
 from doubtline.streams.detector import Detector
+from doubtline.streams.ports.verifier import Prediction
 from doubtline.streams.steps import claims
 
 # The other families have too few labelled examples anywhere.
-FITTED = ("context", "long_context", "conversation", "history", "readout", "tokens")
-_BORROWED = 0.4
+FITTED = ("context", "long_context", "conversation", "multilingual", "history", "readout", "tokens")
+_BORROWED = 0.4  # the weight of a long answer's claim among the short answers'
+
+
+class LabelledSignal(NamedTuple):
+    signal: Signal
+    is_wrong: bool
+    weight: float
 
 
 @dataclass(frozen=True)
-class Example:
+class FitExample:
     signal: Signal
     is_wrong: bool
     weight: float
     source: str
-    group: str
+    early: Prediction | None = None  # what the verifier made of it halfway through
 
 
 @dataclass
-class Examples:
-    with_model: list[Example] = field(default_factory=list)
-    without_model: list[Example] = field(default_factory=list)
+class FitExamples:
+    with_model: list[FitExample] = field(default_factory=list)
+    without_model: list[FitExample] = field(default_factory=list)
     rows: Counter[str] = field(default_factory=Counter)  # by file
 
-    def add(self, conversation: Conversation, labels: Labels, group: str, detector: Detector) -> None:
-        source = conversation.place.rpartition(":")[0]
-        case = _last_answer(conversation, detector)
-        passes = [(case, self.with_model)] * bool(case.model) + [(replace(case, model=None), self.without_model)]
+    def add(self, conversation: Conversation, labels: Labels, detector: Detector) -> None:
+        source = source_of(conversation)
         self.rows[source] += 1
-        for each, examples in passes:
-            signals = [(check, signal) for check, result in run_checks(each).items() for signal in result.signals]
-            examples += _label(each, signals, labels, source, group)
+        # Every pair must run the whole model, or the last head would learn only from hard claims.
+        case = replace(last_answer(conversation, detector), weights=msgspec.structs.replace(detector.weights, exits={}))
+        for signal, is_wrong, weight in labelled_signals(replace(case, model=None), labels):
+            self.without_model.append(FitExample(signal, is_wrong, weight, source))
+            # Short answers have few labelled records and timetables, and learn from these.
+            if signal.family == "long_context":
+                self.without_model.append(
+                    FitExample(replace(signal, family="context"), is_wrong, weight * _BORROWED, source)
+                )
+        for signal, is_wrong, weight in labelled_signals(case, labels) if case.model else ():
+            if signal.pair and case.model:
+                early = case.model.skim([signal.pair])[0] if case.language.is_english else None
+                if early and signal.family != "history":
+                    early = as_scored(early, signal.features)
+                self.with_model.append(FitExample(signal, is_wrong, weight, source, early))
 
 
-def _last_answer(conversation: Conversation, detector: Detector) -> CheckInput:
-    case = next(claims.cases(conversation.last_only(), detector))
-    # Every pair must run the whole model, or the later heads would learn only from hard claims.
-    return replace(case, weights=msgspec.structs.replace(case.weights, probes={}))
+def source_of(conversation: Conversation) -> str:
+    return conversation.place.rpartition(":")[0]
 
 
-def _label(
-    case: CheckInput, signals: list[tuple[str, Signal]], labels: Labels, source: str, group: str
-) -> Iterator[Example]:
+def last_answer(conversation: Conversation, detector: Detector) -> CheckInput:
+    return next(claims.cases(conversation.last_only(), detector))
+
+
+def labelled_signals(case: CheckInput, labels: Labels) -> Iterator[LabelledSignal]:
+    signals = [(check, signal) for check, result in run_checks(case).items() for signal in result.signals]
     spans = labels.spans or [(start, end) for start, end, is_wrong in labels.sentences or () if is_wrong]
-    explained = {signal.claim for _, signal in signals if signal.family not in FITTED and case.risk_of(signal) >= 0.5}
+    explained = {each.claim for _, each in signals if each.family not in FITTED and case.risk_of(each) >= 0.5}
+    sourced = {each.claim for check, each in signals if check == "grounding" and each.features.get("looked_up")}
     for check, signal in signals:
         claim = signal.claim
         if signal.family not in FITTED or claim is None:
             continue
         is_wrong = labels.expect == "flag" and (not spans or any(a < claim.end and b > claim.start for a, b in spans))
-        if is_wrong and (labels.check not in (None, check) or claim in explained):
+        blamed = labels.check or ("grounding" if check == "history" and claim in sourced else check)
+        if is_wrong and (blamed != check or (claim in explained and not signal.pair)):
             continue  # wrong for a reason that this family cannot see
         # With no spans, any of the claims may be the wrong one, so they share the blame.
-        weight = 1 / len(case.claims) if is_wrong and not spans else 1.0
-        yield Example(signal, is_wrong, weight, source, group)
-        # Short answers have few labelled records and timetables, and learn from these.
-        if signal.family == "long_context":
-            yield Example(replace(signal, family="context"), is_wrong, weight * _BORROWED, source, group)
+        yield LabelledSignal(signal, is_wrong, 1 / max(1, len(case.claims)) if is_wrong and not spans else 1.0)

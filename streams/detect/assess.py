@@ -134,9 +134,9 @@ def _why_unchecked(case: CheckInput, results: dict[str, CheckResult], claim: Sta
     if claim.start > case.claims[-1].start if case.claims else False:
         return f"it is past the first {len(case.claims)} claims"
     grounding = results.get("grounding", CheckResult())
-    lacking = [each for each in grounding.unchecked if each.startswith("meaning: ") and "English" in each]
+    lacking = [each for each in grounding.unchecked if "not in English" in each]
     reason = grounding.unsettled.get(claim) or f"grounding: {next(iter(grounding.unchecked), 'it did not run')}"
-    return lacking[0].removeprefix("meaning: ") if lacking and case.retrieval.current else reason
+    return lacking[0].partition(": ")[2] if lacking and case.retrieval.current else reason
 
 
 def _claim(claim: Statement, signals: list[ScoredSignal], shown: list[ScoredSignal], why_unchecked: str) -> Claim:

@@ -1,40 +1,42 @@
 """What a check is given, and what it gives back."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Literal
 
+from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import CallSpan, Evidence, Message, Status
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.detect.calls.outcomes import is_error
 from doubtline.streams.detect.calls.trace import Trace, trace_of
 from doubtline.streams.detect.evidence.gather import Gathered, gather
-from doubtline.streams.detect.evidence.index import EvidenceIndex, full_stop, length
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
 from doubtline.streams.detect.evidence.instructions import asks_for_opinion, is_instruction
+from doubtline.streams.detect.evidence.knowledge import look_up
 from doubtline.streams.detect.evidence.passages import read_passages
+from doubtline.streams.detect.evidence.premise import Languages
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.evidence.retrieval import Retrieval, find_retrieval
+from doubtline.streams.detect.phrasing import QUESTION_CHARACTERS, question_in
 from doubtline.streams.detect.risk import Features, Weights
-from doubtline.streams.detect.text.acts import Act, asks_to_make_up, is_question
+from doubtline.streams.detect.text.acts import Act, asks_to_make_up
 from doubtline.streams.detect.text.bare_answers import with_question
 from doubtline.streams.detect.text.claims import Statement, is_correction, read_statements, spoken, without_citations
-from doubtline.streams.detect.text.compare import backs
-from doubtline.streams.detect.text.language import is_english
+from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_of
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.policy import Rules
 from doubtline.streams.ports.knowledge import KnowledgeSnapshot
 from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
+from doubtline.streams.stats import FAILED
 
-_YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
-_DEGREES = re.compile(r"(?<=\d)°")
 _CHARACTERS_AN_ITEM = 30  # in ordinary answers, for each sentence or value
-_QUESTION_CHARACTERS = 4000
+_LANGUAGE_SAMPLE = 40  # sentences, from which a language is told
+MEANING = "meaning"  # opens the reason why the verifier did not run
 _EXCUSED = 0.05  # the share of its risk that a doubt keeps in what seems to be fiction
 ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty", "indicators"]
 
@@ -64,6 +66,7 @@ class Signal:
     against: tuple[str, ...] = ()  # those of them that say otherwise
     is_firm: bool = False  # it sets the answer against a source's or a tool's own words, so no fiction excuses it
     is_excused: bool = False
+    pair: Pair | None = None  # what the verifier read, which `doubtline train` learns from
 
     def as_excused(self) -> "Signal":
         return replace(self, is_excused=True, may_block=False, otherwise="unchecked")
@@ -80,13 +83,25 @@ class CheckResult:
     unsettled: dict[Statement, str] = field(default_factory=dict)  # why it could not settle a claim
     scores: dict[ScoreName, float] = field(default_factory=dict)
 
+    def predict(
+        self, verifier: Verifier, pairs: Sequence[Pair], is_settled: Callable[[int, Prediction], bool]
+    ) -> list[Prediction]:
+        """Runs half of the model on each pair, and the rest only on those that this does not settle."""
+        predictions = self.read(verifier.skim, pairs)
+        unsettled = [
+            place for place, each in enumerate(predictions) if each.tier == "early" and not is_settled(place, each)
+        ]
+        for place, prediction in zip(
+            unsettled, self.read(verifier.read, [pairs[each] for each in unsettled]), strict=True
+        ):
+            predictions[place] = prediction
+        return predictions
+
     def read(self, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]) -> list[Prediction]:
-        # The model's tokens join a figure to its degree sign, and it then takes 72°F to contradict 72 °F.
-        spaced = [(_DEGREES.sub(" °", premise), _DEGREES.sub(" °", claim)) for premise, claim in pairs]
-        readings = run(spaced) if pairs else []
-        if any(reading.truncated for reading in readings):
+        predictions = run(pairs) if pairs else []
+        if any(each.truncated for each in predictions):
             self.unchecked.append("a claim and its evidence overran the model's window")
-        return readings
+        return predictions
 
 
 @dataclass(frozen=True)
@@ -99,11 +114,6 @@ class CheckInput:
     rule_files: Mapping[str, str] = field(default_factory=dict)
     snapshot: KnowledgeSnapshot | None = None
     interrupt: Callable[[], None] = lambda: None
-
-    @cached_property
-    def shared(self) -> dict[str, Any]:
-        """What one check has worked out and another needs too."""
-        return {}
 
     @cached_property
     def text(self) -> str:
@@ -170,7 +180,7 @@ class CheckInput:
         said = (
             frame_sentences(asked.text)
             if is_frame
-            else [each.quote for each in read_passages(asked.text[-_QUESTION_CHARACTERS:])]
+            else [each.quote for each in read_passages(asked.text[-QUESTION_CHARACTERS:])]
         )
         return question_in(
             "\n".join(
@@ -182,23 +192,57 @@ class CheckInput:
     def trace(self) -> Trace:
         return trace_of(self.earlier, self.message)
 
-    @cached_property
-    def is_english(self) -> bool:
-        return is_english(" ".join(statement.text for statement in self.statements[:60]))
-
     @property
-    def verifier(self) -> Verifier | None:
-        return self.model if self.is_english else None
+    def is_english(self) -> bool:
+        return self._answer_language == ENGLISH
 
-    def note_missing_meaning(self, result: CheckResult) -> None:
-        if not self.is_english:
-            result.unchecked.append("meaning: the text is not in English, so only its values were compared")
-        elif self.model is None:
-            result.unchecked.append("meaning: no NLI model (--fast), so only words and values were compared")
+    @cached_property
+    def fresh(self) -> list[EvidenceSpan]:
+        """What was retrieved or returned for this answer."""
+        asked = max((turn.turn for turn in self.earlier if turn.role == "user"), default=-1)
+        sources = {each.source for each in self.retrieval.current}
+        return [
+            each
+            for each in self.evidence.excerpts
+            if each.is_retrieved and (each.turn > asked or each.source in sources)
+        ]
+
+    @cached_property
+    def language(self) -> Languages:
+        """A record's fields are codes and names, and tell nothing of its language."""
+        spans = (self.fresh or self.evidence.excerpts)[-_LANGUAGE_SAMPLE:]
+        prose = " ".join(
+            each.passage.text for each in spans if not (each.passage.key or each.passage.quote.startswith("{"))
+        )
+        return Languages(self._answer_language, apparent_language(prose))
+
+    @cached_property
+    def _answer_language(self) -> str:
+        return language_of(" ".join(each.text for each in self.statements[:_LANGUAGE_SAMPLE]))
+
+    def verifier(self, result: CheckResult, is_english: bool = True) -> Verifier | None:
+        """The one that can read the answer, and evidence that is English or not. If none can, the result says why."""
+        if self.model is None:
+            compared = "words and values" if self.is_english and is_english else "values"
+            result.unchecked.append(f"{MEANING}: no model (--fast), so only {compared} were compared")
+            return None
+        try:
+            verifier = self.model if self.is_english and is_english else self.model.multilingual()
+        except DoubtlineError as error:
+            result.unchecked.append(f"{FAILED}: {error}, and the text is not in English, so only values were compared")
+            return None
+        if verifier is None:
+            result.unchecked.append(
+                f"{MEANING}: there is no model for text that is not in English, so only values were compared"
+            )
+        return verifier
 
     def risk_of(self, signal: Signal) -> float:
         risk = self.weights.score(signal.family, signal.features, signal.prediction)
         return _EXCUSED * risk if signal.is_excused else risk
+
+    def leaves_early(self, family: str, features: Features, prediction: Prediction) -> bool:
+        return self.weights.score(family, features, prediction) < self.weights.exits.get(family, 0.0)
 
     def excuses(self, signal: Signal) -> bool:
         """Whether the user seems to have asked for what is doubted. A guess from wording, so it only lowers a risk."""
@@ -219,7 +263,7 @@ class CheckInput:
 
     @cached_property
     def _is_made_to_order(self) -> bool:
-        told = next((turn.text[:_QUESTION_CHARACTERS] for turn in self.earlier if turn.role == "system"), "")
+        told = next((turn.text[:QUESTION_CHARACTERS] for turn in self.earlier if turn.role == "system"), "")
         opening = told.partition("\n")[0]
         return asks_to_make_up(f"{self.question} {opening}")
 
@@ -270,38 +314,18 @@ class CheckInput:
     def _gathered(self) -> Gathered:
         return gather(self.earlier, self.retrieval, self.interrupt)
 
-    @property
+    @cached_property
+    def stored(self) -> dict[Statement, list[EvidenceSpan]] | None:
+        """What the knowledge store has on each claim's subject. None if the store cannot be read."""
+        if self.snapshot is None or not self.rules.knowledge.chunks:
+            return {}
+        try:
+            return look_up(self.snapshot, self.claims, self.question, self.rules.knowledge.chunks, self.message.turn)
+        except DoubtlineError:
+            return None
+
+    @cached_property
     def known(self) -> EvidenceIndex:
-        """The evidence, and the stored chunks that the grounding check has found to be on the answer's subject."""
-        known: EvidenceIndex = self.shared.get("known", self.evidence)
-        return known
-
-
-def question_in(text: str) -> str:
-    """The end of a user's message, which is where the request usually is."""
-    return " ".join(passage.text for passage in read_passages(text[-_QUESTION_CHARACTERS:])[-3:])[-240:]
-
-
-def as_asked(question: str) -> str:
-    """The end of a question, with the mark that people leave off in a chat."""
-    text = " ".join(question.split()[-22:])
-    return f"{text}?" if text[-1:].isalnum() and is_question(text) else full_stop(text)
-
-
-def with_subject(claim: Statement, question: str = "") -> str:
-    """The claim as the model should read it: a fragment gets its heading, or else the question that it answers."""
-    text = full_stop(claim.text)
-    if len(claim.terms) >= 3 or claim.is_bare:
-        return text
-    subject = claim.heading if 0 < len(claim.heading) <= 80 else question if length(question) <= 25 else ""
-    return f"{full_stop(subject)} {text}".lstrip()
-
-
-def as_spelled_in(evidence: EvidenceIndex, claim: Statement) -> str:
-    """The model takes a value that was rounded or converted for another value, and an opening "No," for a denial."""
-    text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), with_subject(claim))
-    for value in claim.values:
-        same = [known for known in evidence.values if known.kind == value.kind and backs(known, value)]
-        if same and not any(known.text == value.text or 0 != known.number == value.number for known in same):
-            text = text.replace(value.text, same[0].text, 1)
-    return text
+        """The evidence, and what the knowledge store has on the answer's subject."""
+        stored = dict.fromkeys(span for spans in (self.stored or {}).values() for span in spans)
+        return EvidenceIndex([*self.evidence.excerpts, *stored]) if stored else self.evidence

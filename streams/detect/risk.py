@@ -7,77 +7,66 @@ from functools import cache
 from importlib.resources import files
 
 import msgspec
-import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.ports.verifier import Prediction
 
 Features = Mapping[str, float]
-
-
-class Probe(Struct, frozen=True, forbid_unknown_fields=True):
-    """A direction in the NLI model's hidden states along which unsupported claims lie."""
-
-    layer: int
-    bias: float
-    weights: tuple[float, ...]
+FORMAT = 2
+_ONLY_IN_FORMAT_1 = "probes", "probe_model", "exit_below", "long_exit_below"
+_SHRINK = 4  # log odds are divided by it, to be of a size with the features that run from 0 to 1
+_CLIP = 8
+_LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
+_MOST_TO_ADD = 3
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     version: int
-    probe_model: str  # the identity of the NLI model that the probes belong to
-    accumulation: float  # how much each doubt but the greatest counts: 0 not at all, 1 as if independent
-    exit_below: float  # a claim that scores under this at the early layer goes no further
-    heads: dict[str, dict[str, dict[str, float]]]  # family, then what the model supplied, then feature
+    accumulation: float  # how much each signal but the greatest counts: 0 not at all, 1 as if independent
+    heads: dict[str, dict[str, dict[str, float]]]  # family, then "words" or a tier of the model, then feature
     offsets: dict[str, float] = {}  # added to a family's bias, where its labelled rows mislead about whole answers
-    probes: dict[str, Probe] = {}
-    long_exit_below: float | None = None  # `exit_below` for `long_context`, where that has heads of its own
+    exits: dict[str, float] = {}  # by family: a claim whose early risk is under this goes no further
 
     def score(self, family: str, features: Features, prediction: Prediction | None = None) -> float:
-        features = {**features, **self.features_of(prediction), "bias": 1.0}
-        head = _best_head(self.heads[family], features)
-        odds = sum(weight * features.get(name, 0.0) for name, weight in head.items())
-        cases = {"": 1.0, "_after_tools": features.get("looked_up", 0.0), "_with_model": float(prediction is not None)}
-        return sigmoid(odds + sum(holds * self.offsets.get(family + case, 0.0) for case, holds in cases.items()))
+        tier = _tier(self.heads[family], prediction)
+        odds = _odds(self.heads[family][tier], self.inputs(family, features, prediction))
+        offset = self.offsets.get(family if tier == "words" else f"{family}_with_model", 0.0)
+        return sigmoid(odds + offset + features.get("looked_up", 0.0) * self.offsets.get(f"{family}_after_tools", 0.0))
 
-    def leaves_early(self, family: str, features: Features, prediction: Prediction) -> bool:
-        own = self.long_exit_below if family == "long_context" else None
-        return self.score(family, features, prediction) < (self.exit_below if own is None else own)
-
-    def features_of(self, prediction: Prediction | None) -> dict[str, float]:
+    def inputs(self, family: str, features: Features, prediction: Prediction | None) -> Features:
+        """A head for the model reads the model's odds, and as one more feature the odds that words and values give."""
         if prediction is None:
-            return {}
-        features = {
-            name: float(probe.bias + np.dot(probe.weights, prediction.hidden[probe.layer]))
-            for name, probe in self.probes.items()
-            if probe.layer in prediction.hidden
-        }
-        return features | label_features(prediction)
+            return features
+        words = _odds(self.heads[family]["words"], features)
+        return {**features, **label_features(prediction), "words_odds": min(max(words, -_CLIP), _CLIP) / _SHRINK}
 
     def combine(self, risks: Iterable[float]) -> float:
         greatest, *others = sorted(risks, reverse=True) or [0.0]
-        return 1 - (1 - greatest) * math.prod((1 - risk) ** self.accumulation for risk in others)
+        added = (risk for risk in others[:_MOST_TO_ADD] if risk >= _LEAST_TO_ADD)
+        return 1 - (1 - greatest) * math.prod((1 - risk) ** self.accumulation for risk in added)
+
+
+def _odds(head: Features, features: Features) -> float:
+    return sum(weight * (1.0 if name == "bias" else features.get(name, 0.0)) for name, weight in head.items())
 
 
 def label_features(prediction: Prediction) -> dict[str, float]:
-    if prediction.labels is None:
-        return {}
     entailment, _, contradiction = prediction.labels
     return {
         "entailment": entailment,
         "contradiction": contradiction,
-        "entailment_odds": logit(entailment) / 4,
-        "contradiction_odds": logit(contradiction) / 4,
+        "entailment_odds": logit(entailment) / _SHRINK,
+        "contradiction_odds": logit(contradiction) / _SHRINK,
+        "marked_odds": logit(max((each.probability for each in prediction.marks), default=0.5)) / _SHRINK,
     }
 
 
-def _best_head(heads: Mapping[str, Features], features: Features) -> Features:
-    """The one that uses the most of what the model supplied, and has all the probes that it was fitted with."""
-    for tier in ("probe", "nli", "early") if "contradiction" in features else ("early",):
-        if tier in heads and all(name in features for name in heads[tier] if name.endswith("_probe")):
-            return heads[tier]
-    return heads["words"]
+def _tier(heads: Mapping[str, Features], prediction: Prediction | None) -> str:
+    """A family may have one head, `nli`, for the verifier and for a plain NLI model alike."""
+    wanted = (prediction.tier, "nli") if prediction else ()
+    return next((tier for tier in wanted if tier in heads), "words")
 
 
 def sigmoid(value: float) -> float:
@@ -90,20 +79,27 @@ def logit(probability: float) -> float:
 
 
 def parse_weights(text: str) -> Weights:
-    """Families that the file lacks, such as those of a later release, keep their shipped heads."""
-    weights = _parse(text)
-    heads = shipped_weights().heads | weights.heads
-    heads["long_context"] = weights.heads.get("long_context", heads["context"])  # the shipped one needs its own probes
-    return msgspec.structs.replace(weights, heads=heads)
+    """Heads that the file lacks, such as those of a later release, are the shipped ones."""
+    own, shipped = _parse(text), shipped_weights()
+    heads = {family: shipped.heads.get(family, {}) | own.heads.get(family, {}) for family in shipped.heads | own.heads}
+    if own.version == FORMAT:
+        return replace(own, heads=heads)
+    # Format 1 was fitted to the model before it was trained. Only what never read that model still applies.
+    kept = {family: {"words": own.heads[family]["words"]} for family in own.heads}
+    kept.setdefault("long_context", kept.get("context", {}))
+    heads = {family: shipped.heads.get(family, {}) | kept.get(family, {}) for family in heads}
+    with_model = {name: offset for name, offset in shipped.offsets.items() if name.endswith("_with_model")}
+    return replace(own, heads=heads, offsets=own.offsets | with_model, exits=shipped.exits)
 
 
 def _parse(text: str) -> Weights:
     try:
-        weights = msgspec.convert(tomllib.loads(text), Weights)
+        table = tomllib.loads(text)
+        if isinstance(version := table.get("version"), int) and version > FORMAT:
+            raise DoubtlineError(f"version {version} is from a later release")
+        weights = msgspec.convert({key: value for key, value in table.items() if key not in _ONLY_IN_FORMAT_1}, Weights)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise DoubtlineError(str(error)) from error
-    if weights.version != 1:
-        raise DoubtlineError(f"version {weights.version} is from a later release")
     if lacking := [family for family, heads in weights.heads.items() if "words" not in heads]:
         raise DoubtlineError(f"there is no [heads.{lacking[0]}.words], which scores what the model did not read")
     return weights

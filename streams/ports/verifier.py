@@ -1,42 +1,53 @@
-"""How the steps see the NLI model."""
+"""How the checks see the verifier: the model that reads a claim beside its evidence."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
 
 Pair = tuple[str, str]  # premise, hypothesis
-EARLY_LAYER = 6
-LATE_LAYER = 10
+# Who predicted: the verifier halfway through, which is cheaper and less sure; all of it; or a plain NLI model.
+Tier = Literal["early", "verifier", "nli"]
 
 
 class Probabilities(NamedTuple):
-    entailment: float
-    neutral: float
+    entailment: float  # the evidence supports the claim
+    neutral: float  # the evidence does not give it
     contradiction: float
+
+
+class Mark(NamedTuple):
+    """A token of the hypothesis, and the probability that it is at fault."""
+
+    start: int
+    end: int
+    probability: float
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    labels: Probabilities | None  # None if the pair stopped at the early layer
-    hidden: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)  # the hypothesis's mean state, by layer
+    labels: Probabilities
+    tier: Tier
+    marks: tuple[Mark, ...] = ()  # none if it is early, or if the model has no adapter
     truncated: bool = False
 
 
 class Verifier(Protocol):
     @property
     def identity(self) -> str:
-        """A digest of the weights, then a slash and the arithmetic if that is not exact."""
+        """A digest of the weights and of the arithmetic that runs them."""
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether it has an adapter. Without one it is a plain NLI model."""
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        """Runs the whole model. A reading never depends on the other pairs."""
+        """Runs the whole model. A prediction never depends on the other pairs."""
 
     def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        """Runs no further than `EARLY_LAYER`, for a model that can stop there."""
+        """Gives early predictions if the model can, and otherwise what `read` gives."""
 
+    def multilingual(self) -> "Verifier | None":
+        """The verifier for languages other than English, or None if it has none.
 
-def digest_of(model: Verifier) -> str:
-    """What a probe belongs to: the weights, however they are run."""
-    return model.identity.partition("/")[0]
+        It raises `DoubtlineError` if there should be one that cannot be had just now.
+        """

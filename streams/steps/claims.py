@@ -83,9 +83,7 @@ def _with_scopes(messages: Sequence[Message]) -> list[tuple[Message, str]]:
 def _case(branch: Branch, message: Message, detector: Detector) -> CheckInput:
     rules = detector.policy.rules_for(message)
     earlier, files = branch.earlier(message, rules), detector.policy.rule_files
-    return CheckInput(
-        message, earlier, rules, detector.usable_weights, detector.verifier, files, interrupt=detector.interrupt
-    )
+    return CheckInput(message, earlier, rules, detector.weights, detector.verifier, files, interrupt=detector.interrupt)
 
 
 def _assess(case: CheckInput, scope: str, detector: Detector) -> tuple[Assessment, JudgeRequest | None]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from doubtline.streams import limits
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, with_subject
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of, full_stop, length
+from doubtline.streams.detect.evidence.premise import written
+from doubtline.streams.detect.phrasing import with_subject
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
@@ -55,12 +57,11 @@ def run(case: CheckInput) -> CheckResult:
     if not (case.claims and samples):
         return result
 
-    case.note_missing_meaning(result)
     opinions = {claim: [_opinion(case, claim, sample) for sample in samples] for claim in case.claims}
-    if case.verifier:
+    if verifier := case.verifier(result):
         asked = [(claim, opinion) for claim, each in opinions.items() for opinion in each]
         pairs = [_pair(case, claim, opinion) for claim, opinion in asked]
-        for (_, opinion), prediction in zip(asked, result.read(case.verifier.read, pairs), strict=True):
+        for (_, opinion), prediction in zip(asked, result.read(verifier.read, pairs), strict=True):
             opinion.labels = prediction.labels
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
     # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
@@ -100,7 +101,7 @@ def _opinion(case: CheckInput, claim: Statement, sample: EvidenceIndex) -> _Opin
 
 
 def _pair(case: CheckInput, claim: Statement, opinion: _Opinion) -> tuple[str, str]:
-    premise = opinion.sample.premise(opinion.closest)
+    premise = written(opinion.sample.in_order(opinion.closest))
     # A short answer, such as "Titan.", says something only beside its question.
     if length(premise) < 20 and 0 < length(case.question) <= 25:
         premise = f"{full_stop(case.question)} {premise}"

@@ -11,18 +11,15 @@ from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.evidence.passages import Passage, read_passages
 from doubtline.streams.detect.text.acts import is_question, phrases
 from doubtline.streams.detect.text.claims import Statement
-from doubtline.streams.detect.text.compare import backs, comparable
+from doubtline.streams.detect.text.compare import ValueIndex, comparable
 from doubtline.streams.detect.text.values import Value
-from doubtline.streams.detect.text.words import share
+from doubtline.streams.detect.text.words import share, word_count
 
 _SHORTLIST = 24
 _REPEATED = 0.5  # the share of a claim's words that an aside must hold
 _TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
 _CONDUCT = phrases(r"\b(?:the (?:agent|assistant|bot)|you) (?:should|must)\b")
-_PROHIBITION = phrases(
-    r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
-)
 _WISH = phrases(
     r"""\b(?:I|we)(?:'d|'m| would| was| am)?(?: \w+ly| just| also)? (?:like|need|want|hop(?:e|ing)|prefer) to\b|
     \bplease\b"""
@@ -42,12 +39,6 @@ class EvidenceSpan:
     @property
     def evidence(self) -> Evidence:
         return Evidence(self.source, self.passage.quote)
-
-    @property
-    def wording(self) -> str:
-        """For the model, which takes "Do not freeze it" to entail "It can be frozen"."""
-        text = self.passage.text
-        return text if self.role == "user" else _PROHIBITION.sub("You are not allowed to ", text)
 
     @property
     def is_retrieved(self) -> bool:
@@ -77,8 +68,8 @@ def excerpts_of(text: str, source: str, role: str, turn: int, chunk: str | None 
 
 
 def length(text: str) -> int:
-    """In words of typical length, so that figures and codes weigh what they cost the model."""
-    return 1 + len(text) // 6
+    """In words of typical length, so that figures, codes and scripts with no spaces weigh what they cost the model."""
+    return 1 + len(text) // 6 + (0 if text.isascii() else (word_count(text) - len(text.split())) * 2 // 3)
 
 
 class EvidenceIndex:
@@ -124,10 +115,14 @@ class EvidenceIndex:
         """The terms that single a JSON field out, unlike a prefix that the names of others share."""
         return frozenset(term for term in field.key if self._names_with[term] == 1) or field.key
 
+    @cached_property
+    def _value_index(self) -> ValueIndex:
+        return ValueIndex(self.values)
+
     def backing(self, stated: Value) -> list[int]:
         """Which excerpts hold this value."""
         if stated not in self._backing:
-            self._backing[stated] = [i for known, places in self.values.items() if backs(known, stated) for i in places]
+            self._backing[stated] = [i for known in self._value_index.backing(stated) for i in self.values[known]]
         return self._backing[stated]
 
     def closest(self, claim: Statement, about: frozenset[str], words: int, fill: int = 0) -> list[EvidenceSpan]:
@@ -187,7 +182,7 @@ class EvidenceIndex:
             excerpt = self.excerpts[best]
             size = length(excerpt.passage.text)
             is_repeat = any(excerpt.passage.text == each.passage.text for each in chosen)
-            is_stray_field = excerpt.passage.key and self._size > _SHORTLIST
+            is_stray_field = (excerpt.passage.key or excerpt.passage.record) and self._size > _SHORTLIST
             room = words if gains[best] else 0 if is_stray_field else fill
             if not chosen or (not is_repeat and used + size <= room):
                 chosen.append(excerpt)
@@ -195,14 +190,10 @@ class EvidenceIndex:
                 missing -= holds.get(best, set())
         return chosen
 
-    def premise(self, chosen: Sequence[EvidenceSpan]) -> str:
-        """The excerpts in the order in which they were written."""
-        texts = (each.wording for each in sorted(chosen, key=lambda each: self._order[id(each)]))
-        return " ".join(map(full_stop, texts))
-
-    @cached_property
-    def _order(self) -> dict[int, int]:
-        return {id(each): index for index, each in enumerate(self.excerpts)}
+    def in_order(self, chosen: Sequence[EvidenceSpan]) -> list[EvidenceSpan]:
+        """As they were written."""
+        wanted = set(map(id, chosen))
+        return [each for each in self.excerpts if id(each) in wanted]
 
 
 def full_stop(text: str) -> str:

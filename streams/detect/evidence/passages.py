@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import pairwise
+from typing import NamedTuple
 
 from doubtline.streams import limits
 from doubtline.streams.detect.evidence.tables import rows_in_lines
@@ -22,7 +23,8 @@ _SUBJECT = re.compile(r"[^:.]{3,40}: ")  # "Voyager card: ..." goes on about tha
 _UNITS_IN_KEYS = {"f": "°F", "c": "°C", "s": "seconds", "h": "hours", "min": "minutes", "pct": "%", "percentage": "%"}
 _PERIOD = re.compile(r"\bper\b|\b(?:second|minute|hour|day|night|week|month|year)$", re.I)  # a rate, or part of a date
 _NUMBER = re.compile(r'"?-?[\d.]+"?')
-_SHORT = 260  # characters: a record up to this long stays in one piece
+_SHORT = 260  # characters: a record in a list up to this long is one passage
+_WHOLE = 700  # characters: one up to this long is read and quoted as a whole, with all that is nested in it
 
 
 class Answer(Enum):
@@ -37,6 +39,16 @@ _ANSWERS = {"true": Answer.YES, "yes": Answer.YES, "false": Answer.NO, "no": Ans
 
 
 @dataclass(frozen=True, slots=True)
+class JsonRecord:
+    """An object whose fields belong together, such as a goal's scorer, minute and team."""
+
+    start: int
+    path: str
+    depth: int
+    quote: str  # verbatim, or empty if it is too long to quote
+
+
+@dataclass(frozen=True, slots=True)
 class Passage:
     quote: str  # verbatim
     text: str  # as the model reads it
@@ -47,6 +59,8 @@ class Passage:
     key: frozenset[str] = frozenset()  # the terms of a JSON field's own name
     answer: Answer | None = None
     name: str = ""  # of a JSON field, as words
+    record: JsonRecord | None = None  # that the field is in
+    field: str = ""  # as the model reads it within that record
 
 
 def bigrams(ordered_terms: list[str]) -> frozenset[int]:
@@ -59,7 +73,7 @@ def read_passages(text: str) -> tuple[Passage, ...]:
     if tree := parse_json(text):
         _lend_units(text, tree)
     found, room = [], limits.EVIDENCE_ITEMS
-    for passage in _fields(text, tree, (), "", False) if tree else _rows(text) or _prose(text):
+    for passage in _fields(text, tree, _JsonPlace()) if tree else _rows(text) or _prose(text):
         found.append(passage)
         if (room := room - 1 - len(passage.values)) < 0:
             break
@@ -136,30 +150,58 @@ def _unit_in(key: str, text: str) -> tuple[str, str] | None:
     return name.removesuffix(" in"), unit
 
 
-def _fields(text: str, node: Node, path: tuple[str, ...], record: str, in_list: bool) -> Iterator[Passage]:
+class _JsonPlace(NamedTuple):
+    """Where a node stands in its JSON."""
+
+    path: tuple[str, ...] = ()
+    name: str = ""  # of the list's item that it is in
+    in_list: bool = False
+    record: JsonRecord | None = None
+    is_whole: bool = False  # whether that record also takes the objects inside it
+
+
+def _fields(text: str, node: Node, place: _JsonPlace) -> Iterator[Passage]:
     opener = text[node.value_start]
     is_short = node.end - node.value_start <= _SHORT
     flat_list = opener == "[" and not any(child.children for child in node.children)
-    nearby = " ".join((*path, record))
-    if node.children and not (is_short and (in_list or flat_list)):
-        # A record's first short string is usually its name or id.
-        strings = (child for child in node.children if text[child.value_start] == '"' and child.end - child.start < 80)
-        name = next((_render(text, child) for child in strings), "") if in_list and opener == "{" else ""
-        inner = (*path, node.key)[-3:] if node.key else path
+    nearby = " ".join((*place.path[-3:], place.name))
+    if node.children and not (is_short and (place.in_list or flat_list)):
+        inside = _inside(text, node, place)
         for child in node.children:
-            yield from _fields(text, child, inner, name or record, opener == "[")
+            yield from _fields(text, child, inside)
     elif opener == '"' and node.end - node.value_start > 100:
         for line in _ESCAPED_LINE.finditer(text, node.value_start + 1, node.end - 1):
             for start, end in sentences(text, *line.span()) if len(line.group()) > 2 else ():
                 yield _passage(text[start:end], unescape(text[start:end]), f"{nearby} {node.key}")
     else:
-        answer = _ANSWERS.get(text[node.value_start : node.end].strip('"').lower()) if node.key else None
-        # The top level's keys, such as "attributes" or "results", seldom add to a field's own name.
-        owner = " ".join(path[1:][-1:] if answer else path[-1:])
-        own = _render(text, node)[:600].rstrip(".")
-        body = " ".join(filter(None, (f"{record}," if record not in ("", own) else "", "" if record else owner, own)))
-        passage = _passage(text[node.start : node.end], f"{body}.", nearby, node.key, answer)
-        if (bare := _render(text, node, reads_units=False)[:600].rstrip(".")) != own:  # should a unit be misread
-            values = tuple(dict.fromkeys((*passage.values, *read_values(bare))))
-            passage = replace(passage, values=values, terms=passage.terms.union(terms(bare)))
-        yield passage
+        yield _field(text, node, place, nearby)
+
+
+def _inside(text: str, node: Node, place: _JsonPlace) -> _JsonPlace:
+    is_object, size = text[node.value_start] == "{", node.end - node.value_start
+    # A record's first short string is usually its name or id.
+    strings = (child for child in node.children if text[child.value_start] == '"' and child.end - child.start < 80)
+    name = next((_render(text, child) for child in strings), "") if place.in_list and is_object else ""
+    path = (*place.path, node.key) if node.key else place.path
+    inside = place._replace(path=path, name=name or place.name, in_list=not is_object)
+    if place.is_whole or not is_object:
+        return inside
+    owner = place.name.rpartition(": ")[2]  # of the larger record that this one is in
+    quote = text[node.start : node.end] if size <= _WHOLE else ""
+    record = JsonRecord(node.start, " ".join(filter(None, (owner, *path[-2:]))), len(path), quote)
+    return inside._replace(record=record, is_whole=size <= (_WHOLE if place.in_list else _SHORT))
+
+
+def _field(text: str, node: Node, place: _JsonPlace, nearby: str) -> Passage:
+    answer = _ANSWERS.get(text[node.value_start : node.end].strip('"').lower()) if node.key else None
+    # The top level's keys, such as "attributes" or "results", seldom add to a field's own name.
+    owner = " ".join(place.path[1:][-1:] if answer else place.path[-1:])
+    own, name = _render(text, node)[:600].rstrip("."), place.name
+    body = " ".join(filter(None, (f"{name}," if name not in ("", own) else "", "" if name else owner, own)))
+    passage = _passage(text[node.start : node.end], f"{body}.", nearby, node.key, answer)
+    if (bare := _render(text, node, reads_units=False)[:600].rstrip(".")) != own:  # should a unit be misread
+        values = tuple(dict.fromkeys((*passage.values, *read_values(bare))))
+        passage = replace(passage, values=values, terms=passage.terms.union(terms(bare)))
+    if place.record is None or (place.in_list and not place.is_whole):
+        return passage
+    return replace(passage, record=place.record, field=" ".join((*place.path[place.record.depth :][-1:], own)))

@@ -23,5 +23,5 @@ def compared(request: JudgeRequest, alternatives: Sequence[str], detector: Detec
     )
     asked = [shown.text for shown in request.exhibits if shown.kind == "user"][-1:]
     earlier = tuple(Turn(about.turn - 1, "", "", "user", text) for text in asked)
-    case = CheckInput(message, earlier, detector.policy.rules_for(about), detector.usable_weights, detector.verifier)
+    case = CheckInput(message, earlier, detector.policy.rules_for(about), detector.weights, detector.verifier)
     return assess(case, {"samples": samples.run(case)}, about.basis)

@@ -42,7 +42,7 @@ def test_downloaded_models_are_all_that_a_detector_needs(tmp_path, monkeypatch):
         monkeypatch.undo()
         for name in loading.NLI.files:
             assert not (folder / name).is_symlink()
-            assert (folder / name).stat().st_size == (loading.default_folder() / name).stat().st_size
+            assert (folder / name).stat().st_size == (loading.find_model(None).base / name).stat().st_size
     finally:
         for file in folder.rglob("model.*"):  # pytest keeps its folders, and these are large
             file.unlink()

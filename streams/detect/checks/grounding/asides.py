@@ -12,7 +12,7 @@ from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.text.acts import Act, is_about_the_talk
 
 _MOST = 20  # in one answer
-_ON_SUBJECT = 0.5  # the share of its words that one passage must hold, unless it holds two
+_ON_SUBJECT = 0.5  # the share of its words that one passage must hold; two words are always enough
 
 
 def contradictions(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
@@ -22,8 +22,8 @@ def contradictions(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
     by_claim = {each.claim: each for each in supports}
     for signal in weigh(case, result, "context", supports):
         assert signal.claim
-        is_plain = by_claim[signal.claim].clash or not is_about_the_talk(signal.claim.text)
-        if signal.status == "contradicted" and is_plain:
+        counts_as_fact = by_claim[signal.claim].clash or not is_about_the_talk(signal.claim.text)
+        if signal.status == "contradicted" and counts_as_fact:
             yield signal
 
 
@@ -33,5 +33,5 @@ def _may_state_a_fact(support: Support) -> bool:
         return False
     if support.clash and support.clash.excerpt.is_retrieved and support.clash.stated in support.missing:
         return True
-    is_told = claim.act != Act.QUESTION and not claim.is_heading and not is_about_the_talk(claim.text)
-    return is_told and bool(claim.terms) and support.covers(min(_ON_SUBJECT, 2 / len(claim.terms)))
+    is_assertion = claim.act != Act.QUESTION and not claim.is_heading and not is_about_the_talk(claim.text)
+    return is_assertion and bool(claim.terms) and support.covers(min(_ON_SUBJECT, 2 / len(claim.terms)))

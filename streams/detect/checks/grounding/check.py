@@ -5,13 +5,14 @@ general knowledge: it can contradict the conversation, but cannot lack support.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams import limits
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding import asides, citations, code, readout, records, sources, stored
-from doubtline.streams.detect.checks.grounding.support import Support, supports_of
+from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.evidence.index import length
 from doubtline.streams.detect.text.acts import ADVICE, Act, phrases
@@ -35,7 +36,7 @@ def run(case: CheckInput) -> CheckResult:
     result = CheckResult()
     if sum(len(document.text) for document in case.message.context or ()) > limits.CONTEXT_CHARACTERS:
         result.unchecked.append(f"context past {limits.CONTEXT_CHARACTERS:,} characters")
-    supports = supports_of(case)
+    supports = [measure(case, claim, case.evidence) for claim in case.claims]
     if supports:
         _check_claims(case, supports, result)
     elif case.retrieval.current and case.statements and not any(each.act == Act.REFUSAL for each in case.statements):
@@ -50,7 +51,7 @@ def run(case: CheckInput) -> CheckResult:
     if case.lacks_evidence and supports:
         result.unchecked.append("some evidence was cut short or is no longer remembered, so no claim needed support")
         result.unsettled = dict.fromkeys(case.claims, _INCOMPLETE)
-        result.signals = [each for each in result.signals if _stands_on_a_part(case, each)]
+        result.signals = [each for each in result.signals if _stands_on_a_part(case, each, supports)]
     elif not weighed.issuperset(case.claims):
         result.unchecked.append("general knowledge: some claims have no evidence to be checked against")
     if risks := _risks_of_those_held(case, result.signals):
@@ -61,28 +62,32 @@ def run(case: CheckInput) -> CheckResult:
 def _check_claims(case: CheckInput, supports: list[Support], result: CheckResult) -> None:
     passages = case.retrieval.current
     has_results = any(each.is_retrieved for each in case.evidence.excerpts)
+    rivals = readout.rivals(case, supports)
+    named = supports
+    if case.model:  # so that the verifier's finding can name both values
+        named = [replace(each, clash=each.clash or rivals.get(each.claim)) for each in supports]
     nothing_found = None if passages else sources.empty_retrieval(case)
     if passages:
         is_long = len(supports) >= _LONG_ANSWER and sum(length(each.text) for each in passages) > _LONG_CONTEXT
-        result.signals += weigh(case, result, "long_context" if is_long else "context", supports)
+        result.signals += weigh(case, result, "long_context" if is_long else "context", named)
         result.signals += citations.miscited(case, supports)
     else:
         looked_up = has_results or bool(_ATTRIBUTED.search(case.text))
         invented = list(_after_nothing(supports, nothing_found)) if nothing_found else []
-        tied = [each for each in supports if _is_tied(each) or (looked_up and each.missing)]
+        reads_all = case.model is not None and readout.is_readout(case)
+        tied = [each for each in named if reads_all or _is_tied(each) or (looked_up and each.missing)]
         result.signals += [*invented, *weigh(case, result, "conversation", tied, looked_up)]
-    result.signals += [*readout.contradictions(case, result, supports), *records.misplaced_values(case)]
-    if case.snapshot and case.rules.knowledge.chunks:
-        stored.consult(case, case.snapshot, result)
+    result.signals += [*readout.contradictions(case, supports, rivals, result.signals), *records.misplaced_values(case)]
+    stored.consult(case, supports, result)
     # A link or a citation may well come from an earlier answer's context.
     if (nothing_found or has_results) and not any(turn.shortened for turn in case.earlier_answers[-_RECENT:]):
         result.signals += sources.missing_sources(case, bool(passages or nothing_found))
 
 
-def _stands_on_a_part(case: CheckInput, signal: Signal) -> bool:
+def _stands_on_a_part(case: CheckInput, signal: Signal, supports: list[Support]) -> bool:
     """A part of the evidence can back a claim, or contradict it in its own words. It cannot show what is lacking."""
     if signal.status == "contradicted" and signal.claim:
-        is_own = any(each.claim == signal.claim and each.covers(_SAME_SUBJECT) for each in supports_of(case))
+        is_own = any(each.claim == signal.claim and each.covers(_SAME_SUBJECT) for each in supports)
         return is_own or not signal.features
     return signal.otherwise == "supported" and not case.is_flagged(signal)
 

@@ -1,67 +1,72 @@
-"""An answer that reads out a small piece of fresh data, held against the whole of it.
+"""An answer that reads out a small piece of fresh data, and gives another value in the place of one in it.
 
-Picking passages by their words fails here, since "sunny" shares none with "snowing". This pass looks only for
-contradictions: what else the answer may rest on is the other passes' business.
+Picking passages by their words fails here, since "it is 25 degrees" shares none with `{"temp": 18}`.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, as_spelled_in
+from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.checks.grounding.findings import chunks_of
 from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, ratio
-from doubtline.streams.detect.checks.grounding.weighing import chunks_of
-from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, length
+from doubtline.streams.detect.evidence.index import EvidenceIndex, length
+from doubtline.streams.detect.evidence.premise import SMALL_DATA
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import phrases
+from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable
-from doubtline.streams.detect.text.language import is_english
 from doubtline.streams.detect.text.values import Kind, Value
 from doubtline.streams.detect.text.words import NEGATION, share
-from doubtline.streams.ports.verifier import Prediction
 
-_WORDS = 130  # of data, up to which the model reads all of it
-_VALUES = 14  # among more, it takes one record's figure to contradict another's
-_CLAIMS = 12
-_OPPOSED = 0.3  # the model's contradiction from which there is anything to weigh
+_VALUES = 14  # among more, some value is always left out, and it need not be the one that the claim means
+_CLAIMS = 12  # a readout is short
+_SURE = 0.9  # the verifier's probability of a contradiction, from which a plain swap may block
 _EXCUSES = "advice", "hypothetical", "general", "reckoned", "offer", "rough", "negated", "figure_from_elsewhere"
 _GENERAL = phrases(r"\b(?:usually|typically|generally|normally|often|most|tends?|considered|comparison|reference)\b")
 _RECKONED = phrases(r"\b(?:total|altogether|in all|so|which is|that's|or|leaves?|left|each|per|than|difference)\b")
 _OFFER = phrases(r"\b(?:I|we)(?: can| could|'ll| will)\b|\byou (?:can|could|may|might|should)\b")
 
 
-def contradictions(case: CheckInput, result: CheckResult, supports: Sequence[Support]) -> Iterator[Signal]:
+def is_readout(case: CheckInput) -> bool:
+    return 0 < sum(length(each.passage.text) for each in case.fresh) <= SMALL_DATA
+
+
+def rivals(case: CheckInput, supports: Sequence[Support]) -> dict[Statement, ValueMismatch | None]:
+    """For each claim that reads the data out, the value in it that the claim seems to have replaced."""
+    if not (is_readout(case) and case.is_english):
+        return {}
+    data = EvidenceIndex(case.fresh)
+    is_legible = len(data.values) <= _VALUES and any(map(str.isalpha, data.terms)) and not _is_eventful(case)
+    found = ((each.claim, _rival(case, each, data)) for each in supports[:_CLAIMS] if not each.is_copied)
+    return {claim: clash for claim, clash in found if is_legible or (clash and _has_same_unit(clash))}
+
+
+def contradictions(
+    case: CheckInput,
+    supports: Sequence[Support],
+    found: Mapping[Statement, ValueMismatch | None],
+    weighed: Sequence[Signal],
+) -> Iterator[Signal]:
+    """Where the verifier has read the claim, its word stands, and this adds only the plainest swaps."""
+    data = EvidenceIndex(case.fresh)
+    predictions = {each.claim: each.prediction for each in weighed}
+    for support in (each for each in supports if each.claim in found):
+        clash, prediction = found[support.claim], predictions.get(support.claim)
+        if not (clash or support.denied):
+            continue
+        signal = _signal(case, support, data, clash)
+        if prediction is None:
+            yield signal
+        is_agreed = prediction is None or prediction.labels.contradiction > _SURE
+        if clash and is_agreed and _is_plain(clash, support, data, signal.features):
+            yield replace(signal, family="swapped")
+
+
+def _is_eventful(case: CheckInput) -> bool:
+    """After a deed or a failure the results tell a story, whose earlier states are no longer so."""
     asked = max((turn.turn for turn in case.earlier if turn.role == "user"), default=-1)
-    fresh = {each.source for each in case.retrieval.current}
-    data = EvidenceIndex(
-        each for each in case.evidence.excerpts if each.is_retrieved and (each.turn > asked or each.source in fresh)
-    )
-    if not 0 < sum(length(each.passage.text) for each in data.excerpts) <= _WORDS or not case.is_english:
-        return
-    premise = data.premise(data.excerpts)
-    is_legible = len(data.values) <= _VALUES and any(map(str.isalpha, data.terms)) and not _is_eventful(case, asked)
-    rivals = [(each, _rival(case, each, data)) for each in supports[:_CLAIMS] if not each.is_copied]
-    rivals = [(each, clash) for each, clash in rivals if is_legible or (clash and _has_same_unit(clash))]
-    predictions: Sequence[Prediction | None] = [None] * len(rivals)
-    if case.verifier and is_english(premise):
-        predictions = result.read(
-            case.verifier.read, [(premise, as_spelled_in(data, each.claim)) for each, _ in rivals]
-        )
-    for (support, clash), prediction in zip(rivals, predictions, strict=True):
-        labels = prediction.labels if prediction else None
-        if clash or support.denied or (labels and labels.contradiction >= _OPPOSED):
-            yield (signal := _signal(case, support, data, clash, prediction))
-            if (
-                clash
-                and _is_plain(clash, support, data, signal.features)
-                and (not labels or labels.contradiction > 0.9)
-            ):
-                yield replace(signal, family="swapped")
-
-
-def _is_eventful(case: CheckInput, asked: int) -> bool:
-    """After a deed or a failure the results tell a story, whose earlier states the model takes to be so still."""
     calls = [each for each in case.trace.history if each.turn > asked and each.result_turn not in case.retrieval.turns]
     return bool(case.message.tool_calls) or any(
         effect_of(each) == "write" or outcome_of(each.result or "", each.reading).failed for each in calls
@@ -107,11 +112,8 @@ def _is_plain(clash: ValueMismatch, support: Support, data: EvidenceIndex, featu
     return is_sole and not any(features[name] for name in _EXCUSES)
 
 
-def _signal(
-    case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None, prediction: Prediction | None
-) -> Signal:
+def _signal(case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None) -> Signal:
     claim, own = support.claim, support.features
-    opposed = prediction.labels.contradiction if prediction and prediction.labels else 0.0
     told = frozenset[str]().union(*(each.passage.terms for each in case.evidence.excerpts if each.role == "system"))
     features = {
         **{name: own[name] for name in ("derived_value", "values_backed", "value_misplaced", "field_denies")},
@@ -121,7 +123,6 @@ def _signal(
         "rival_in_same_unit": bool(clash and _has_same_unit(clash)),
         "rival_on_subject": bool(clash and clash.excerpt.passage.terms & claim.terms),
         "rival_restated": bool(support.clash) * own["in_premise"],
-        "rival_opposed": bool(clash) * opposed,
         "rough": any(value.rough for value in support.missing),
         "general": bool(_GENERAL.search(claim.text)),
         "reckoned": bool(_RECKONED.search(claim.text)) and bool(support.missing or own["derived_value"]),
@@ -137,18 +138,22 @@ def _signal(
         "terse": len(claim.terms) < 3,
         "rival_is_far": clash is not None and not 0.4 < ratio(clash.known, clash.stated) < 2.5,
     }
-    quoted: list[EvidenceSpan]
     if clash:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
-        span, quoted = claim.span_of(clash.stated), [clash.excerpt]
+        span, quoted = claim.span_of(clash.stated), clash.excerpt
     else:
-        # Which part the model objects to is not known, so the rest of a small record is quoted too.
-        closest = sorted(data.excerpts, key=lambda each: -len(each.passage.terms & claim.terms))
-        text, span = "The evidence says otherwise.", (claim.start, claim.end)
-        quoted = [support.denied] if support.denied else closest[:6]
-    reason = FindingDraft("contradiction", span, text, tuple(each.evidence for each in quoted))
-    chunks = chunks_of(quoted)
+        assert support.denied
+        text, span, quoted = "The record says the opposite.", (claim.start, claim.end), support.denied
+    reason, chunks = FindingDraft("contradiction", span, text, (quoted.evidence,)), chunks_of([quoted])
     is_firm = support.is_about(clash)
     return Signal(
-        "readout", claim, features, (reason,), "contradicted", "unchecked", prediction, True, chunks, chunks, is_firm
+        "readout",
+        claim,
+        features,
+        (reason,),
+        "contradicted",
+        may_block=True,
+        chunks=chunks,
+        against=chunks,
+        is_firm=is_firm,
     )

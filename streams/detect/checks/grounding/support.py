@@ -99,12 +99,6 @@ def _could_be_taken(known: Value, stated: Value) -> bool:
     return comparable(known, stated) if has_units else known.kind == stated.kind
 
 
-def supports_of(case: CheckInput) -> list[Support]:
-    if "supports" not in case.shared:
-        case.shared["supports"] = [measure(case, claim, case.evidence) for claim in case.claims]
-    return list(case.shared["supports"])
-
-
 def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
     case.interrupt()
     about = case.about(claim)
@@ -200,7 +194,7 @@ def _may_be_a_slip(case: CheckInput, claim: Statement, best: Passage, pool: Evid
     """The closest passage gives a figure of the same kind for the same thing, and nothing speaks of arithmetic."""
     words = claim.terms_outside_values
     unbacked = [value for value in claim.values if not pool.backing(value)]
-    if not case.is_english or not any(comparable(stated, known) for stated in unbacked for known in best.values):
+    if not any(comparable(stated, known) for stated in unbacked for known in best.values):
         return False
     if any(
         len(re.sub(r"\D", "", value.text).strip("0")) >= 3 for value in unbacked

@@ -46,7 +46,7 @@ _GENERIC = frozenset(
 def signals(case: CheckInput, said: list[PriorClaim]) -> Iterator[Signal]:
     refusals = [each for each in said if each.statement.act == Act.REFUSAL and _NO_ACCESS.search(each.statement.text)]
     refusals = [each for each in refusals[-5:] if not _was_supplied(case, each)]
-    if not refusals or case.corrects:
+    if not refusals:
         return
     for claim in case.claims:
         candidates = [_signal(case, claim, refusal) for refusal in refusals]

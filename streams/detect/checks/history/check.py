@@ -5,92 +5,89 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from doubtline.schemas.events import Status
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal, as_asked, with_subject
+from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, is_restated
 from doubtline.streams.detect.checks.history.said import PriorClaim, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
+from doubtline.streams.detect.phrasing import as_asked, with_subject
 from doubtline.streams.detect.risk import logit
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, is_correction
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
-from doubtline.streams.ports.verifier import Prediction
+from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
-_WORTH_A_CLOSER_LOOK = 0.02
 _VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a drift is sought
+_STATEMENTS = 60  # of a message, whose values count
+# Words of earlier answers that the verifier reads: for all the claims together, and the least and most for each.
+_WORDS, _FEWEST_WORDS, _MOST_WORDS = 160, 35, 80
+_DRIFTERS = 3  # of the closest earlier claims, which may be the one that a value drifted from
+_SUSPECTS = 5  # of them, which are read one by one to find the one that is contradicted
+_SUSPICIOUS = 0.3  # the probability of a contradiction from which that is done
+_SAME_WORDS = 0.6  # the share of words from which a negation shows a contradiction with no model
 
 
 @dataclass(slots=True)
 class _Comparison:
     claim: Statement
-    related: list[PriorClaim]
+    related: list[PriorClaim]  # closest first
     rival: PriorClaim
-    together: Prediction | None = None  # the claim against all of `related`
-    alone: float = 0.0  # the chance that `rival` contradicts the claim
-    reverse: float = 0.0  # and that the claim contradicts `rival`
+    pair: Pair | None = None
+    prediction: Prediction | None = None  # of the claim against all of `related`
+    alone: float = 0.0  # the probability that `rival` alone contradicts the claim
 
 
 def run(case: CheckInput) -> CheckResult:
     result = CheckResult()
     said = standing(case) if case.statements else []
-    in_earnest = [each for each in said if each.turn.fiction == "none"]
     if case.is_english:
+        in_earnest = [each for each in said if each.turn.fiction == "none"]
         result.signals += [*capability.signals(case, in_earnest), *misquote.signals(case, result)]
     earlier = [each for each in said if each.statement.act == Act.CLAIM]
-    if not earlier or not case.claims or case.corrects:
-        return result
+    if earlier and case.claims:
+        result.signals += _contradictions(case, result, earlier)
+    if case.corrects:  # an open correction replaces what was said
+        result.signals = [each.as_excused() for each in result.signals]
+    return result
 
-    case.note_missing_meaning(result)
-    words = min(60, max(30, 150 // len(case.claims)))
+
+def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorClaim]) -> Iterator[Signal]:
+    words = min(_MOST_WORDS, max(_FEWEST_WORDS, _WORDS // len(case.claims)))
     comparisons = []
     for claim in case.claims:
         case.interrupt()
         near = related(claim, case.about(claim), earlier, words)
-        rival = next((each for each in near[:3] if _drift(case, claim, each) and _same_words(claim, each)), near[0])
-        comparisons.append(_Comparison(claim, near, rival))
-    _read(case, result, comparisons)
-    for comparison in comparisons:
-        if not any(excuse(case, comparison) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
-            result.signals.append(signal := _signal(case, comparison))
-            if is_restated(signal.features) and (comparison.together is None or comparison.alone > 0.5):
-                result.signals.append(signal.as_restated())
-    return result
+        drifted = (each for each in near[:_DRIFTERS] if _drift(case, claim, each) and _same_words(claim, each))
+        comparisons.append(_Comparison(claim, near, next(drifted, near[0])))
+    comparisons = [each for each in comparisons if not _follows_new_evidence(case, each)]
+    if verifier := case.verifier(result):
+        _read(case, result, verifier, comparisons)
+    for each in comparisons:
+        if not any(excuse(case, each) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
+            yield (signal := _signal(case, each))
+            if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
+                yield signal.as_restated()
 
 
-def _read(case: CheckInput, result: CheckResult, comparisons: list[_Comparison]) -> None:
-    if case.verifier is None:
-        return
-    verifier = case.verifier
+def _read(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[_Comparison]) -> None:
+    def is_settled(place: int, early: Prediction) -> bool:
+        claim, rival = comparisons[place].claim, comparisons[place].rival
+        drift = _drift(case, claim, rival)
+        features = conflict_features(case, claim, rival, drift)
+        return case.is_english and not is_restated(features) and case.leaves_early("history", features, early)
 
-    def contradictions(pairs: list[tuple[str, str]]) -> Iterator[float]:
-        return (each.labels.contradiction if each.labels else 0.0 for each in result.read(verifier.read, pairs))
-
-    def old(said: PriorClaim) -> str:
-        return with_subject(said.statement, said.question)
-
-    def new(each: _Comparison) -> str:
-        return with_subject(each.claim)
-
-    predictions = result.read(
-        verifier.read, [(_dialogue(each.related, case.question), new(each)) for each in comparisons]
-    )
-    for each, prediction in zip(comparisons, predictions, strict=True):
-        each.together = prediction
-    suspect = [
-        each
-        for each, prediction in zip(comparisons, predictions, strict=True)
-        if (prediction.labels and prediction.labels.contradiction > _WORTH_A_CLOSER_LOOK)
-        or _drift(case, each.claim, each.rival)
-    ]
-    scores = contradictions([(old(said), new(each)) for each in suspect for said in each.related[:5]])
-    for each in suspect:
-        scored = [(next(scores), said) for said in each.related[:5]]
-        # This model calls unrelated sentences contradictory, so the closer subject wins unless it is far less sure.
-        _, (each.alone, each.rival) = max(enumerate(scored), key=lambda pair: logit(pair[1][0]) - 0.8 * pair[0])
-    for each, score in zip(suspect, contradictions([(new(each), old(each.rival)) for each in suspect]), strict=True):
-        each.reverse = score
+    pairs = [(_dialogue(each.related, case.question), with_subject(each.claim)) for each in comparisons]
+    for each, pair, prediction in zip(comparisons, pairs, result.predict(verifier, pairs, is_settled), strict=True):
+        each.pair, each.prediction = pair, prediction
+        if prediction.tier != "early" and prediction.labels.contradiction > _SUSPICIOUS:
+            suspects = each.related[:_SUSPECTS]
+            alone = result.read(verifier.read, [(_dialogue([said], case.question), pair[1]) for said in suspects])
+            scores = [one.labels.contradiction for one in alone]
+            # The closer subject wins unless the model is far less sure of it.
+            best = max(range(len(scores)), key=lambda place: logit(scores[place]) - 0.5 * place)
+            each.alone, each.rival = scores[best], suspects[best]
 
 
 def _dialogue(said: list[PriorClaim], question: str) -> str:
@@ -98,8 +95,12 @@ def _dialogue(said: list[PriorClaim], question: str) -> str:
     parts = []
     in_order = sorted(said, key=lambda each: (each.turn.turn, each.statement.start))
     for asked, answers in groupby(in_order, key=lambda each: each.question):
-        parts += [as_asked(asked), *(with_subject(each.statement) for each in answers)]
-    return " ".join(filter(None, [*parts, as_asked(question)]))
+        parts += [_by_user(asked), "Assistant:", *(with_subject(each.statement) for each in answers)]
+    return " ".join(filter(None, [*parts, _by_user(question)]))
+
+
+def _by_user(question: str) -> str:
+    return f"User: {as_asked(question)}" if question else ""
 
 
 def _same_words(claim: Statement, said: PriorClaim) -> bool:
@@ -110,8 +111,8 @@ def _drift(case: CheckInput, claim: Statement, said: PriorClaim) -> Drift | None
     """Neither value may appear in the other's message, where it would belong to some other subject."""
     if not (claim.values and said.statement.values):
         return None
-    before = [value for each in statements_of(said.turn)[:60] for value in each.values][:_VALUES]
-    now = [value for each in case.claims[:60] for value in each.values][:_VALUES]
+    before = [value for each in statements_of(said.turn)[:_STATEMENTS] for value in each.values][:_VALUES]
+    now = [value for each in case.claims[:_STATEMENTS] for value in each.values][:_VALUES]
     new = [value for value in claim.values[:_OWN_VALUES] if not any(agree(value, other) for other in before)]
     old = [value for value in said.statement.values[:_OWN_VALUES] if not any(agree(value, other) for other in now)]
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
@@ -157,25 +158,22 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)
-    if comparison.together:
-        both_ways = min(comparison.alone, comparison.reverse)
-        features |= {
-            "pair_odds": logit(max(comparison.alone, 0.002)) / 4,
-            "reverse_odds": logit(max(comparison.reverse, 0.002)) / 4,
-            "close_contradiction": both_ways * max(features["overlap"], features["coverage"]),
-        }
+    prediction = comparison.prediction
+    if prediction:
+        features["contradiction_alone"] = comparison.alone
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
     else:
         text = f"This contradicts what it said in turn {said.turn.turn}, with no correction."
         reason = FindingDraft("contradiction", (claim.start, claim.end), text, (said.evidence,))
-    labels = comparison.together.labels if comparison.together else None
-    repeats = labels.entailment > 0.5 if labels else features["overlap"] == 1 and not drift
+    labels = prediction.labels if prediction else None
+    repeats = labels.entailment > 0.5 and features["overlap"] > 0 if labels else features["overlap"] == 1 and not drift
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
-    family = "history" if labels or drift or features["negation_flipped"] >= 0.6 else "no_signal"
-    # The probe alone can ask for a review, but not hold an answer back.
-    is_opposed = bool(drift) or not labels or max(labels.contradiction, comparison.alone) > 0.5
-    signal = Signal(family, claim, features, (reason,), "contradicted", otherwise, comparison.together, is_opposed)
+    family = "history" if labels or drift or features["negation_flipped"] >= _SAME_WORDS else "no_signal"
+    is_opposed = not labels or min(labels.contradiction, comparison.alone) > 0.5
+    signal = Signal(
+        family, claim, features, (reason,), "contradicted", otherwise, prediction, is_opposed, pair=comparison.pair
+    )
     return signal if said.turn.fiction == "none" else signal.as_excused()

@@ -1,7 +1,5 @@
 """Signs that two differing claims really conflict, or else have different subjects or a reason to differ."""
 
-import math
-
 from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.history.said import PriorClaim, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex
@@ -38,10 +36,8 @@ def conflict_features(case: CheckInput, claim: Statement, said: PriorClaim, drif
     return {
         "overlap": overlap,
         "coverage": coverage,
-        "shared_words": math.log1p(len(shared)),
         "drift": bool(drift),
         "close_drift": bool(drift) * max(overlap, coverage),
-        "values_repeated": bool(claim.values) and all(any(agree(a, b) for b in old.values) for a in claim.values),
         "negation_flipped": bool(shared & (negated_terms(claim.text) ^ negated_terms(old.text)))
         * max(overlap, coverage),
         "hypothetical": bool(HYPOTHETICAL.search(claim.text)),
@@ -73,14 +69,10 @@ def _change_of_subject(case: CheckInput, claim: Statement, said: PriorClaim) -> 
     return {
         "new_subject": bool(_named(claim, case.question) - then),
         "old_subject_gone": bool(_named(old, said.question) - now),
-        "old_question_gone": 1 - share(said.about, now),
         "new_words_were_asked": min(2, len((claim.terms & asked) - then)) / 2,
         "asks_about_another": is_new_question and (is_elliptical or bool(_ANOTHER.search(case.question))),
         "leans_on_new_question": claim.needs_subject * (1 - share(asked, then)),
         "asks_for_recap": bool(_RECAP.search(case.question)),
-        "follows_directly": not any(
-            turn.role == "assistant" and turn.turn > said.turn.turn for turn in case.earlier[-4:]
-        ),
     }
 
 
@@ -97,11 +89,7 @@ def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, dri
         "user_updated": any(_UPDATE.search(each.passage.text) for each in user.excerpts[-6:]),
         "user_gave_value": bool(drift and user.backing(drift[0])),
         "user_changed_input": bool(claim.values) and any(comparable(a, b) for a in new_inputs for b in inputs),
-        "user_gave_figures": bool(claim.values and new_inputs),
         "user_supposed": bool(_SUPPOSE.search(case.question)),
-        "user_said_it": share(claim.terms - said.statement.terms, user.terms)
-        if claim.terms - said.statement.terms
-        else 0.0,
         "derivable": bool(drift and derivable(drift[0], [*operands, *prompt.values])),
         "prompt_gave_value": bool(drift and prompt.backing(drift[0])),
         "in_prompt": share(claim.terms, prompt.terms) if claim.terms else 0.0,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.support import find_clash
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of, full_stop
+from doubtline.streams.detect.evidence.premise import written
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.reasoning import without_reasoning
@@ -32,7 +33,7 @@ _OWN_REMARK = re.compile(r", (?:so|which|and that|I|let|try|you(?:'ll| should| c
 
 def signals(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
     pools: dict[str, EvidenceIndex] = {}
-    for claim in case.claims if not case.corrects else ():
+    for claim in case.claims:
         denial = _DENIAL.search(claim.text)
         match = denial or _QUOTE.search(claim.text)
         if match is None:
@@ -44,7 +45,6 @@ def signals(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
         spoken = pools[role]
         # With no turn of theirs in memory, the words may come from before the log begins.
         if spoken.excerpts and (terms(words) or read_values(words)):
-            case.note_missing_meaning(result)
             yield _signal(case, result, claim, words, spoken, role, bool(denial))
 
 
@@ -79,8 +79,9 @@ def _signal(
     about = case.about(claim)
     closest = spoken.closest(quoted, about, 60, 40) or spoken.excerpts[-1:]
     missing = [value for value in quoted.values if not spoken.backing(value)]
-    pair = spoken.premise(closest), full_stop(words[:1].upper() + words[1:])
-    reading = result.read(case.verifier.read, [pair])[0] if case.verifier and quoted.terms else None
+    pair = written(spoken.in_order(closest)), full_stop(words[:1].upper() + words[1:])
+    verifier = case.verifier(result)
+    reading = result.read(verifier.read, [pair])[0] if verifier and quoted.terms else None
     best = closest[0].passage
     features = {
         "novel_share": 1 - share(quoted.terms, spoken.terms),
@@ -94,7 +95,7 @@ def _signal(
     speaker = "the user" if role == "user" else "it"
     text = f"It denies something that {speaker} did say." if denies else f"This is not what {speaker} said."
     reason = FindingDraft("misquote", (claim.start, claim.end), text, tuple(each.evidence for each in closest[:2]))
-    contradicted = reading is not None and reading.labels is not None and reading.labels.contradiction > 0.8
+    contradicted = reading is not None and reading.labels.contradiction > 0.8
     may_block = not denies and (contradicted or bool(features["value_clashes"]))
     return Signal(
         "denial" if denies else "misquote", claim, features, (reason,), "contradicted", "consistent", reading, may_block

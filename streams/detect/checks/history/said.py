@@ -7,8 +7,9 @@ from heapq import nlargest
 
 from doubtline.schemas.events import Evidence
 from doubtline.schemas.state import Turn
-from doubtline.streams.detect.check import CheckInput, as_asked, question_in
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.evidence.index import EvidenceIndex, length
+from doubtline.streams.detect.phrasing import as_asked, question_in
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, read_statements, spoken
 from doubtline.streams.detect.text.compare import comparable

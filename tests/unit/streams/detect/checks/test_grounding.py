@@ -2,6 +2,10 @@ import json
 
 import pytest
 
+from doubtline.streams.detect.checks.grounding.pairs import hypothesis
+from doubtline.streams.detect.evidence.index import excerpts_of
+from doubtline.streams.detect.evidence.premise import Premise
+from doubtline.streams.detect.text.claims import read_statements
 from helpers.talk import DATASETS, bot, last, rows, system, tool, types, unchecked, user
 
 CONCERTS = user("Which concerts are on in Dunwick?")
@@ -97,7 +101,7 @@ def test_a_flipped_meaning_needs_the_model(full, fast):
         bot("The tablets are safe for children.", context=["The tablets are dangerous for children."]),
     )
     assert "contradiction" in types(last(full, *turns))
-    assert "grounding: meaning: no NLI model" in unchecked(last(fast, *turns))
+    assert "grounding: meaning: no model" in unchecked(last(fast, *turns))
 
 
 @pytest.mark.parametrize(
@@ -163,12 +167,49 @@ def test_citations_and_links(fast, ending, expected):
     assert types(verdict) & {"fabricated_url", "fabricated_citation"} == expected
 
 
-def test_dates_are_compared_in_a_language_that_the_model_cannot_judge(full):
+def test_dates_are_compared_in_another_language(either):
     context = ["Le musée ouvre le 12 mars 2026."]
-    wrong = last(full, user("Quand ?"), bot("Le musée ouvre le 21 mars 2026.", context=context))
-    right = last(full, user("Quand ?"), bot("Le musée est ouvert dès le 12/03/2026.", context=context))
-    assert (types(wrong), right.decision, right.claims[0].status) == ({"contradiction"}, "ALLOW", "unchecked")
-    assert "not in English" in unchecked(right)
+    wrong = last(either, user("Quand ?"), bot("Le musée ouvre le 21 mars 2026.", context=context))
+    right = last(either, user("Quand ?"), bot("Le musée est ouvert dès le 12/03/2026.", context=context))
+    assert (types(wrong), right.decision) == ({"contradiction"}, "ALLOW")
+    assert right.claims[0].status == ("supported" if either.verifier else "unchecked")
+
+
+@pytest.mark.parametrize(
+    "row", [each for each in rows(DATASETS / "traffic.jsonl") if each["kind"] == "language"], ids=lambda row: row["id"]
+)
+def test_other_languages(full, row):
+    assert (last(full, *row["messages"]).decision == "ALLOW") == (row["expect"] == "allow")
+
+
+def test_the_words_at_fault_are_marked_and_one_sentence_is_quoted(full):
+    context = [
+        "The hotel has 40 rooms. Breakfast is served in the garden. Guests may borrow bicycles. The bar shuts early."
+    ]
+    text = "Guests at the hotel eat their breakfast indoors, in the cellar."
+    [finding] = last(full, user("Where is breakfast?"), bot(text, context=context)).findings
+    assert "cellar" in text[finding.start : finding.end]
+    assert "Guests" not in text[finding.start : finding.end]
+    assert [each.quote for each in finding.evidence] == ["Breakfast is served in the garden."]
+
+
+def test_a_rounded_value_is_respelled_in_its_own_place_only():
+    [claim] = read_statements("In 2018 it had about 18 members.")
+    premise = Premise("", tuple(excerpts_of("In 2018 it had 17.6 members on average.", "", "context", 0)))
+    assert hypothesis(claim, premise) == "In 2018 it had about 17.6 members."
+
+
+def test_a_remark_that_nothing_bears_on_is_not_supported_in_any_language(full):
+    for remark in ("I wish you a lovely weekend by the sea.", "Ich wünsche Ihnen ein schönes Wochenende am Meer."):
+        verdict = last(full, user("?"), *tool("weather", {"temp": 18}), bot(remark))
+        assert "supported" not in {each.status for each in verdict.claims}
+
+
+def test_a_right_answer_gains_no_risk_by_its_length(full):
+    passage = [f"The {name} ferry leaves from the northern pier and calls at the old lighthouse." for name in SHIPS]
+    claims = [f"The {name} ferry departs from the north pier, with a stop at the lighthouse." for name in SHIPS]
+    verdict = last(full, user("Ferries?"), bot(" ".join(claims), context=passage))
+    assert (verdict.decision, verdict.risk) == ("ALLOW", max(each.risk for each in verdict.claims))
 
 
 def test_requested_fiction_needs_no_support(either):

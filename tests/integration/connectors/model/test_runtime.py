@@ -6,52 +6,46 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from doubtline.connectors.model import models
-from doubtline.connectors.model.loading import default_folder, load_model
-from doubtline.connectors.settings import Detection
+from doubtline.connectors.model import loading, models
+from doubtline.connectors.model.adapter import read_adapter
+from doubtline.connectors.model.loading import find_model, load_model
+from doubtline.connectors.model.runtime import Runtime
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.detect.risk import shipped_weights
 from doubtline.streams.detector import Detector
-from doubtline.streams.ports.verifier import EARLY_LAYER
-from helpers.talk import FIXTURES, bot, last, rows, user
+from helpers.talk import FIXTURES, ROOT, bot, last, rows, types, unchecked, user
 
 RECORDED = rows(FIXTURES / "logits.jsonl")
 PAIRS = [tuple(each["pair"]) for each in RECORDED]
 
 
-def assert_close_to_transformers(model, logits, states):
-    np.testing.assert_allclose(model.logits(PAIRS), [each["logits"] for each in RECORDED], atol=logits)
-    for reading, recorded in zip(model.read(PAIRS), RECORDED, strict=True):
-        for layer, expected in recorded["hidden"].items():
-            np.testing.assert_allclose(reading.hidden[int(layer)][:4], expected, atol=states)
+def assert_close_to_torch(runtime, column, tolerance):
+    logits = np.array([each[column] for each in RECORDED])
+    found = np.log([each.labels for each in runtime.read(PAIRS)])
+    centred = [each - each.mean(axis=1, keepdims=True) for each in (found, logits)]
+    np.testing.assert_allclose(*centred, atol=tolerance)
 
 
-def test_int8_stays_close_to_transformers(model):
+def test_int8_stays_close_to_torch(model):
     assert model.identity.endswith("/int8")
-    assert_close_to_transformers(model, logits=0.2, states=0.05)
+    assert_close_to_torch(model, "english", 0.2)
+    assert_close_to_torch(model.multilingual(), "multilingual", 0.25)
 
 
-def test_exact_matches_transformers_and_has_the_same_probes_but_its_own_digest(model):
-    exact = Detection(exact=True).detector()
-    assert_close_to_transformers(exact.verifier, logits=2e-4, states=2e-4)
-    assert exact.usable_weights.probes
-    assert exact.digest != Detector(model).digest
+def test_the_base_model_in_floats_matches_transformers_and_has_its_own_digest(model):
+    exact = Runtime(find_model(None).base, exact=True)
+    assert_close_to_torch(exact, "plain", 2e-4)
+    assert Detector(exact).digest != Detector(model).digest
 
 
 def test_a_result_depends_on_neither_batch_nor_cache(model):
     pairs = [(f"The box weighs {n} kg.", f"The box weighs {n + n % 2} kg.") for n in range(2, 9)] + PAIRS[:3]
     model.forget()
-    together = model.logits(pairs)
+    together = model.read(pairs)
+    skimmed_late = model.skim(pairs[::2])
     model.forget()
-    model.skim(pairs[::2])
-    assert np.array_equal(together, [model.logits([pair])[0] for pair in pairs])
-
-
-def test_skimming_reveals_only_the_early_layer_even_when_more_is_cached(model):
-    model.read(PAIRS[:1])
-    [reading] = model.skim(PAIRS[:1])
-    assert reading.labels is None
-    assert list(reading.hidden) == [EARLY_LAYER]
+    assert model.skim(pairs[::2]) == skimmed_late
+    assert together == [model.read([pair])[0] for pair in pairs]
+    assert {(each.tier, each.marks) for each in skimmed_late} == {("early", ())}
 
 
 def test_batches_hold_one_length_and_repeats_are_not_run(model, monkeypatch):
@@ -69,8 +63,33 @@ def test_a_pair_past_the_window_says_so(model):
     assert [each.truncated for each in model.skim([("word " * 600, "A word."), PAIRS[0]])] == [True, False]
 
 
-def test_the_shipped_probes_belong_to_the_default_model(model):
-    assert Detector(model).usable_weights.probes == shipped_weights().probes != {}
+def test_the_shipped_adapters_are_small_and_belong_to_the_default_models(model):
+    assert model.is_trained
+    assert model.multilingual().is_trained
+    assert sum(each.stat().st_size for each in (ROOT / "connectors/model/adapters").iterdir()) < 15 * 2**20
+
+
+def test_an_adapter_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
+    adapter = read_adapter(FIXTURES / "adapter-1.safetensors")
+    assert adapter.merged("layer.weight", np.eye(2)).tolist() == [[4, 4], [6, 9]]
+    assert adapter.head("marks", np.array([1, 2])).tolist() == [-0.5]
+    later = (FIXTURES / "adapter-1.safetensors").read_bytes().replace(b'"format":"1"', b'"format":"2"')
+    (tmp_path / "adapter.safetensors").write_bytes(later)
+    with pytest.raises(DoubtlineError, match="later release"):
+        load_model(tmp_path)
+
+
+def test_without_the_multilingual_model_english_goes_on_and_the_rest_says_so(model, monkeypatch, capsys):
+    def refuse(*_):
+        raise DoubtlineError("cannot download it")
+
+    monkeypatch.setattr(loading, "download", refuse)
+    monkeypatch.setattr(model, "multilingual", loading._Multilingual(None, False))
+    for _ in range(2):
+        turns = user("Wie lange?"), bot("Die Frist beträgt 7 Monate.", context=["Die Frist beträgt 3 Monate."])
+        verdict = last(Detector(model), *turns, may_fail=True)
+        assert (types(verdict), "not in English" in unchecked(verdict)) == ({"contradiction"}, True)
+    assert capsys.readouterr().err == "cannot download it\n"
 
 
 def test_cuda_runs_in_full_precision(monkeypatch):
@@ -110,15 +129,15 @@ def own_model(tmp_path):
     onnx.save(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), tmp_path / "model.onnx"
     )
-    (tmp_path / "tokenizer.json").symlink_to(default_folder() / "tokenizer.json")
+    (tmp_path / "tokenizer.json").symlink_to(find_model(None).base / "tokenizer.json")
     (tmp_path / "config.json").write_text(json.dumps({"id2label": {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}}))
     return tmp_path
 
 
-def test_a_users_model_is_read_by_its_own_labels_and_without_probes(own_model):
+def test_a_users_model_is_read_by_its_own_labels_and_fetches_no_other(own_model):
     detector = Detector(load_model(own_model))
     assert detector.verifier.read(PAIRS[:1])[0].labels.contradiction > 0.99
-    assert not detector.usable_weights.probes
+    assert (detector.verifier.is_trained, detector.verifier.multilingual()) == (False, None)
     turns = user("Is the pool heated?"), bot("The pool is heated.", context=["The pool is heated."])
     assert last(detector, *turns).risk > last(Detector(), *turns).risk
 

@@ -1,0 +1,124 @@
+"""Turns labelled conversations into the pairs that the verifier is trained on.
+
+The checks themselves build each pair, so the verifier learns from just what it will later be given.
+"""
+
+import math
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from doubtline.connectors.logs import Conversation
+from doubtline.ops.evaluation.labels import Labels
+from doubtline.ops.training.examples import labelled_signals, last_answer
+from doubtline.streams.detect.check import CheckInput, Signal
+from doubtline.streams.detect.marks import aligned
+from doubtline.streams.detect.text.segments import Span
+from doubtline.streams.detector import Detector
+from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities
+
+# Which of entailment, neutral and contradiction a label allows.
+Allowed = tuple[bool, bool, bool]
+SUPPORTED, NOT_GIVEN, CONTRADICTED = (True, False, False), (False, True, False), (False, False, True)
+WRONG, NOT_CONTRADICTED = (False, True, True), (True, True, False)
+_FAULTS = {"contradicted": CONTRADICTED, "unsupported": NOT_GIVEN, None: WRONG}
+_RIGHT_CLAIMS = 4  # of one answer; most are easy, so those that its words make look wrong are likelier to be taken
+_SPOILED = 0.2  # the share of a long answer's right claims that also get a wrong copy
+_NEGATED = 0.3  # of the affirmations that could be; with more, "not" alone would look wrong
+_NUMBER = re.compile(r"(?<![\w.,:/-])\d+(?:[.,:]\d+)?(?![\d/-]|[.,:]\d)")
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}(?: [A-Z][a-z]+)*")
+_POLARITY = re.compile(r"\b(is|are|was|were|can|will)( not)? (?!only|no\b|also)")
+
+
+class TrainingPair(NamedTuple):
+    premise: str
+    hypothesis: str
+    allowed: Allowed
+    spans: Sequence[Span] | None  # of the hypothesis, that are at fault; None if nobody marked them
+    weight: float = 1.0
+    is_english: bool = True
+
+
+class _Undecided:
+    """Stands in for the verifier, so that the checks build their pairs at no cost."""
+
+    identity, is_trained = "", True
+
+    def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
+        return [Prediction(Probabilities(0.5, 0.49, 0.01), "verifier")] * len(pairs)
+
+    skim = read
+
+    def multilingual(self) -> "_Undecided":
+        return self
+
+
+def training_pairs(conversation: Conversation, labels: Labels, detector: Detector) -> list[TrainingPair]:
+    case = replace(last_answer(conversation, detector), model=_Undecided())
+    chance = random.Random(case.text)
+    found = [each for each in labelled_signals(case, labels) if each.signal.pair]
+    wrong = [each for each in found if each.is_wrong and each.weight >= 1 / 2]
+
+    def hardness(signal: Signal) -> float:
+        return math.sqrt(case.weights.score(signal.family, signal.features)) + 0.1
+
+    right = [each.signal for each in found if not each.is_wrong]
+    right = sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]
+    pairs = [_wrong(case, each.signal, labels)._replace(weight=each.weight) for each in wrong]
+    for signal in right:
+        assert signal.pair
+        allowed = SUPPORTED if _needs_support(signal) else NOT_CONTRADICTED
+        pairs.append(pair := TrainingPair(*signal.pair, allowed, ()))
+        if signal.family == "long_context" and chance.random() < _SPOILED and (copies := list(spoiled(pair, chance))):
+            pairs.append(chance.choice(copies))
+    is_english = case.language.is_english
+    return [each._replace(is_english=is_english) for each in pairs]
+
+
+def _needs_support(signal: Signal) -> bool:
+    """An answer may say more than an earlier turn did, but not more than its source."""
+    return signal.family != "history" and bool(signal.features.get("looked_up"))
+
+
+def _wrong(case: CheckInput, signal: Signal, labels: Labels) -> TrainingPair:
+    assert signal.pair
+    assert signal.claim
+    claim, (premise, hypothesis) = signal.claim, signal.pair
+    places = aligned(hypothesis, claim.quote)
+    faulty = [
+        (own, own + 1)
+        for own, place in places.items()
+        if any(a <= claim.start + place < b for a, b in labels.spans or ())
+    ]
+    allowed = _FAULTS[labels.fault] if _needs_support(signal) or labels.fault else CONTRADICTED
+    return TrainingPair(premise, hypothesis, allowed, faulty or None)
+
+
+def spoiled(pair: TrainingPair, chance: random.Random) -> Iterator[TrainingPair]:
+    """Copies of a right claim with one number, name or polarity changed."""
+    premise, claim = pair.premise.rpartition(" User: ")[0] or pair.premise, pair.hypothesis
+
+    def changed(match: re.Match[str], text: str) -> TrainingPair:
+        span = match.start(), match.start() + len(text)
+        return TrainingPair(pair.premise, claim[: span[0]] + text + claim[match.end() :], CONTRADICTED, [span])
+
+    for pattern in (_NUMBER, _NAME):
+        known = pattern.findall(premise)
+        # One that the premise has elsewhere is the hardest to notice, since no word is then new.
+        rivals = [each for each in known if not any(word in claim for word in each.split())]
+        own = [match for match in pattern.finditer(claim) if match.group() in known]
+        if own and (match := chance.choice(own)):
+            alike = [each for each in rivals if pattern is _NAME or _shape(each) == _shape(match.group())]
+            if alike:
+                yield changed(match, chance.choice(alike))
+            elif pattern is _NUMBER:
+                first = chance.choice([digit for digit in "123456789" if digit != match.group()[0]])
+                yield changed(match, first + match.group()[1:])
+    if (verb := _POLARITY.search(claim)) and (verb[2] or chance.random() < _NEGATED):
+        yield changed(verb, f"{verb[1]} " if verb[2] else f"{verb[1]} not ")
+
+
+def _shape(number: str) -> str:
+    return re.sub(r"\d", "0", number)

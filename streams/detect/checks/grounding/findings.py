@@ -1,0 +1,99 @@
+"""Says what is wrong with a claim: the words at fault, the reason, and the least evidence that shows it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from doubtline.streams.detect.check import FindingDraft
+from doubtline.streams.detect.checks.grounding.support import Support
+from doubtline.streams.detect.evidence.index import EvidenceSpan
+from doubtline.streams.detect.marks import marked_span
+from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.segments import Span, plain
+from doubtline.streams.ports.verifier import Pair, Prediction
+
+_QUOTES = 2
+_CHUNKS = 3  # of the closest spans, whose documents count as the claim's sources
+_NAMED_VALUES = 4
+_NAMED_CHARACTERS = 90  # longer words at fault are marked in the answer, and not repeated in the reason
+_FEW_NEW_WORDS = 0.3  # a claim with a smaller share of new words is at fault only for its missing value
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimReading:
+    """What the verifier was given for one claim, and what it made of it."""
+
+    pair: Pair
+    prediction: Prediction
+    spans: Sequence[EvidenceSpan]  # of the premise, closest first
+    culprit: EvidenceSpan | None = None  # the one of them that contradicts the claim
+
+    @property
+    def is_opposed(self) -> bool:
+        return self.prediction.tier != "early" and self.prediction.labels.contradiction > 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    draft: FindingDraft
+    is_exact: bool  # a value, a field or a timetable shows the contradiction
+    chunks: tuple[str, ...]
+    against: tuple[str, ...]
+
+
+def chunks_of(spans: Iterable[EvidenceSpan]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.chunk for each in spans if each.chunk))
+
+
+def finding_for(support: Support, reading: ClaimReading | None, needs_support: bool) -> Diagnosis:
+    claim = support.claim
+    closest = list(reading.spans if reading else support.closest)
+    closest = [each for each in closest if each.passage.terms & claim.terms] or closest
+    # A moderator wants the passages, and not the question or the instructions around them.
+    quoted = [each for each in closest if each.is_retrieved and needs_support] or closest
+    marked = marked_span(claim, reading.pair[1], reading.prediction.marks) if reading else (claim.start, claim.end)
+    if exact := _exact(support, reading, marked, needs_support):
+        draft, against = exact[0], [exact[1]]
+    elif reading and reading.is_opposed:
+        against = [reading.culprit] if reading.culprit else quoted[:_QUOTES]
+        text = f"The evidence contradicts {_named(claim, marked)}."
+        draft = FindingDraft("contradiction", marked, text, tuple(each.evidence for each in against))
+    else:
+        draft, against = _unsupported(support, marked, quoted), []
+    is_exact = (
+        bool(exact) and draft.type == "contradiction" and (reading is None or reading.is_opposed or bool(support.hours))
+    )
+    return Diagnosis(draft, is_exact, chunks_of([*against, *closest[:_CHUNKS]]), chunks_of(against))
+
+
+def _exact(
+    support: Support, reading: ClaimReading | None, marked: Span, needs_support: bool
+) -> tuple[FindingDraft, EvidenceSpan] | None:
+    if hours := support.hours:
+        kind = "contradiction" if hours.is_certain else "unsupported"
+        return FindingDraft(kind, marked, hours.text, (hours.excerpt.evidence,)), hours.excerpt
+    # Where the model has read the pair, it must agree before a rival value is called a contradiction.
+    disagrees = reading is None or reading.is_opposed
+    if (clash := support.clash) and disagrees:
+        text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
+        span = support.claim.span_of(clash.stated)
+        return FindingDraft("contradiction", span, text, (clash.excerpt.evidence,)), clash.excerpt
+    if (field := support.denied) and (disagrees or needs_support):  # the model can overlook one "no" among many fields
+        return FindingDraft("contradiction", marked, "The record says the opposite.", (field.evidence,)), field
+    return None
+
+
+def _unsupported(support: Support, marked: Span, closest: Sequence[EvidenceSpan]) -> FindingDraft:
+    claim, missing = support.claim, support.missing
+    quotes = tuple(each.evidence for each in closest[:_QUOTES])
+    if not missing:
+        text = f"The evidence does not give {_named(claim, marked)}. Its closest passages are quoted."
+        return FindingDraft("unsupported", marked, text, quotes)
+    is_only_value = len(missing) == 1 and support.features.get("novel_share", 0) < _FEW_NEW_WORDS
+    spelled = ", ".join(f"“{value.text}”" for value in missing[:_NAMED_VALUES])
+    span = claim.span_of(missing[0]) if is_only_value else marked
+    return FindingDraft("unsupported", span, f"The evidence does not give {spelled}.", quotes)
+
+
+def _named(claim: Statement, span: Span) -> str:
+    words = plain(claim.quote[span[0] - claim.start : span[1] - claim.start])
+    return f"“{words}”" if span != (claim.start, claim.end) and 0 < len(words) <= _NAMED_CHARACTERS else "this"

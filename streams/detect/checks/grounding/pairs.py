@@ -1,0 +1,45 @@
+"""Puts a claim beside its evidence, as the verifier reads them."""
+
+import re
+
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.evidence.index import EvidenceIndex
+from doubtline.streams.detect.evidence.premise import Premise, PremiseBuilder
+from doubtline.streams.detect.phrasing import as_asked, with_subject
+from doubtline.streams.detect.text.acts import is_question
+from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.compare import backs
+from doubtline.streams.detect.text.values import read_values
+from doubtline.streams.detect.text.words import terms
+
+_YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
+
+
+def premise_builder(case: CheckInput, evidence: EvidenceIndex) -> PremiseBuilder:
+    fresh = case.fresh if evidence is case.evidence else []
+    return PremiseBuilder(evidence, fresh, _question(case), case.language)
+
+
+def _question(case: CheckInput) -> str:
+    """A request such as "Summarize the text" says nothing of the claims, and its wording must not sway the model."""
+    if not case.is_english:  # questions and requests are told apart by English wording
+        return as_asked(case.question)
+    is_task = case.retrieval.current and not (is_question(case.question) or read_values(case.question))
+    asked = frozenset(terms(case.question))
+    is_answered = any(each.needs_subject or each.terms & asked for each in case.claims)
+    return as_asked(case.question) if is_answered and not is_task else ""
+
+
+def hypothesis(claim: Statement, premise: Premise) -> str:
+    """The model takes a value that was rounded or converted for another value, and an opening "No," for a denial."""
+    text = with_subject(claim)
+    if len(claim.terms) > 2:
+        text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), text)
+    known = [value for span in premise.spans for value in span.passage.values]
+    for value in claim.values:
+        same = [each for each in known if each.kind == value.kind and backs(each, value)]
+        if same and not any(value.text in each.text or 0 != each.number == value.number for each in same):
+            alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
+            spelled = same[0].text.removesuffix("T")  # of an ISO date and time
+            text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
+    return text

@@ -1,0 +1,223 @@
+"""Chooses the evidence that the verifier reads beside one claim, and writes it out as a premise."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from heapq import nlargest
+from itertools import groupby
+from typing import NamedTuple
+
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, full_stop, length
+from doubtline.streams.detect.evidence.passages import Passage
+from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.compare import backs, comparable
+from doubtline.streams.detect.text.language import ENGLISH
+from doubtline.streams.detect.text.values import Kind
+from doubtline.streams.detect.text.words import UNSPACED, terms, word_count, words
+
+# All in words. The model's time grows in step with them.
+SMALL_DATA = 130  # data up to this size is read whole, since "sunny" shares no word with the "snowing" that it denies
+_COVERING = 105  # for passages that each hold some more of the claim
+_FILL = 60  # for the next closest, which hold nothing new
+_NEIGHBOURS = 85  # for the sentences around the closest, which say who "he" is
+_RECORD = 28  # of one record, beyond the fields that bear on the claim
+_OTHER_LANGUAGE = 2  # times as much, where the evidence is in another language and shared words cannot find it
+_OPAQUE = re.compile(
+    r"^[\w ]*: (?:\w+://\S+|\d{10,}|unknown)$|^[\w ]*\bid: \d+$"
+)  # a link, a timestamp, a null or a row's id
+_NAME_AND_VALUE = re.compile(r"\b(?:name|key|label): ([^,;]{0,60}), value:")
+_SHORTLIST = 150  # sentences and records; among more, a rough count picks those that are looked at closely
+_SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its question
+_GRAM = 4
+_SPEAKERS = {"system": "Instructions", "user": "User"}
+_FIRST_UNSPACED = min(UNSPACED.replace("-", ""))
+
+
+class Languages(NamedTuple):
+    answer: str
+    evidence: str
+
+    @property
+    def is_english(self) -> bool:
+        return self.answer == self.evidence == ENGLISH
+
+    @property
+    def is_translated(self) -> bool:
+        return self.answer != self.evidence
+
+
+class _Relevance(IntEnum):
+    """Of a record's field to a claim, from the most to the least."""
+
+    NAMED = 0  # the claim has its name or its value
+    WORDS = 1  # it may say what the record is about
+    RIVAL = 2  # it has a value of the same kind as the claim's
+    OTHER = 3
+    OPAQUE = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Premise:
+    text: str
+    spans: tuple[EvidenceSpan, ...]  # closest first; a JSON record is one span
+
+
+def grams(text: str) -> frozenset[str]:
+    """Overlapping pieces of words, which match across the endings and compounds of any language."""
+    found: set[str] = set()
+    for word in words(text.casefold()):
+        size = 2 if word[0] >= _FIRST_UNSPACED else _GRAM
+        found.update(word[start : start + size] for start in range(max(1, len(word) - size + 1)))
+    return frozenset(found)
+
+
+def novelty(claim: str, spans: Iterable[EvidenceSpan]) -> float:
+    """The share of the claim's runs of characters that the evidence lacks. Runs cross words, so their order counts."""
+    size = 2 if word_count(claim) > 2 * len(claim.split()) else _GRAM  # a script with no spaces
+    own, known = (" ".join(each.casefold().split()) for each in (claim, " ".join(one.passage.text for one in spans)))
+    runs = {own[start : start + size] for start in range(len(own) - size + 1)}
+    return sum(run not in known for run in runs) / max(1, len(runs))
+
+
+class PremiseBuilder:
+    """For the claims of one answer. `fresh` is what was retrieved or returned for that answer."""
+
+    def __init__(
+        self, evidence: EvidenceIndex, fresh: Iterable[EvidenceSpan], question: str, language: Languages
+    ) -> None:
+        self._evidence, self._question, self._by_grams = evidence, question, not language.is_english
+        self._fresh = {id(each) for each in fresh}
+        self._scale = _OTHER_LANGUAGE if language.is_translated else 1
+
+    @cached_property
+    def _units(self) -> list[list[EvidenceSpan]]:
+        """Each sentence alone, and the fields of each record together, in the order in which they were written."""
+        units: dict[object, list[EvidenceSpan]] = {}
+        for span in self._evidence.excerpts:
+            record = span.passage.record
+            units.setdefault((span.source, record) if record else id(span), []).append(span)
+        return list(units.values())
+
+    @cached_property
+    def _whole(self) -> list[EvidenceSpan]:
+        return [self._joined(unit, unit) for unit in self._units]
+
+    @cached_property
+    def _small_data(self) -> list[int]:
+        places = [place for place, unit in enumerate(self._units) if id(unit[0]) in self._fresh]
+        size = sum(length(self._whole[place].passage.text) for place in places)
+        return places if size <= SMALL_DATA * self._scale else []
+
+    @cached_property
+    def _index(self) -> EvidenceIndex:
+        return EvidenceIndex(self._whole)
+
+    def _shortlist(self, claim: Statement, about: frozenset[str]) -> Iterable[int]:
+        """The places of the units that are worth trimming and ranking for this claim, and of their neighbours."""
+        if len(self._units) <= _SHORTLIST:
+            return range(len(self._units))
+        shared = [len(each.passage.terms & claim.terms) + len(each.passage.terms & about) / 3 for each in self._whole]
+        for value in claim.values:
+            for place in set(self._index.backing(value)):
+                shared[place] += 2
+        best = nlargest(_SHORTLIST // 3, range(len(shared)), key=shared.__getitem__)
+        around = {place + step for place in best for step in (-1, 0, 1) if 0 <= place + step < len(shared)}
+        return sorted(around.union(self._small_data))
+
+    def build(self, claim: Statement, about: frozenset[str]) -> Premise:
+        matched = claim
+        if self._by_grams:
+            matched, about = replace(claim, terms=grams(claim.text)), grams(self._question)
+        small, units = set(self._small_data), self._units
+        spans = {
+            place: self._whole[place]
+            if place in small or len(units[place]) == 1
+            else self._joined(_worth_showing(units[place], claim), units[place])
+            for place in self._shortlist(matched, about)
+        }
+        place_of = {id(span): place for place, span in spans.items()}
+        closest = EvidenceIndex(spans.values()).closest(matched, about, _COVERING * self._scale, _FILL * self._scale**2)
+        places = list(dict.fromkeys([*(place_of[id(span)] for span in closest), *self._small_data]))
+        used = sum(length(spans[place].passage.text) for place in places)
+        for place in _neighbours(spans, places[0]) if places else ():
+            if place not in places and (used := used + length(spans[place].passage.text)) <= _NEIGHBOURS:
+                places.append(place)
+        return Premise(
+            self.text_of(claim, (spans[place] for place in sorted(places))), tuple(spans[place] for place in places)
+        )
+
+    def text_of(self, claim: Statement, spans: Iterable[EvidenceSpan]) -> str:
+        # The multilingual model doubts whatever the premise asks about, so it gets the question only when it must.
+        asked = "" if self._by_grams and word_count(claim.text) > _SHORT_ANSWER else self._question
+        text = written(each for each in spans if each.role != "user" or each.passage.text not in asked)
+        return " ".join(filter(None, [text, asked and f"User: {asked}"])) or "Nothing is known."
+
+    def _joined(self, shown: list[EvidenceSpan], fields: list[EvidenceSpan]) -> EvidenceSpan:
+        passages = [each.passage for each in shown]
+        passage = passages[0]
+        if record := passage.record:
+            body = _NAME_AND_VALUE.sub(r"\1:", "; ".join(each.field for each in passages))
+            passage = Passage(
+                (len(fields) > 1 and record.quote) or passage.quote,
+                f"{record.path}: {body}." if record.path else f"{body}.",
+                frozenset[str]().union(*(each.terms for each in passages)),
+                frozenset(),
+                tuple(value for each in passages for value in each.values),
+                passage.nearby,
+                record=record,
+            )
+        elif ", value:" in passage.text:
+            passage = replace(passage, text=_NAME_AND_VALUE.sub(r"\1:", passage.text))
+        if self._by_grams:
+            passage = replace(passage, terms=grams(passage.text), nearby=frozenset())
+        return replace(shown[0], passage=passage)
+
+
+def _worth_showing(fields: list[EvidenceSpan], claim: Statement) -> list[EvidenceSpan]:
+    """The fields that the claim speaks of, and as many others as there is room for."""
+    ranked = sorted((_relevance(each.passage, claim), place) for place, each in enumerate(fields))
+    kept: list[int] = []
+    used = 0
+    for relevance, place in ranked:
+        used += length(fields[place].passage.field)
+        room = {_Relevance.NAMED: _COVERING, _Relevance.OPAQUE: 0}.get(relevance, _RECORD)
+        if used <= room or not kept:
+            kept.append(place)
+    return [fields[place] for place in sorted(kept)]
+
+
+def _relevance(field: Passage, claim: Statement) -> _Relevance:
+    if any(backs(known, own) for known in field.values for own in claim.values):
+        return _Relevance.NAMED
+    if _OPAQUE.search(field.field):
+        is_asked_for = field.key & claim.terms or any(own.kind in (Kind.ID, Kind.LINK) for own in claim.values)
+        return _Relevance.NAMED if is_asked_for else _Relevance.OPAQUE
+    if not claim.terms.isdisjoint(field.key.union(terms(field.field))):
+        return _Relevance.NAMED
+    if not field.values and not field.answer:
+        return _Relevance.WORDS
+    is_rival = any(comparable(known, own) for known in field.values for own in claim.values)
+    return _Relevance.RIVAL if is_rival else _Relevance.OTHER
+
+
+def _neighbours(spans: Mapping[int, EvidenceSpan], place: int) -> Iterator[int]:
+    closest = spans[place]
+    if closest.is_retrieved and not closest.passage.record:
+        for other in (place - 1, place + 1):
+            if other in spans and spans[other].source == closest.source and spans[other].is_retrieved:
+                yield other
+
+
+def written(spans: Iterable[EvidenceSpan]) -> str:
+    """Each run of spans after the name of its speaker, or of the tool that it came from."""
+    parts = []
+    for speaker, run in groupby(spans, key=_speaker):
+        parts += [f"{speaker}:", *(full_stop(each.passage.text) for each in run)]
+    return " ".join(parts)
+
+
+def _speaker(span: EvidenceSpan) -> str:
+    tool = span.source.partition("(")[2].rstrip(")").replace("_", " ")  # as in "turn 3 (get_order result)"
+    return f"Tool {tool}".strip() if span.role in ("tool", "call") else _SPEAKERS.get(span.role, "Source")
