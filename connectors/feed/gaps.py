@@ -24,7 +24,7 @@ _WORDS_ONLY = "Only words and figures were compared, so a reworded mistake can p
 _EXPLANATIONS = {
     FAILED: "This check broke, so it says nothing here. Tell whoever runs Doubtline if it keeps happening.",
     BEHIND: f"Doubtline was too busy for the full check. {_WORDS_ONLY}",
-    "no NLI model": f"Doubtline is running in its fast mode. {_WORDS_ONLY}",
+    r"no model \(--fast\)|no NLI model": f"Doubtline is running in its fast mode. {_WORDS_ONLY}",
     "logprob": "The application did not send a usable record of how sure the model was of each word.",
     "no alternatives": "The model answered only once, so there was no other try to compare with.",
     "general knowledge": "Some claims have no source in this conversation. Only you can say whether they are true.",
