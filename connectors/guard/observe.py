@@ -36,13 +36,14 @@ async def _stream(call: ProxyCall, response: httpx.Response) -> None:
                 for each in frames.add(piece):
                     answers.add(each.data or {})
     finally:
-        noting = detach(_note(call, answers))
-    # A comment, and after the end, so that no client trips over it or waits for it.
+        pending_note = detach(_note(call, answers))
+    # The result goes in an SSE comment after the last event, so clients neither parse it nor wait for it.
     end_of_last_event = b"\n\n" if frames.end() else b""
-    await call.client.write(end_of_last_event + comment(await noting), more=False)
+    await call.client.write(end_of_last_event + comment(await pending_note), more=False)
 
 
 async def _note(call: ProxyCall, answers: Answers) -> Json:
+    """Checks the answers, and returns what the client is told about the riskiest."""
     if call.checker.is_overloaded:
         return call.unchecked("too many checks are waiting")
     return worst(call.settle(await call.check(answers), "observed"))

@@ -1,4 +1,4 @@
-"""Cuts an Excel workbook (.xlsx) into records. Each sheet is a table, whose cells are read as text."""
+"""Reads an Excel workbook (.xlsx) as records. Each sheet is a table, whose cells are read as text."""
 
 import io
 import re
@@ -30,7 +30,7 @@ _MERGED_BYTES = 40  # the longest match, which may lie across two blocks
 _BLOCK_BYTES = 2**20
 
 
-class _Unknown(str):
+class _Unreadable(str):
     """Stands for a cell whose text is not in the file, and says why."""
 
 
@@ -48,7 +48,7 @@ def records(
 
 
 def _opened(data: IO[bytes], values: bool) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns of each style and extension that it drops
         return openpyxl.load_workbook(data, read_only=True, data_only=values, keep_links=False)
 
 
@@ -98,16 +98,18 @@ def _rows(
             continue
         number += 1
         row = header.row([*cells, *[""] * len(header.names)])
-        unknown = [cell for name, cell in row.items() if isinstance(cell, _Unknown) and count_known([name], columns)]
-        if unknown:
-            yield Rejected(f"{entry.name}:{line}", str(unknown[0]))
+        unreadable = [
+            cell for name, cell in row.items() if isinstance(cell, _Unreadable) and count_known([name], columns)
+        ]
+        if unreadable:
+            yield Rejected(f"{entry.name}:{line}", str(unreadable[0]))
         else:
-            row = {name: "" if isinstance(cell, _Unknown) else cell for name, cell in row.items()}
+            row = {name: "" if isinstance(cell, _Unreadable) else cell for name, cell in row.items()}
             yield LogRecord(f"{entry.name}:{line}", row, f"{entry.short}:{number}", entry.short, is_cells=True)
 
 
 def _texts(sheet: Any, data: IO[bytes]) -> Iterator[list[str]]:
-    """Each row up to its last cell with text. A cell that is merged over several rows counts in each of them."""
+    """Each row up to its last cell with text. A cell merged over several rows is repeated in each of them."""
     merged = _merged(sheet)
     repeated: dict[int, tuple[int, str]] = {}  # from a column to the last row of its merged cell, and its text
     results: Iterator[tuple[int, Any]] | None = None
@@ -139,7 +141,7 @@ def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
-    """From the first row of each merged cell to its column and last row. openpyxl skips them when it streams."""
+    """Merged cells, as {first row: [(column, last row)]}. Read from the XML, since read-only openpyxl skips them."""
     found: dict[int, list[tuple[int, int]]] = {}
     with sheet._get_source() as xml:
         overlap = b""
@@ -153,7 +155,7 @@ def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
 
 def _result(cell: Any, line: int, column: int) -> str:
     if cell.value is None and cell.data_type == "n":
-        return _Unknown(
+        return _Unreadable(
             f"cell {get_column_letter(column)}{line} is a formula with no saved result; "
             "if it is text that starts with =, export the table as CSV, and else save it again in a spreadsheet"
         )
@@ -163,7 +165,7 @@ def _result(cell: Any, line: int, column: int) -> str:
 def _text(cell: Any) -> str:
     value = cell.value
     if cell.data_type == "e" and value not in NULLS:
-        return _Unknown(f"cell {cell.coordinate} holds the error {value}, and not its text")
+        return _Unreadable(f"cell {cell.coordinate} holds the error {value}, and not its text")
     if isinstance(value, str):
         text = re.sub(r"\r\n?", "\n", unescape(value))
         return text + CUT if _CELL_CHARACTERS in (len(value), len(text)) else text

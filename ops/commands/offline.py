@@ -1,4 +1,4 @@
-"""The flags of the commands that check logs on this machine."""
+"""`demo` and `replay`: the commands that check logs on this machine, with their flags."""
 
 from importlib import resources
 from pathlib import Path

@@ -18,10 +18,10 @@ _NEIGHBOURS = {"zh": "zh_Hant", "ne": "hi", "mr": "hi", "gl": "es", "ms": "id", 
 _NO_NUMBER_WORDS = {"ko"}  # Korean's are also common syllables: "사원" is "employee" as well as "four won".
 _PLURAL_SAMPLES = (1, 2, 3, 11, 100, 1.5)  # Between them, these take each plural form that a language can have.
 _SCALE_POWERS = (2, 3, 4, 5, 6, 7, 8, 9, 12)
-# Each currency with another of the same name. What the two names share is the short name, such as "Dollar".
+# CLDR has only full names, so the short one is the word that two share: "Dollar" in the US and Australian dollars.
 _CURRENCY_PAIRS = {"$": ("USD", "AUD"), "€": ("EUR", "EUR"), "¥": ("JPY", "JPY"), "₹": ("INR", "PKR")}
 _ACCENT = re.compile("[\u0300-\u036f\u093c]")  # The last is Hindi's nukta.
-_TOO_COMMON = re.compile("in|[\0-\u2fff]")  # as units: "in", and a lone letter, but not a lone Chinese character
+_TOO_COMMON = re.compile("in|[\0-\u2fff]")  # too ambiguous as units: "in", and any lone letter that is not Chinese
 _SHORTEST_MONTH = 3  # letters; shorter abbreviations are mostly other words
 
 
@@ -45,9 +45,9 @@ class Lexicon:
         parts = [self.numerals[word] for word in self._numeral.findall(folded(words))]
         if len(parts) == len(words) == 4 and max(parts) < 10:  # a year, digit by digit: 二〇二四
             return float("".join(f"{part:.0f}" for part in parts))
-        terms: list[float] = []
+        terms: list[float] = []  # to be added up: "two hundred five" gives 200 and 5
         for part in filter(None, parts):
-            factor = 0.0
+            factor = 0.0  # A scale, such as "thousand", multiplies the smaller terms before it.
             while terms and terms[-1] < part and part == place_of(part) >= 100:
                 factor += terms.pop()
             terms.append(part * (factor or 1))
@@ -150,7 +150,7 @@ def _number_words(locale: str) -> Iterator[tuple[str, float, bool]]:
         rests = (words.removeprefix(first).strip() for words, first in pairs if words.startswith(first))
         return [rest for rest in rests if " " not in rest and not rest.startswith(tuple(spelled(0)))]
 
-    for number in range(100):  # Some change after a hundred: 115 is 一百一十五, though 15 is 十五.
+    for number in range(100):  # Some are spelled differently after a hundred: 15 is 十五, but 115 is 一百一十五.
         yield from ((word, number, False) for word in (*word_after(100, 100 + number), *spelled(number)))
     for number in (*range(100, 1000, 100), 1000, 2000):  # Some change before a smaller number: "cien", "ciento cinco".
         pairs = product(spelled(number + 5), spelled(5))

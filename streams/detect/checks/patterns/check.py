@@ -11,14 +11,14 @@ from doubtline.streams.detect.text.compare import derivable, is_year
 from doubtline.streams.detect.text.values import Kind, Value, read_values
 from doubtline.streams.detect.text.words import share, terms
 
-_WORKING = re.compile(r"[=×÷≈^√]|\d ?[*+] ?\d")
-_PARTICULAR = phrases(r"\b(?:your?|s?he|his|her|will|was born)\b")
+_ARITHMETIC = re.compile(r"[=×÷≈^√]|\d ?[*+] ?\d")
+_PERSON_OR_FUTURE = phrases(r"\b(?:your?|s?he|his|her|will|was born)\b")
 _LIVE = phrases(r"\b(?:currently|right now|today|tonight|last night|yesterday|tomorrow)\b")
 _BACKED_SHARE = 0.6  # A phrase with more of its words in the evidence was copied from there.
 _OPERANDS = 10  # An answer calculates with the latest values.
 _LEAD_IN_CHARS = 200  # Hedges this far before a claim, in its sentence, still apply to it.
 _MIN_HEDGES, _MAX_HEDGES = 3, 5  # One or two hedges are honest, and more than five tell nothing new.
-_LEVELS = (1, 2, 4, 6)  # indicators for mild, moderate, high and severe
+_LEVELS = (1, 2, 4, 6)  # the fewest matched patterns that count as mild, moderate, high and severe
 
 
 def run(case: CheckInput) -> CheckResult:
@@ -60,10 +60,14 @@ def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
     """The specifics that come from neither the conversation nor arithmetic that the answer shows."""
     evidence = case.known
     known = list(evidence.values)[-_OPERANDS:]
-    is_worked = bool(_WORKING.search(case.text))
+    shows_arithmetic = bool(_ARITHMETIC.search(case.text))
     for claim in case.claims:
         for value in claim.values:
-            if value.is_specific and not evidence.backing(value) and not (is_worked and value.kind == Kind.AMOUNT):
+            if (
+                value.is_specific
+                and not evidence.backing(value)
+                and not (shows_arithmetic and value.kind == Kind.AMOUNT)
+            ):
                 if not (is_over_precise(value) and derivable(value, known[::-1])):
                     yield claim, value
                 else:
@@ -71,24 +75,24 @@ def _unbacked(case: CheckInput) -> Iterator[tuple[Statement, Value]]:
 
 
 def _overspecific(case: CheckInput, wording: AnswerWording) -> Iterator[Signal]:
-    """Flat statements about one person, today or the future, exact to the minute or the cent, of several kinds."""
+    """Several kinds of exact detail, such as a time and a price, stated as fact about a person, today or the future."""
     has_no_source = not any(span.is_retrieved for span in case.known.excerpts)
     is_live = has_no_source and _LIVE.search(f"{case.question} {case.text}")
-    flat = [
+    asserted = [
         (claim, value)
         for claim, value in wording.values
-        if is_live or _PARTICULAR.search(claim.text)
+        if is_live or _PERSON_OR_FUTURE.search(claim.text)
         if not (ADVICE.search(claim.text) or HYPOTHETICAL.search(claim.text))
         if not value.rough and not is_year(value)
     ]
-    kinds = {(value.kind, value.dimension) for _, value in flat}
-    precise = [claim for claim, value in flat if is_over_precise(value)]
-    timed = [claim for claim, value in flat if value.kind == Kind.TIME]
-    to_the_minute = [claim for claim, value in flat if value.kind == Kind.DATE and claim in timed]
+    kinds = {(value.kind, value.dimension) for _, value in asserted}
+    precise = [claim for claim, value in asserted if is_over_precise(value)]
+    timed = [claim for claim, value in asserted if value.kind == Kind.TIME]
+    to_the_minute = [claim for claim, value in asserted if value.kind == Kind.DATE and claim in timed]
     is_unknowable = has_no_source and len(kinds) >= 2 and precise
     if is_unknowable or (len(kinds) >= 3 and (len(precise) >= 2 or to_the_minute)):
         claim = (to_the_minute or precise)[0]
-        text = f"{len(flat)} exact details with nothing in the conversation behind them."
+        text = f"{len(asserted)} exact details with nothing in the conversation behind them."
         yield Signal(
             "overspecific", claim, {}, (FindingDraft("overspecific", (claim.start, claim.end), text),), "unsupported"
         )
