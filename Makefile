@@ -117,12 +117,10 @@ questions: install
 
 # About two hours on two cores. The caps keep the large sets from drowning the rest.
 weights: install
-	$(BIN)/doubtline fit --fast $(DATA)/ragtruth.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl ops/data/readouts.jsonl \
-		$(patsubst %,ops/data/contrasts/%.jsonl,assistant open retrieval service) $(QUESTIONS) --out .tools/words.toml
 	$(BIN)/doubtline train $(DATA)/ragtruth.jsonl $(DATA)/d2t.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl \
 		ops/data/readouts.jsonl --extra ops/data/contrasts --most d2t=1200 --most readouts=700 \
 		$(foreach set,$(SAMPLED),--extra $(DATA)/train/$(firstword $(subst =, ,$(set))).jsonl.gz --most $(set)) \
-		--weights .tools/words.toml --from-scratch --out .tools/trained
+		--from-scratch --out .tools/trained
 	cp .tools/trained/adapter.safetensors connectors/model/adapters/english.safetensors
 	cp .tools/trained/multilingual/adapter.safetensors connectors/model/adapters/multilingual.safetensors
 	cp .tools/trained/weights.toml streams/detect/weights.toml
