@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 UV := $(shell command -v uv || echo .tools/bin/uv)
 PACKAGES := schemas streams connectors ops
 # The folders install as doubtline.*, which an editable install can do only by linking each file.
-INSTALL := $(UV) pip install --quiet --constraint constraints.txt --editable '.[export,msk,nemo,pandas,train,worker]' --config-settings-package doubtline:editable_mode=strict
+INSTALL := $(UV) pip install --quiet --constraint constraints.txt --editable '.[export,msk,nemo,pandas,worker]' --config-settings-package doubtline:editable_mode=strict
 # The folder that holds the public labelled sets, for bench, weights and accuracy.
 DATA ?= data
 # Replies with their logprobs. `make questions` records your own model's.
@@ -33,8 +33,13 @@ lint: install
 install: $(VENV)/installed
 
 # The tests start hundreds of processes. Where Python may not write bytecode, each would compile all that it imports.
-$(VENV)/compiled: $(VENV)/installed
-	-$(BIN)/python -m compileall -qq -j0 -x '/tests?/' build $(VENV)/lib
+$(VENV)/compiled: $(VENV)/installed $(VENV)/torch
+	-$(BIN)/python -m compileall -qq -j0 -x '/(tests?|testing|triton|_inductor)/' build $(VENV)/lib
+	touch $@
+
+# Several gigabytes, which only training and its tests need.
+$(VENV)/torch: constraints.txt | $(BIN)/python $(UV)
+	$(UV) pip install --quiet --python $(VENV) --constraint constraints.txt torch
 	touch $@
 
 .tools/bin/uv:
@@ -76,7 +81,7 @@ $(VENV)/installed: pyproject.toml constraints.txt $(shell find $(PACKAGES) -type
 	$(INSTALL) --python $(VENV) --group dev --reinstall-package doubtline
 	touch $@
 
-# torch is several gigabytes, so it gets an environment of its own. uqlm needs older libraries than ours.
+# transformers and uqlm need older libraries than ours, so they get an environment of their own.
 bench: install
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
 	grep -E '^(numpy|onnxruntime)==' constraints.txt > .venv-bench/overrides.txt
@@ -116,7 +121,7 @@ questions: install
 	$(BIN)/python -m doubtline.ops.evaluation.questions $(URL) $(MODEL) > questions.jsonl
 
 # About two hours on two cores. The caps keep the large sets from drowning the rest.
-weights: install
+weights: install $(VENV)/torch
 	$(BIN)/doubtline train $(DATA)/ragtruth.jsonl $(DATA)/d2t.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl \
 		ops/data/readouts.jsonl --extra ops/data/contrasts --most d2t=1200 --most readouts=700 \
 		$(foreach set,$(SAMPLED),--extra $(DATA)/train/$(firstword $(subst =, ,$(set))).jsonl.gz --most $(set)) \
