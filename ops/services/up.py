@@ -57,17 +57,17 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
             _say("up", f"The {name} stopped with status {status}, and will be started again.")
             stop.wait(backoff(failures, 60))
 
-    def play(stop: threading.Event) -> None:
+    def announce(stop: threading.Event) -> None:
         wait_for_topics(settings.cluster)
-        demo.play(settings.cluster, stop)
+        demo_note = " Sample traffic starts once the worker is ready." if plays_demo else ""
+        _say("up", f"Kafka is ready. Open {url}, and press Ctrl-C here to stop.{demo_note}")
+        if plays_demo:
+            demo.play(settings.cluster, stop)
+        stop.wait()
 
-    _say(
-        "up",
-        f"Open {url}, and press Ctrl-C here to stop."
-        + (" Sample traffic starts once the worker is ready." if plays_demo else ""),
-    )
+    _say("up", "Starting. This takes about half a minute.")
     try:
-        run_together([*(partial(keep_running, name) for name in starts), *([play] if plays_demo else [])], stop)
+        run_together([*(partial(keep_running, name) for name in starts), announce], stop)
     finally:
         _say("up", "Stopping")
         with starting:

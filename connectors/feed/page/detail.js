@@ -91,7 +91,7 @@ function story(item, trail, onChoose) {
     h(
       "li",
       {},
-      h("b", {}, each.reviewer),
+      h("b", {}, each.reviewer === "local" ? "You" : each.reviewer),
       ` ${DID[each.action]} `,
       each.isUnsent ? h("span", { class: "tag hollow" }, "Saving…") : ago(each.time),
       each.note && h("p", { class: "text note", dir: "auto" }, each.note),
