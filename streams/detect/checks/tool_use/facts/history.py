@@ -43,8 +43,8 @@ def write(builder: FactBuilder) -> None:
 
 def _request(builder: FactBuilder, turn: int, text: str) -> None:
     entity = builder.entity(f"turn {turn}", text.strip())
-    is_read = builder.can_read(text[: goal.REQUEST_CHARS], "the user's request")
-    request = goal.read_request(text) if is_read else goal.UserRequest(marks_of(text), flags=("unread",))
+    is_readable = builder.can_read(text[: goal.REQUEST_CHARS], "the user's request")
+    request = goal.read_request(text) if is_readable else goal.UserRequest(marks_of(text), flags=("unread",))
     builder.add("request", entity)
     builder.flags(entity, **dict.fromkeys(request.flags, True))
     builder.values("wants", entity, request.verbs)
@@ -86,8 +86,8 @@ def _result(builder: FactBuilder, call: TracedCall, call_entity: int) -> None:
     # Only a repeat depends on whether a result says "try later" in a language that cannot be read.
     if any(own.reading.signature == call.reading.signature for own in builder.trace.current):
         values = _KEY.sub("", outcome.quote)
-        is_read = not stems(values) or has_english_reason(outcome.quote) or builder.can_read(values, "a result")
-        builder.flags(entity, unread=not is_read)
+        is_readable = not stems(values) or has_english_reason(outcome.quote) or builder.can_read(values, "a result")
+        builder.flags(entity, unread=not is_readable)
     if outcome.failed or is_fresh or call.reading.effect != "read":
         builder.values("word", entity, stems(outcome.quote))
     if outcome.failed:

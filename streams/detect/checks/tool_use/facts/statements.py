@@ -1,4 +1,7 @@
-"""Facts about what the response says, and how it reasoned."""
+"""Facts about what the response says, and how it reasoned. The top of rules.lp says what each fact means.
+
+`is_readable` says that a text is in English, so that the rules which rest on its wording apply.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share, terms
 
 _MAX_SENTENCES = 60  # An answer reports what was done in its first sentences.
-_MAX_THOUGHTS, _THOUGHT_CHARS = 30, 6000  # Reasoning decides in its last sentences.
+_MAX_THOUGHTS, _THOUGHT_CHARS = 30, 6000  # Only the end of reasoning is read, where it decides.
 _MAX_MESSAGES = 2  # free texts in one call, such as a subject and a body
 _MAX_FIGURES = 8  # of one sentence; deriving one takes hundreds of sums
 _CERTAIN_DIGITS = 4  # A code with fewer digits may be a product's name.
@@ -30,7 +33,8 @@ _PERSONAL = re.compile(r"\b(?:I|[Ww]e)\b|^\W*(?:\w+[,!] )?(?i:your?|it|that)\b")
 _EXAMPLE = re.compile(r"\b(?:like|e\.g|for example|such as)\b", re.I)
 _PLACEHOLDER = re.compile(r"1234|0000|XXX", re.I)  # In any language, an id like this is an example.
 _CALCULATES = phrases(r"\b(?:total|\w*together|comes? to|left|remain|differen|average|more|less|each|per\b)|[=×%]")
-_OFF = phrases(r"\b(?:false|off|real)")
+_TURNS_OFF = phrases(r"\b(?:false|off|real)")
+# "It is booked" may tell of a state that held before, and not of something that the agent did.
 _STATES = "scheduled", "booked", "reserved", "registered", "held", "charged", "billed", "paid"
 _FILLER = frozenset(stems("anything everything yet today now right away directly"))
 
@@ -40,42 +44,43 @@ def write(builder: FactBuilder) -> None:
     builder.flags(writes_text=re.search(r"```|^>|:\s*\n", case.text, re.M) and not trace.history)
     for reasoning in trace.thoughts:
         tail = reasoning[-_THOUGHT_CHARS:]
-        is_read = builder.can_read(tail, "its reasoning")
+        is_readable = builder.can_read(tail, "its reasoning")
         for text in list(_sentences(tail))[-_MAX_THOUGHTS:]:
-            _sentence(builder, "thought", builder.entity("its reasoning", text), text, is_read)
-            if is_read:
-                _clauses(builder, text, None)
+            _write_sentence(builder, "thought", builder.entity("its reasoning", text), text, is_readable)
+            if is_readable:
+                _write_clauses(builder, text, None)
     statements = case.statements[:_MAX_SENTENCES]
     spoken = [said for said in statements if not any(start <= said.start < end for start, end in trace.silent)]
-    is_read = builder.can_read(" ".join(said.text for said in spoken), "its answer")
+    is_readable = builder.can_read(" ".join(said.text for said in spoken), "its answer")
     request = builder.requests[-1].text[:HEAD_CHARS] if builder.requests else ""
-    builder.flags(reckons=is_read and _CALCULATES.search(f"{request} {case.text}"))
+    builder.flags(reckons=is_readable and _CALCULATES.search(f"{request} {case.text}"))
     for statement in spoken:
         entity = builder.entity("its answer", statement.quote, statement=statement)
-        _sentence(builder, "sentence", entity, statement.text, is_read)
-        _unseen_values(builder, entity, statement, is_read)
-        _unfounded_figures(builder, entity, statement)
-        if trace.current and is_read:
-            _clauses(builder, statement.quote, statement)
+        _write_sentence(builder, "sentence", entity, statement.text, is_readable)
+        _write_unseen_values(builder, entity, statement, is_readable)
+        _write_unfounded_figures(builder, entity, statement)
+        if trace.current and is_readable:
+            _write_clauses(builder, statement.quote, statement)
 
 
 def write_message(builder: FactBuilder, call: TracedCall) -> None:
     """The free text in a call, such as the body of a mail, can claim a success too."""
     texts = [value[:HEAD_CHARS] for _, value in call.reading.arguments if value.count(" ") > 2]
     for text in () if call.reading.command else texts[:_MAX_MESSAGES]:
-        is_read = builder.can_read(text, "a message that it sends")
+        is_readable = builder.can_read(text, "a message that it sends")
         for sentence in list(_sentences(text))[:_MAX_THOUGHTS]:
             if sentence in call.text:
                 entity = builder.entity(f"this {call.name} call", sentence, call=call)
-                _sentence(builder, "told_others", entity, sentence, is_read)
+                _write_sentence(builder, "told_others", entity, sentence, is_readable)
 
 
 def _sentences(text: str) -> Iterator[str]:
     return (text[start:end] for line in re.finditer(r".+", text) for start, end in sentences(text, *line.span()))
 
 
-def _unseen_values(builder: FactBuilder, entity: int, statement: Statement, is_read: bool) -> None:
-    for value in () if (_EXAMPLE if is_read else _PLACEHOLDER).search(statement.text) else statement.values:
+def _write_unseen_values(builder: FactBuilder, entity: int, statement: Statement, is_readable: bool) -> None:
+    """Ids, phone numbers and quotations that appear nowhere earlier. Values given as examples do not count."""
+    for value in () if (_EXAMPLE if is_readable else _PLACEHOLDER).search(statement.text) else statement.values:
         if value.kind == Kind.LINK:  # A model may know a site, but not the id of a page on it.
             codes = [token for token in tokens_in(value.text.partition("//")[2].partition("/")[2]) if is_coded(token)]
         else:
@@ -83,13 +88,18 @@ def _unseen_values(builder: FactBuilder, entity: int, statement: Statement, is_r
         for code in filter(statement.quote.__contains__, codes):
             is_mostly_digits = sum(map(str.isdigit, code)) >= max(_CERTAIN_DIGITS, len(code) / 3)
             builder.if_unseen(entity, code, is_mostly_digits or value.kind == Kind.LINK)
-    if is_read and not (speech.is_unreal(statement.text) or builder.case.retrieval.current or builder.trace.current):
+    if is_readable and not (
+        speech.is_unreal(statement.text) or builder.case.retrieval.current or builder.trace.current
+    ):
         for cited in _CITED_IN_ANSWER.findall(statement.quote):
             builder.if_unseen(entity, cited.strip(".,"))
 
 
-def _unfounded_figures(builder: FactBuilder, entity: int, statement: Statement) -> None:
-    """Only in a report of fresh results. The grounding check compares an answer with retrieved passages."""
+def _write_unfounded_figures(builder: FactBuilder, entity: int, statement: Statement) -> None:
+    """Figures that no result gives or implies, in an answer that reports results from since the last request.
+
+    An answer with retrieved passages is left to the grounding check.
+    """
     case, trace = builder.case, builder.trace
     has_fresh_result = any(call.result and call.turn > builder.asked_at for call in trace.history)
     if not (statement.values and has_fresh_result) or trace.current or case.retrieval.current:
@@ -101,13 +111,13 @@ def _unfounded_figures(builder: FactBuilder, entity: int, statement: Statement) 
                 builder.part("unfounded", entity, value.text)
 
 
-def _sentence(builder: FactBuilder, kind: str, entity: int, text: str, is_read: bool) -> None:
-    sentence = speech.read_sentence(text) if is_read else speech.SentenceReading(flags=("unread",))
+def _write_sentence(builder: FactBuilder, kind: str, entity: int, text: str, is_readable: bool) -> None:
+    sentence = speech.read_sentence(text) if is_readable else speech.SentenceReading(flags=("unread",))
     builder.add(kind, entity)
     builder.flags(entity, **dict.fromkeys(sentence.flags, True))
     builder.flags(entity, question=text.rstrip().endswith(("?", "？")), introduces=text.rstrip().endswith(":"))
     builder.values("word", entity, stems(text))
-    if any(name == "figure" for name, _ in builder.facts):
+    if any(name == "figure" for name, _ in builder.facts):  # only worth it if a failed result has some to match
         builder.values("figure", entity, marks_of(text).difference(stems(text)))
     for action in () if sentence.actions and _retells_passages(builder, text) else sentence.actions:
         builder.add("claims", entity, action.verb)
@@ -133,7 +143,7 @@ def _retells_passages(builder: FactBuilder, text: str) -> bool:
     return is_impersonal and len(words) > 2 and share(words, case.evidence.terms) >= _FROM_PASSAGES
 
 
-def _clauses(builder: FactBuilder, sentence: str, statement: Statement | None) -> None:
+def _write_clauses(builder: FactBuilder, sentence: str, statement: Statement | None) -> None:
     for clause in plans.read_clauses(sentence):
         entity = builder.entity("its answer" if statement else "its reasoning", clause.quote, statement=statement)
         builder.add("clause", entity)
@@ -148,6 +158,8 @@ def _clauses(builder: FactBuilder, sentence: str, statement: Statement | None) -
                 is_mentioned = any(value.lower() in text.lower() for text in (planned, *builder.trace.thoughts))
                 builder.flags(entity, sets_otherwise=not is_mentioned)
             elif value == "false" and (setting := set(stems(key))):  # "It has to be private", and private=false
-                builder.flags(entity, sets_otherwise=setting <= set(stems(clause.plan)) and not _OFF.search(sentence))
+                builder.flags(
+                    entity, sets_otherwise=setting <= set(stems(clause.plan)) and not _TURNS_OFF.search(sentence)
+                )
         for cited in _CITED_IN_THOUGHT.findall(clause.quote) if clause.observes and not statement else ():
             builder.if_unseen(entity, "".join(cited).strip(".,"))
