@@ -1,6 +1,7 @@
 """The parts of a message from Bedrock, Gemini, OpenTelemetry, LangChain or Vercel's AI SDK, as Anthropic's blocks.
 
-Anthropic's blocks can say all that the others do, so one reader turns them all into messages.
+Anthropic's blocks can say all that the others do, so one reader turns them all into messages. A server tool is one
+that the provider ran itself, such as a web search.
 """
 
 import base64
@@ -27,7 +28,7 @@ _SERVER_RESULTS = (
     *("codeExecutionResult", "code_execution_result", "toolResponse", "tool_response"),
 )
 _RESULT_KEYS = "content", "results", "outputs", "output", "response", "result"
-_ABOUT_A_TOOL = "type", "id", "call_id", "tool_call_id", "status", "name", "toolType", "tool_type"
+_TOOL_METADATA = "type", "id", "call_id", "tool_call_id", "status", "name", "toolType", "tool_type"
 _WEB_SEARCH = re.compile(r"(?i)web|google|bing")  # the model reads whole pages, and a log has snippets at most
 
 
@@ -47,9 +48,9 @@ def as_blocks(parts: Sequence[Json]) -> tuple[list[Json], list[Json]]:
         block for each in parts if not is_server_tool(each) and not _is_hosted_item(each) for block in _blocks(each)
     ]
     if items:
-        *hosted, said = responses.output_messages(items)
+        *hosted, answer = responses.output_messages(items)
         served += hosted
-        blocks += [_search_result(each) for each in said.get("context") or ()]
+        blocks += [_search_result(each) for each in answer.get("context") or ()]
     return served, blocks
 
 
@@ -64,7 +65,10 @@ def _search_result(passage: Json) -> Json:
 
 
 def _server_body(part: Json, keys: Sequence[str]) -> Json | None:
-    """OpenTelemetry and Gemini keep it under a key of its kind's name, and LangChain in the part itself."""
+    """The fields of a server tool's call or result, or None if the part is of none of the kinds in `keys`.
+
+    OpenTelemetry and Gemini nest them under the kind's name. LangChain keeps them in the part itself.
+    """
     inner = next((part[key] for key in keys if isinstance(part.get(key), dict)), None)
     if inner is None and part.get("type") not in keys:
         return None
@@ -81,15 +85,15 @@ def _server_tools(parts: Sequence[Json]) -> list[Json]:
         elif (body := _server_body(part, _SERVER_RESULTS)) is not None:
             call_id = first(body, "tool_call_id", "id")
             index = next((at for at, call in enumerate(calls) if call.get("id") == call_id), 0)
-            entries += _served(calls.pop(index) if calls else {"id": call_id, "type": body.get("type")}, body)
-    return [*entries, *(entry for call in calls for entry in _served(call, {}))]
+            entries += _call_and_result(calls.pop(index) if calls else {"id": call_id, "type": body.get("type")}, body)
+    return [*entries, *(entry for call in calls for entry in _call_and_result(call, {}))]
 
 
-def _served(call: Json, returned: Json) -> list[Json]:
+def _call_and_result(call: Json, returned: Json) -> list[Json]:
     name = str(first(call, "name", "toolType", "tool_type", "type") or "code_execution")
-    arguments = first(call, "arguments", "args", "input") or _details(call) or "{}"
-    result = _readable(next((returned[key] for key in _RESULT_KEYS if returned.get(key) is not None), None))
-    result = (_details(returned) or None) if result is None else result
+    arguments = first(call, "arguments", "args", "input") or _without_metadata(call) or "{}"
+    result = _without_encrypted(next((returned[key] for key in _RESULT_KEYS if returned.get(key) is not None), None))
+    result = (_without_metadata(returned) or None) if result is None else result
     if is_web := bool(_WEB_SEARCH.search(name)) and result is not None:
         result = [result if isinstance(result, str) else json.dumps(result, ensure_ascii=False), UNREADABLE]
     elif isinstance(result, list | dict):
@@ -97,16 +101,16 @@ def _served(call: Json, returned: Json) -> list[Json]:
     return served_call({"id": call.get("id"), "name": name, "arguments": arguments}, result, incomplete=is_web)
 
 
-def _details(body: Json) -> Json:
-    return {key: value for key, value in body.items() if key not in _ABOUT_A_TOOL and value is not None}
+def _without_metadata(body: Json) -> Json:
+    return {key: value for key, value in body.items() if key not in _TOOL_METADATA and value is not None}
 
 
-def _readable(result: Any) -> Any:
-    """Anthropic's search results hold each page in a form that only the model can read."""
+def _without_encrypted(result: Any) -> Any:
+    """Anthropic's search results hold each page in `encrypted_` fields, which only the model can read."""
     if isinstance(result, list):
-        return list(map(_readable, result))
+        return list(map(_without_encrypted, result))
     if isinstance(result, dict):
-        return {key: _readable(value) for key, value in result.items() if not key.startswith("encrypted_")}
+        return {key: _without_encrypted(value) for key, value in result.items() if not key.startswith("encrypted_")}
     return result
 
 
