@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-Pair = tuple[str, str]  # premise, hypothesis
-# Who predicted: the verifier halfway through, which is cheaper and less sure; all of it; or a plain NLI model.
+Pair = tuple[str, str]  # the premise (evidence) and the hypothesis (a claim)
+# What made a prediction. "early" is the first half of the verifier's layers, which is cheaper and less sure.
+# "verifier" is all of them, and "nli" is a plain NLI model with no adapter.
 Tier = Literal["early", "verifier", "nli"]
 
 
@@ -28,7 +29,7 @@ class Prediction:
     labels: Probabilities
     tier: Tier
     marks: tuple[Mark, ...] = ()  # none if it is early, or if the model has no adapter
-    truncated: bool = False
+    truncated: bool = False  # the pair was cut to fit the model
 
 
 class Verifier(Protocol):
@@ -47,7 +48,7 @@ class Verifier(Protocol):
         """Gives early predictions if the model can, and otherwise what `read` gives."""
 
     def multilingual(self) -> "Verifier | None":
-        """The verifier for languages other than English, or None if it has none.
+        """The verifier for languages other than English, or None if there is none.
 
-        It raises `DoubtlineError` if there should be one that cannot be had just now.
+        It raises `DoubtlineError` if there is one, but it cannot be loaded just now.
         """
