@@ -1,4 +1,4 @@
-"""What each kind of sink is sent."""
+"""Builds the HTTP request for each kind of sink: a webhook, Slack or Alertmanager. `sender.py` sends it."""
 
 import base64
 import binascii
@@ -20,7 +20,7 @@ from doubtline.connectors.phrases import truncated
 from doubtline.schemas.errors import DoubtlineError
 
 _KEY_DIGITS = 16  # of the digest that stands for a URL in the database
-_VALUE = 256  # characters of a label's value
+_VALUE_CHARACTERS = 256  # kept of a label's value
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -31,10 +31,10 @@ class AlertSink:
     feed_url: str
 
     kind: ClassVar[SinkKind]
-    most: ClassVar[int]  # alerts in one request
+    most: ClassVar[int]  # the most alerts in one request
     gathers: ClassVar[float] = 3.0  # seconds for which a notice waits for others of its rule
     spacing: ClassVar[float] = 0.0  # seconds between requests
-    resends: ClassVar[float | None] = None  # seconds between reminders of what stands
+    resends: ClassVar[float | None] = None  # seconds between resends of the alerts that are firing or lately resolved
 
     @property
     def key(self) -> str:
@@ -49,19 +49,19 @@ class AlertSink:
             query = [("view", "overview"), ("hours", "1")]
         else:
             query = [("origin", "live"), ("sort", "newest"), *(("item", each.id) for each in alert.examples[:1])]
-        own = {"model": "model", "conversation": "conversation_id"}
+        filters = {"model": "model", "conversation": "conversation_id"}
         for name, value in {**alert.when, **dict(alert.group if alert.kind != "lag" else ())}.items():
-            pair = (own[name], value) if name in own else ("label", f"{name}={value}")
+            pair = (filters[name], value) if name in filters else ("label", f"{name}={value}")
             if value and len(urlencode([*query, pair])) < 1000:
                 query.append(pair)
         return f"{self.feed_url}/?{urlencode(query)}"
 
 
-def _line(text: str, most: int = _VALUE) -> str:
+def _line(text: str, most: int = _VALUE_CHARACTERS) -> str:
     return _UNPRINTABLE.sub(" ", truncated(text, most))
 
 
-def _where(alert: Alert) -> str:
+def _group_text(alert: Alert) -> str:
     return ", ".join(f"{name} {_line(value) or '(none)'}" for name, value in alert.group)
 
 
@@ -118,7 +118,7 @@ class Webhook(AlertSink):
     def _alert(self, alert: Alert) -> dict[str, Any]:
         return {
             **{name: getattr(alert, name) for name in ("id", "status", "rule", "kind", "severity", "summary")},
-            "group": {name: value[:_VALUE] for name, value in alert.group},
+            "group": {name: value[:_VALUE_CHARACTERS] for name, value in alert.group},
             "started": _stamp(alert.started),
             "ended": alert.ended and _stamp(alert.ended),
             "url": self.link(alert),
@@ -133,7 +133,7 @@ class Webhook(AlertSink):
 @dataclass(frozen=True)
 class Slack(AlertSink):
     kind = "slack"
-    most = 10  # of two blocks each; a message takes 50
+    most = 10  # An alert takes two blocks, and Slack allows 50 in a message.
     spacing = 1.0
 
     def request(self, batch: Batch) -> tuple[str, dict[str, str], bytes]:
@@ -142,7 +142,7 @@ class Slack(AlertSink):
         title = f"{mark}: {_line(first.rule)}" + (f" ({count} alerts)" if count > 1 else "")
         blocks: list[Any] = [{"type": "header", "text": _plain(title, 150)}]
         for alert in batch.alerts:
-            lines = [_where(alert), f"It had fired on: {alert.summary}" if alert.ended else alert.summary]
+            lines = [_group_text(alert), f"It had fired on: {alert.summary}" if alert.ended else alert.summary]
             lines += [f"• {_example(each)}" for each in alert.examples if not alert.ended]
             when = f"{'Resolved' if alert.ended else 'Since'} {_slack_time(alert.ended or alert.started)}"
             footer = f"<{html.escape(self.link(alert), quote=False)}|Open the feed> · {when}"
@@ -184,8 +184,8 @@ class Alertmanager(AlertSink):
     def _alert(self, alert: Alert) -> dict[str, Any]:
         labels = {"alertname": alert.rule, "severity": alert.severity, "service": "doubtline"}
         for name, value in alert.group:
-            is_own = name in ("model", "conversation", "group")
-            labels[name if is_own else f"label_{re.sub(r'[^A-Za-z0-9_]', '_', name)}"] = value[:_VALUE]
+            is_built_in = name in ("model", "conversation", "group")
+            labels[name if is_built_in else f"label_{re.sub(r'[^A-Za-z0-9_]', '_', name)}"] = value[:_VALUE_CHARACTERS]
         notes = {"summary": alert.summary, "description": "\n".join(map(_example, alert.examples))}
         return {
             "labels": {name: value for name, value in labels.items() if value},
