@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import (
     Assessment,
     Claim,
@@ -43,6 +44,8 @@ def run_checks(case: CheckInput) -> dict[str, CheckResult]:
         try:
             is_on = getattr(case.rules.checks, name, True)
             results[name] = check(case) if is_on else CheckResult(unchecked=["turned off by the policy"])
+            if unknown := {each.family for each in results[name].signals} - case.weights.heads.keys():
+                raise DoubtlineError(f"the weights have no [heads.{min(unknown)}.words]")
         except Exception as error:  # one broken check must not cost the verdict
             results[name] = CheckResult(unchecked=[f"{FAILED}: {type(error).__name__}: {str(error)[:200]}"])
         results[name].signals = [each.as_excused() if case.excuses(each) else each for each in results[name].signals]

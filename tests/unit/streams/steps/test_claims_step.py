@@ -8,6 +8,7 @@ from doubtline.ops.bench.shapes import SHAPES
 from doubtline.schemas import codec
 from doubtline.schemas.state import Memory
 from doubtline.streams import limits
+from doubtline.streams.detect.check import CheckResult, Signal
 from doubtline.streams.detect.checks import CHECKS
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
@@ -22,6 +23,12 @@ def test_a_check_that_raises_is_unchecked_and_the_others_still_run(fast, monkeyp
     [verdict] = verdicts_of(messages(ASK, SAID | {"context": []}), fast)
     assert "history: the check failed: ZeroDivisionError" in unchecked(verdict)
     assert verdict.decision == "BLOCK"
+
+
+def test_a_check_whose_signal_has_no_weights_is_unchecked_and_names_them(fast, monkeypatch):
+    monkeypatch.setitem(CHECKS, "history", lambda case: CheckResult([Signal("promise", None, {}, (), "unsupported")]))
+    [verdict] = verdicts_of(messages(ASK, SAID), fast)
+    assert "the weights have no [heads.promise.words]" in unchecked(verdict)
 
 
 def test_a_tool_call_gets_a_verdict_that_does_not_call_it_clean(fast):
