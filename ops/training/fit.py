@@ -23,7 +23,7 @@ from doubtline.streams.ports.verifier import Prediction
 
 # What joins the model's own odds in its heads. Cross-validation found that no other feature adds anything.
 _GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds", "novel_grams")
-JOINED = {
+MODEL_HEAD_FEATURES = {
     "context": _GROUNDING,
     "long_context": _GROUNDING,
     "conversation": _GROUNDING,
@@ -31,7 +31,7 @@ JOINED = {
     "history": ("contradiction_odds", "words_odds"),
 }
 _PENALTY = 1.0
-_FREE = 5.0  # a feature this large is all but free of the penalty
+_UNPENALISED_SCALE = 5.0  # a feature this large is all but free of the penalty
 FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.03  # the share of caught claims that leaving early may cost
 _HIGHEST_EXIT = 0.2
@@ -63,8 +63,8 @@ def fit(files: Sequence[Path], out: Path, detector: Detector, options: Options |
 
 def fit_words(weights: Weights, examples: FitExamples) -> tuple[Weights, list[str]]:
     """The heads that need no model, and the families that had enough labels."""
-    by_family = {family: _of(examples.without_model, family) for family in FITTED}
-    heads = {family: {"words": _words_head(own)} for family, own in by_family.items() if _has_enough(own)}
+    by_family = {family: _of_family(examples.without_model, family) for family in FITTED}
+    heads = {family: {"words": _words_head(rows)} for family, rows in by_family.items() if _has_enough(rows)}
     fitted = list(heads)
     if "context" in heads and "long_context" not in heads:  # long answers should follow the user's labels too
         heads["long_context"] = heads["context"]
@@ -72,24 +72,25 @@ def fit_words(weights: Weights, examples: FitExamples) -> tuple[Weights, list[st
 
 
 def fit_model_heads(weights: Weights, examples: FitExamples) -> tuple[Weights, list[str]]:
-    fitted = [family for family in JOINED if _has_enough(_of(examples.with_model, family))]
+    fitted = [family for family in MODEL_HEAD_FEATURES if _has_enough(_of_family(examples.with_model, family))]
     for family in fitted:
-        own = _of(examples.with_model, family)
-        final = [each.signal.prediction for each in own if each.signal.prediction]
-        weights = _with_heads(weights, {family: {final[0].tier: _model_head(weights, family, own, final)}})
-        if own := [each for each in own if each.early and each.early.tier == "early"]:
-            early = [each.early for each in own if each.early]
-            weights = _with_heads(weights, {family: {"early": _model_head(weights, family, own, early)}})
-            weights = msgspec.structs.replace(weights, exits=weights.exits | {family: _exit(weights, family, own)})
+        read = _of_family(examples.with_model, family)
+        final = [each.signal.prediction for each in read if each.signal.prediction]
+        weights = _with_heads(weights, {family: {final[0].tier: _model_head(weights, family, read, final)}})
+        if skimmed := [each for each in read if each.early and each.early.tier == "early"]:
+            early = [each.early for each in skimmed if each.early]
+            weights = _with_heads(weights, {family: {"early": _model_head(weights, family, skimmed, early)}})
+            exits = weights.exits | {family: _early_exit_risk(weights, family, skimmed)}
+            weights = msgspec.structs.replace(weights, exits=exits)
     return weights, fitted
 
 
 def _with_heads(weights: Weights, heads: dict[str, dict[str, dict[str, float]]]) -> Weights:
-    joined = {family: own | heads.get(family, {}) for family, own in weights.heads.items()}
+    joined = {family: old | heads.get(family, {}) for family, old in weights.heads.items()}
     return msgspec.structs.replace(weights, version=FORMAT, heads=joined)
 
 
-def _of(examples: Sequence[FitExample], family: str) -> list[FitExample]:
+def _of_family(examples: Sequence[FitExample], family: str) -> list[FitExample]:
     return [each for each in examples if each.signal.family == family]
 
 
@@ -99,17 +100,18 @@ def _has_enough(examples: Sequence[FitExample]) -> bool:
 
 
 def _targets(examples: Sequence[FitExample]) -> tuple[Floats, Floats]:
-    """Labels and weights. A file counts by the square root of its size, so that a large one cannot drown the rest."""
+    """Labels and sample weights. A file counts by the square root of its size, so that a large one cannot drown the rest."""
     sizes = Counter(each.source for each in examples)
-    weights = np.array([each.weight / sizes[each.source] ** 0.5 for each in examples])
-    return np.array([each.is_wrong for each in examples], float), weights / weights.mean()
+    shares = np.array([each.weight / sizes[each.source] ** 0.5 for each in examples])
+    return np.array([each.is_wrong for each in examples], float), shares / shares.mean()
 
 
 def _model_head(
     weights: Weights, family: str, examples: Sequence[FitExample], predictions: Sequence[Prediction]
 ) -> dict[str, float]:
-    rows = [weights.inputs(family, each.signal.features, own) for each, own in zip(examples, predictions, strict=True)]
-    return _head(examples, [{name: row.get(name, 0.0) for name in JOINED[family]} for row in rows])
+    read = zip(examples, predictions, strict=True)
+    rows = [weights.inputs(family, each.signal.features, prediction) for each, prediction in read]
+    return _head(examples, [{name: row.get(name, 0.0) for name in MODEL_HEAD_FEATURES[family]} for row in rows])
 
 
 def _words_head(examples: Sequence[FitExample]) -> dict[str, float]:
@@ -117,8 +119,10 @@ def _words_head(examples: Sequence[FitExample]) -> dict[str, float]:
 
     So each file gets a bias of its own. Of those with enough labels the lowest is kept, which errs towards silence.
     """
-    head = _head(examples, [{**each.signal.features, f"file {each.source}": _FREE} for each in examples])
-    offsets = {source: _FREE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}}
+    head = _head(examples, [{**each.signal.features, f"file {each.source}": _UNPENALISED_SCALE} for each in examples])
+    offsets = {
+        source: _UNPENALISED_SCALE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}
+    }
     telling = [source for source in offsets if _has_enough([each for each in examples if each.source == source])]
     wrong = Counter(each.source for each in examples if each.is_wrong)
     most_wrong = max(wrong, key=lambda source: wrong[source], default=min(offsets))
@@ -133,7 +137,7 @@ def _head(examples: Sequence[FitExample], rows: Rows) -> dict[str, float]:
     return {"bias": round(bias, 3), **dict(ranked)}
 
 
-def _exit(weights: Weights, family: str, examples: Sequence[FitExample]) -> float:
+def _early_exit_risk(weights: Weights, family: str, examples: Sequence[FitExample]) -> float:
     """The highest early risk that loses no more than the allowed share of the claims that the whole model catches."""
     caught = [
         weights.score(family, each.signal.features, each.early)
