@@ -21,13 +21,13 @@ from doubtline.streams.detect.risk import FORMAT, Weights
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Prediction
 
-# What joins the model's own odds in its heads. Cross-validation found that no other feature adds anything.
-_GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds", "novel_grams")
+# What each family's heads for the model read. Cross-validation found little gain in any other feature.
+_GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds")
 MODEL_HEAD_FEATURES = {
-    "context": _GROUNDING,
-    "long_context": _GROUNDING,
-    "conversation": _GROUNDING,
-    "multilingual": _GROUNDING,
+    "context": ("entailment_odds", "words_odds"),
+    "long_context": (*_GROUNDING, "novel_grams"),
+    "conversation": (*_GROUNDING, "looked_up_value_missing"),
+    "multilingual": ("entailment_odds", "marked_odds"),
     "history": ("contradiction_odds", "words_odds"),
 }
 _PENALTY = 1.0
