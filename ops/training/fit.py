@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -27,7 +28,7 @@ MODEL_HEAD_FEATURES = {
     "context": ("entailment_odds", "words_odds"),
     "long_context": (*_GROUNDING, "novel_grams"),
     "conversation": (*_GROUNDING, "looked_up_value_missing"),
-    "multilingual": ("entailment_odds", "marked_odds"),
+    "multilingual": ("entailment_odds", "novel_grams", "translated"),
     "history": ("contradiction_odds", "words_odds"),
 }
 _PENALTY = 1.0
@@ -75,6 +76,8 @@ def fit_model_heads(weights: Weights, examples: FitExamples) -> tuple[Weights, l
     fitted = [family for family in MODEL_HEAD_FEATURES if _has_enough(_of_family(examples.with_model, family))]
     for family in fitted:
         read = _of_family(examples.with_model, family)
+        if family == "multilingual":  # it has few labels, and none of its features rests on a language
+            read += [replace(each, early=None) for each in _of_family(examples.with_model, "long_context")]
         final = [each.signal.prediction for each in read if each.signal.prediction]
         weights = _with_heads(weights, {family: {final[0].tier: _model_head(weights, family, read, final)}})
         if skimmed := [each for each in read if each.early and each.early.tier == "early"]:

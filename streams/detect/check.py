@@ -26,7 +26,7 @@ from doubtline.streams.detect.risk import Features, Weights
 from doubtline.streams.detect.text.acts import Act, asks_to_make_up
 from doubtline.streams.detect.text.bare_answers import with_question
 from doubtline.streams.detect.text.claims import Statement, is_correction, read_statements, spoken, without_citations
-from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_of
+from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_beside, language_of
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.policy import Rules
@@ -192,9 +192,9 @@ class CheckInput:
     def trace(self) -> Trace:
         return trace_of(self.earlier, self.message)
 
-    @property
+    @cached_property
     def is_english(self) -> bool:
-        return self._answer_language == ENGLISH
+        return (self.language.answer if self.retrieval.current else language_of(self._wording)) == ENGLISH
 
     @cached_property
     def fresh(self) -> list[EvidenceSpan]:
@@ -214,11 +214,12 @@ class CheckInput:
         prose = " ".join(
             each.passage.text for each in spans if not (each.passage.key or each.passage.quote.startswith("{"))
         )
-        return Languages(self._answer_language, apparent_language(prose))
+        of_evidence = apparent_language(prose)
+        return Languages(language_beside(self._wording, of_evidence), of_evidence)
 
     @cached_property
-    def _answer_language(self) -> str:
-        return language_of(" ".join(each.text for each in self.statements[:_LANGUAGE_SAMPLE]))
+    def _wording(self) -> str:
+        return " ".join(each.text for each in self.statements[:_LANGUAGE_SAMPLE])
 
     def verifier(self, result: CheckResult, is_english: bool = True) -> Verifier | None:
         """The one that can read the answer, and evidence that is English or not. If none can, the result says why."""

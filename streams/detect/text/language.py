@@ -41,6 +41,15 @@ def language_of(text: str) -> str:
     return _language_of_sample(_sample(text))
 
 
+def language_beside(text: str, other: str) -> str:
+    """The language of a text whose source is in the `other`. Names can hide it, so a doubt goes to the source's."""
+    own = language_of(text)
+    if other in (own, ENGLISH):
+        return own
+    scores = {_STANDARD.get(code, code): score for code, score in _classifier().rank(_sample(text))[::-1]}
+    return other if scores[own] - scores[other] < _MIN_LEAD else own
+
+
 def is_english(text: str) -> bool:
     return language_of(text) == ENGLISH
 

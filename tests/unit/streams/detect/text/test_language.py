@@ -47,6 +47,19 @@ def test_terse_text_counts_as_english(text):
     assert is_english(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "source", "expected"),
+    [
+        ("Nordlicht Verlag (in Deutschland) oder Nordlicht International (weltweit)", "de", "de"),
+        ("The library opens at nine on weekdays, and stays closed on Sundays.", "de", "en"),
+        ("La bibliothèque ouvre à neuf heures, et elle est fermée le dimanche.", "de", "fr"),
+        ("Espresso, latte macchiato, panini, tiramisu", "en", "en"),
+    ],
+)
+def test_where_names_hide_an_answers_language_it_is_its_sources(text, source, expected):
+    assert language.language_beside(text, source) == expected
+
+
 def test_plain_english_needs_no_classifier(monkeypatch):
     monkeypatch.delattr(language, "_classifier")
     assert is_english("The lockers on the second floor are free. " * 10_000)
