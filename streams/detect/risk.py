@@ -16,10 +16,12 @@ from doubtline.streams.ports.verifier import Prediction
 Features = Mapping[str, float]
 FORMAT = 2
 _ONLY_IN_FORMAT_1 = "probes", "probe_model", "exit_below", "long_exit_below"
+_OF_THE_MODEL = "_with_model", "_in_long_list"  # the endings of offsets that apply only to what the model has read
 _SHRINK = 4  # log odds are divided by it, to be of a size with the features that run from 0 to 1
 _CLIP = 8
 _LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
 _MOST_TO_ADD = 3
+_CONDITIONAL_OFFSETS = {"after_tools": "looked_up", "in_long_list": "long_list"}  # and the feature that each follows
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,7 +35,9 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
         tier = _tier(self.heads[family], prediction)
         odds = _odds(self.heads[family][tier], self.inputs(family, features, prediction))
         offset = self.offsets.get(family if tier == "words" else f"{family}_with_model", 0.0)
-        return sigmoid(odds + offset + features.get("looked_up", 0.0) * self.offsets.get(f"{family}_after_tools", 0.0))
+        for suffix, feature in _CONDITIONAL_OFFSETS.items():
+            offset += features.get(feature, 0.0) * self.offsets.get(f"{family}_{suffix}", 0.0)
+        return sigmoid(odds + offset)
 
     def inputs(self, family: str, features: Features, prediction: Prediction | None) -> Features:
         """A head for the model reads the model's odds, and as one more feature the odds that words and values give."""
@@ -88,7 +92,7 @@ def parse_weights(text: str) -> Weights:
     kept = {family: {"words": own.heads[family]["words"]} for family in own.heads}
     kept.setdefault("long_context", kept.get("context", {}))
     heads = {family: shipped.heads.get(family, {}) | kept.get(family, {}) for family in heads}
-    with_model = {name: offset for name, offset in shipped.offsets.items() if name.endswith("_with_model")}
+    with_model = {name: offset for name, offset in shipped.offsets.items() if name.endswith(_OF_THE_MODEL)}
     return replace(own, heads=heads, offsets=own.offsets | with_model, exits=shipped.exits)
 
 

@@ -62,6 +62,7 @@ class _Relevance(IntEnum):
 class Premise:
     text: str
     spans: tuple[EvidenceSpan, ...]  # closest first; a JSON record is one span
+    unread_alike: int = 0  # records with the same fields as the closest, for which there was no room
 
 
 def grams(text: str) -> frozenset[str]:
@@ -144,9 +145,18 @@ class PremiseBuilder:
         for place in _neighbours(spans, places[0]) if places else ():
             if place not in places and (used := used + length(spans[place].passage.text)) <= _NEIGHBOURS:
                 places.append(place)
-        return Premise(
-            self.text_of(claim, (spans[place] for place in sorted(places))), tuple(spans[place] for place in places)
-        )
+        text = self.text_of(claim, (spans[place] for place in sorted(places)))
+        return Premise(text, tuple(spans[place] for place in places), self._unread_alike(places))
+
+    def _unread_alike(self, places: list[int]) -> int:
+        names = self._field_names
+        if not (places and names[places[0]]):
+            return 0
+        return names.count(names[places[0]]) - sum(names[place] == names[places[0]] for place in places)
+
+    @cached_property
+    def _field_names(self) -> list[frozenset[str]]:
+        return [frozenset(each.passage.name for each in unit if each.passage.record) for unit in self._units]
 
     def text_of(self, claim: Statement, spans: Iterable[EvidenceSpan]) -> str:
         # The multilingual model doubts whatever the premise asks about, so it gets the question only when it must.

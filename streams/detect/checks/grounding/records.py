@@ -129,7 +129,7 @@ def _from_another_row(
         for place in meant
         for cell in place.record.cells
         if (place.table, cell.column) in columns and any(known.kind == value.kind for known in cell.values)
-        if _names_column(claim, cell) or (value.is_specific and place.record.quote)
+        if _names_column(claim, cell) or (value.is_specific and place.record.quote and _is_only_values(cell))
     ]
     # A claim that also gives the right value is comparing the two.
     is_flat = any(_names_column(claim, cell) for _, cell in rivals) and len(claim.values) == 1
@@ -137,6 +137,11 @@ def _from_another_row(
         return None
     is_compared = any(backs(known, each) for _, cell in rivals for known in cell.values[:1] for each in stated)
     return None if is_compared else max(rivals, key=lambda each: _names_column(claim, each[1]), default=None)
+
+
+def _is_only_values(cell: TableCell) -> bool:
+    """A column of free text holds values of every meaning, so two in it need not be rivals."""
+    return set(terms(cell.text)) <= {term for value in cell.values for term in terms(value.text)}
 
 
 def _is_given_elsewhere(case: CheckInput, value: Value) -> bool:

@@ -20,6 +20,7 @@ _FILL_WORDS = 52
 _A_FEW_WORDS, _MOST_WORDS = 0.15, 0.5  # shares of a claim's words
 _UNBACKED = 8  # values of one claim that are weighed; deriving one takes hundreds of sums
 _DAY = 86400
+_NUMBER_AND_UNIT = re.compile(r"(\d+)([A-Z]{2,})")  # such as "5MP", which is read as an id since the unit is unknown
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.I)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.I)
 
@@ -153,6 +154,9 @@ def _is_backed(claim: Statement, value: Value, pool: EvidenceIndex) -> bool:
         )
         return not is_stray or any(known.dimension and backs(known, value) for known in passage.values)
 
+    if glued := value.kind == Kind.ID and _NUMBER_AND_UNIT.fullmatch(value.text):
+        spaced = re.compile(rf"(?<![\d.,]){glued[1]} {glued[2]}\b")
+        return bool(pool.backing(value)) or any(spaced.search(each.passage.text) for each in pool.excerpts)
     holders = (pool.excerpts[index] for index in pool.backing(value))
     return any(map(backs_it, holders)) if value.dimension else bool(pool.backing(value))
 

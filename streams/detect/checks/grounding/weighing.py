@@ -8,7 +8,7 @@ from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading, chunks_of, finding_for
 from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
 from doubtline.streams.detect.checks.grounding.support import Support
-from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of
 from doubtline.streams.detect.evidence.premise import PremiseBuilder, novelty
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import Act
@@ -18,6 +18,7 @@ from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
 SURE = 0.8  # the verifier's probability, from which a contradiction needs no other sign
 _SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its passage's own words, is not read
 _SUSPECTS = 4  # passages that are read one by one, to find the one that contradicts a claim
+_LONG_LIST = 8  # like records beyond those that the verifier reads
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
 
 
@@ -88,6 +89,8 @@ def _read(
         is_translated = case.language.is_translated
         new = 0.0 if is_translated else novelty(claim.text, premise.spans)
         features[place] |= {"novel_grams": new, "translated": is_translated}
+        # The verifier cannot confirm a count, a range or a trend from a few records of a long list.
+        features[place]["long_list"] = min(1, premise.unread_alike / _LONG_LIST)
 
     def is_settled(index: int, early: Prediction) -> bool:
         own = features[places[index]]
@@ -100,10 +103,8 @@ def _read(
     ):
         reading = ClaimReading(pair, prediction, premise.spans)
         if reading.is_opposed:
-            reading, alone = _with_culprit(
-                result, verifier, builder_of[id(supports[place].pool)], supports[place].claim, reading
-            )
-            features[place]["contradiction_alone"] = alone
+            builder = builder_of[id(supports[place].pool)]
+            reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
         readings[place] = reading
     return readings
 
@@ -116,20 +117,18 @@ def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bo
     return features["in_premise"] > 0.99 and not differs and case.weights.score(family, features) < _SETTLED_BY_WORDS
 
 
-def _with_culprit(
+def _culprit(
     result: CheckResult, verifier: Verifier, builder: PremiseBuilder, claim: Statement, reading: ClaimReading
-) -> tuple[ClaimReading, float]:
-    """Finds the passage that contradicts the claim best on its own, and says how well."""
+) -> EvidenceSpan | None:
+    """The passage that contradicts the claim best on its own."""
     suspects = reading.spans[:_SUSPECTS]
     if len(suspects) < 2:
-        return replace(reading, culprit=next(iter(suspects), None)), reading.prediction.labels.contradiction
+        return next(iter(suspects), None)
     alone = result.read(verifier.read, [(builder.text_of(claim, [each]), reading.pair[1]) for each in suspects])
     scores = [each.labels.contradiction for each in alone]
     # Of two that both contradict it, the closer is the better quote.
-    culprit = next(
-        (each for each, score in zip(suspects, scores, strict=True) if score > max(0.5, max(scores) - 0.1)), None
-    )
-    return replace(reading, culprit=culprit), max(scores)
+    least = max(0.5, max(scores) - 0.1)
+    return next((each for each, score in zip(suspects, scores, strict=True) if score > least), None)
 
 
 def as_scored(prediction: Prediction, features: Features) -> Prediction:
@@ -156,7 +155,6 @@ def _signal(
         is_close = features["novel_grams"] < _IN_WORDS and not features["translated"]
         is_in_words = needs_support or is_close or features["values_backed"]
         is_backed = reading.prediction.labels.entailment > 0.5 and is_in_words
-        features = features | {"confirmed_clash": reading.prediction.labels.contradiction * finding.is_exact}
     else:
         is_backed = family != "multilingual" and (features["in_premise"] >= _IN_WORDS or features["values_backed"])
     otherwise: Status = "supported" if is_backed and not support.missing else "unchecked"

@@ -1,7 +1,7 @@
 """Each claim against what the assistant said before: contradiction and drift here, capability and misquote beside."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from doubtline.schemas.events import Status
@@ -11,21 +11,22 @@ from doubtline.streams.detect.checks.history.conflict import Drift, conflict_fea
 from doubtline.streams.detect.checks.history.said import PriorClaim, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.phrasing import as_asked, with_subject
-from doubtline.streams.detect.risk import logit
+from doubtline.streams.detect.risk import logit, sigmoid
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, is_correction
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
-from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
+from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a drift is sought
 _STATEMENTS = 60  # of a message, whose values count
 # Words of earlier answers that the verifier reads: for all the claims together, and the least and most for each.
 _WORDS, _FEWEST_WORDS, _MOST_WORDS = 160, 35, 80
 _DRIFTERS = 3  # of the closest earlier claims, which may be the one that a value drifted from
-_SUSPECTS = 5  # of them, which are read one by one to find the one that is contradicted
-_SUSPICIOUS = 0.3  # the probability of a contradiction from which that is done
+_SUSPECTS = 3  # of them, which are read again one by one, since the others can distract the model
+_SUSPICIOUS = 0.05  # the probability of a contradiction from which that is done
+_SHARE_OF_ALONE = 0.4  # in the log odds of a contradiction; the rest is from the reading of all together
 _SAME_WORDS = 0.6  # the share of words from which a negation shows a contradiction with no model
 
 
@@ -83,11 +84,20 @@ def _read(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons
         each.pair, each.prediction = pair, prediction
         if prediction.tier != "early" and prediction.labels.contradiction > _SUSPICIOUS:
             suspects = each.related[:_SUSPECTS]
-            alone = result.read(verifier.read, [(_dialogue([said], case.question), pair[1]) for said in suspects])
+            alone = result.read(
+                verifier.read, [(with_subject(said.statement, said.question), pair[1]) for said in suspects]
+            )
             scores = [one.labels.contradiction for one in alone]
             # The closer subject wins unless the model is far less sure of it.
             best = max(range(len(scores)), key=lambda place: logit(scores[place]) - 0.5 * place)
-            each.alone, each.rival = scores[best], suspects[best]
+            each.alone, each.rival, each.prediction = scores[best], suspects[best], _blended(prediction, max(scores))
+
+
+def _blended(together: Prediction, alone: float) -> Prediction:
+    entailment, neutral, contradiction = together.labels
+    blend = sigmoid((1 - _SHARE_OF_ALONE) * logit(contradiction) + _SHARE_OF_ALONE * logit(alone))
+    rest = (1 - blend) / (entailment + neutral or 1)
+    return replace(together, labels=Probabilities(entailment * rest, neutral * rest, blend))
 
 
 def _dialogue(said: list[PriorClaim], question: str) -> str:
@@ -159,8 +169,6 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)
     prediction = comparison.prediction
-    if prediction:
-        features["contradiction_alone"] = comparison.alone
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))

@@ -56,3 +56,19 @@ def test_hours_in_prose_count_unless_two_places_have_them(fast):
     answer = "It is open Monday to Saturday from 9 am to 5 pm."
     assert "For Saturday" in checked(fast, answer, shop).findings[0].reason
     assert checked(fast, answer, shop, cafe).decision == "ALLOW"
+
+
+SPECIFICATIONS = [
+    {"name": "Camera", "value": "5 MP, with autofocus"},
+    {"name": "Bluetooth", "value": "Low energy, with A2DP"},
+    {"name": "Model", "value": "Slate T7, in grey"},
+]
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_right"),
+    [("The camera has 5MP.", True), ("The camera has 7MP.", False), ("The Slate T7 has Bluetooth.", True)],
+)
+def test_free_text_in_records_backs_its_values_however_they_are_spaced(fast, answer, is_right):
+    verdict = checked(fast, answer, json.dumps(SPECIFICATIONS))
+    assert (verdict.claims[0].status == "supported", verdict.decision == "ALLOW") == (is_right, is_right)
