@@ -18,7 +18,7 @@ from doubtline.ops.terminal import LogReader, console
 from doubtline.ops.training.examples import FITTED, FitExample, FitExamples
 from doubtline.ops.training.logistic import Floats, fit_logistic
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.detect.risk import FORMAT, Weights
+from doubtline.streams.detect.risk import FORMAT, Features, Weights
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Prediction
 
@@ -26,8 +26,8 @@ from doubtline.streams.ports.verifier import Prediction
 _GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds")
 MODEL_HEAD_FEATURES = {
     "context": ("entailment_odds", "words_odds"),
-    "long_context": (*_GROUNDING, "novel_grams"),
-    "conversation": (*_GROUNDING, "looked_up_value_missing"),
+    "long_context": _GROUNDING,
+    "conversation": (*_GROUNDING, "looked_up_value_missing", "value_clashes"),
     "multilingual": ("entailment_odds", "novel_grams", "translated"),
     "history": ("contradiction_odds", "words_odds"),
 }
@@ -37,8 +37,6 @@ FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.03  # the share of caught claims that leaving early may cost
 _HIGHEST_EXIT = 0.2
 _LINE = 118
-
-Rows = list[dict[str, float]]
 
 
 def fit(files: Sequence[Path], out: Path, detector: Detector, options: Options | None = None) -> int:
@@ -65,7 +63,11 @@ def fit(files: Sequence[Path], out: Path, detector: Detector, options: Options |
 def fit_words(weights: Weights, examples: FitExamples) -> tuple[Weights, list[str]]:
     """The heads that need no model, and the families that had enough labels."""
     by_family = {family: _of_family(examples.without_model, family) for family in FITTED}
-    heads = {family: {"words": _words_head(rows)} for family, rows in by_family.items() if _has_enough(rows)}
+    heads = {
+        family: {"words": _head(rows, [each.signal.features for each in rows])}
+        for family, rows in by_family.items()
+        if _has_enough(rows)
+    }
     fitted = list(heads)
     if "context" in heads and "long_context" not in heads:  # long answers should follow the user's labels too
         heads["long_context"] = heads["context"]
@@ -117,12 +119,13 @@ def _model_head(
     return _head(examples, [{name: row.get(name, 0.0) for name in MODEL_HEAD_FEATURES[family]} for row in rows])
 
 
-def _words_head(examples: Sequence[FitExample]) -> dict[str, float]:
-    """Words tell so little that this head would learn which file a row resembles, and how often that file is wrong.
+def _head(examples: Sequence[FitExample], rows: Sequence[Features]) -> dict[str, float]:
+    """With one bias for all, a head would learn which file a row resembles, and how often that file is wrong.
 
     So each file gets a bias of its own. Of those with enough labels the lowest is kept, which errs towards silence.
     """
-    head = _head(examples, [{**each.signal.features, f"file {each.source}": _UNPENALISED_SCALE} for each in examples])
+    by_file = [{**row, f"file {each.source}": _UNPENALISED_SCALE} for each, row in zip(examples, rows, strict=True)]
+    head = _regression(examples, by_file)
     offsets = {
         source: _UNPENALISED_SCALE * head.pop(f"file {source}", 0.0) for source in {each.source for each in examples}
     }
@@ -132,7 +135,7 @@ def _words_head(examples: Sequence[FitExample]) -> dict[str, float]:
     return head | {"bias": round(head["bias"] + min(offsets[source] for source in telling or [most_wrong]), 3)}
 
 
-def _head(examples: Sequence[FitExample], rows: Rows) -> dict[str, float]:
+def _regression(examples: Sequence[FitExample], rows: Sequence[Features]) -> dict[str, float]:
     names = sorted({name for row in rows for name, value in row.items() if value != rows[0].get(name)})
     matrix = np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
     coefficients, bias = fit_logistic(matrix, *_targets(examples), _PENALTY)
