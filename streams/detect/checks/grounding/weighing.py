@@ -19,6 +19,7 @@ SURE = 0.8  # the verifier's probability, from which a contradiction needs no ot
 _SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its passage's own words, is not read
 _SUSPECTS = 4  # passages that are read one by one, to find the one that contradicts a claim
 _LONG_LIST = 8  # like records beyond those that the verifier reads
+_SHORT_PROMPT = 20  # sentences; a system prompt counts as long by degrees, from here to twice this
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
 
 
@@ -106,7 +107,17 @@ def _read(
             builder = builder_of[id(supports[place].pool)]
             reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
         readings[place] = reading
+        features[place]["long_prompt"] = _rests_on_a_long_prompt(supports[place], reading)
     return readings
+
+
+def _rests_on_a_long_prompt(support: Support, reading: ClaimReading) -> float:
+    """A long policy has its conditions and exceptions in other sentences than those that the verifier reads."""
+    source = reading.culprit or next(iter(reading.spans), None)
+    if support.clash or source is None or source.role != "system":
+        return 0.0
+    unread = sum(each.role == "system" for each in support.pool.excerpts) - _SHORT_PROMPT
+    return min(1, max(0, unread) / _SHORT_PROMPT)
 
 
 def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:

@@ -179,7 +179,8 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     repeats = labels.entailment > 0.5 and features["overlap"] > 0 if labels else features["overlap"] == 1 and not drift
     otherwise: Status = "consistent" if repeats else "unchecked"
     # Words alone show a contradiction only as another value, or as the same words negated.
-    family = "history" if labels or drift or features["negation_flipped"] >= _SAME_WORDS else "no_signal"
+    may_differ = (labels or drift or features["negation_flipped"] >= _SAME_WORDS) and claim.text != said.statement.text
+    family = "history" if may_differ else "no_signal"
     is_opposed = not labels or min(labels.contradiction, comparison.alone) > 0.5
     signal = Signal(
         family, claim, features, (reason,), "contradicted", otherwise, prediction, is_opposed, pair=comparison.pair
