@@ -16,13 +16,13 @@ from doubtline.streams.ports.verifier import Prediction
 Features = Mapping[str, float]
 FORMAT = 2
 _ONLY_IN_FORMAT_1 = "probes", "probe_model", "exit_below", "long_exit_below"
-_OF_THE_MODEL = "_with_model", "_in_long_list", "_in_long_prompt"  # offsets that apply only to what the model read
+_OF_THE_MODEL = "_with_model", "_on_partial_view"  # offsets that apply only to what the model read
 _SHRINK = 4  # log odds are divided by it, to be of a size with the features that run from 0 to 1
 _CLIP = 8
 _LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
 _MOST_TO_ADD = 3
 # The ending of each offset's name, and the feature that it is multiplied by.
-_CONDITIONAL_OFFSETS = {"after_tools": "looked_up", "in_long_list": "long_list", "in_long_prompt": "long_prompt"}
+_CONDITIONAL_OFFSETS = {"after_tools": "looked_up", "on_partial_view": "partial_view"}
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):

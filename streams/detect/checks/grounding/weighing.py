@@ -9,7 +9,7 @@ from doubtline.streams.detect.checks.grounding.findings import ClaimReading, chu
 from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of
-from doubtline.streams.detect.evidence.premise import PremiseBuilder, novelty
+from doubtline.streams.detect.evidence.premise import Premise, PremiseBuilder, novelty
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, spoken
@@ -20,6 +20,7 @@ _SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its 
 _SUSPECTS = 4  # passages that are read one by one, to find the one that contradicts a claim
 _LONG_LIST = 8  # like records beyond those that the verifier reads
 _SHORT_PROMPT = 20  # sentences; a system prompt counts as long by degrees, from here to twice this
+_CLOSE_ENOUGH_TO_BLOCK = 0.4  # the share of a claim that is new
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
 
 
@@ -90,8 +91,6 @@ def _read(
         is_translated = case.language.is_translated
         new = 0.0 if is_translated else novelty(claim.text, premise.spans)
         features[place] |= {"novel_grams": new, "translated": is_translated}
-        # The verifier cannot confirm a count, a range or a trend from a few records of a long list.
-        features[place]["long_list"] = min(1, premise.unread_alike / _LONG_LIST)
 
     def is_settled(index: int, early: Prediction) -> bool:
         own = features[places[index]]
@@ -107,17 +106,18 @@ def _read(
             builder = builder_of[id(supports[place].pool)]
             reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
         readings[place] = reading
-        features[place]["long_prompt"] = _rests_on_a_long_prompt(supports[place], reading)
+        features[place]["partial_view"] = _partial_view(supports[place], premise, reading)
     return readings
 
 
-def _rests_on_a_long_prompt(support: Support, reading: ClaimReading) -> float:
-    """A long policy has its conditions and exceptions in other sentences than those that the verifier reads."""
+def _partial_view(support: Support, premise: Premise, reading: ClaimReading) -> float:
+    """From 0 to 1, how much that bears on the claim may lie outside the premise."""
     source = reading.culprit or next(iter(reading.spans), None)
-    if support.clash or source is None or source.role != "system":
-        return 0.0
-    unread = sum(each.role == "system" for each in support.pool.excerpts) - _SHORT_PROMPT
-    return min(1, max(0, unread) / _SHORT_PROMPT)
+    if source and source.role == "system":  # a long policy has its exceptions in other sentences than its rules
+        unread = sum(each.role == "system" for each in support.pool.excerpts) - _SHORT_PROMPT
+        return 0.0 if support.clash else min(1, max(0, unread) / _SHORT_PROMPT)
+    # A few records of a long list cannot confirm a count, a range or a trend.
+    return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
 
 
 def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
@@ -182,12 +182,18 @@ def _signal(
         otherwise,
         as_scored(reading.prediction, features) if reading else None,
         # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
-        may_block=finding.is_exact or (is_contradicted and needs_support and (reading is None or reading.is_opposed)),
+        may_block=finding.is_exact
+        or (is_contradicted and needs_support and (reading is None or _is_plain(reading, features))),
         chunks=finding.chunks,
         against=finding.against,
         is_firm=is_contradicted and support.is_about(support.clash),
         pair=reading.pair if reading else None,
     )
+
+
+def _is_plain(reading: ClaimReading, features: Features) -> bool:
+    """One passage contradicts the claim, and most of it is not new. Looser readings are too often wrong to block."""
+    return reading.culprit is not None and features["novel_grams"] < _CLOSE_ENOUGH_TO_BLOCK
 
 
 def _is_answerable(support: Support, features: dict[str, float], reading: ClaimReading | None, is_exact: bool) -> bool:
