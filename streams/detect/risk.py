@@ -21,8 +21,6 @@ _SHRINK = 4  # log odds are divided by it, to be of a size with the features tha
 _CLIP = 8
 _LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
 _MOST_TO_ADD = 3
-# The ending of each offset's name, and the feature that it is multiplied by.
-_CONDITIONAL_OFFSETS = {"after_tools": "looked_up", "on_partial_view": "partial_view"}
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,10 +33,15 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     def score(self, family: str, features: Features, prediction: Prediction | None = None) -> float:
         tier = _tier(self.heads[family], prediction)
         odds = _odds(self.heads[family][tier], self.inputs(family, features, prediction))
-        offset = self.offsets.get(family if tier == "words" else f"{family}_with_model", 0.0)
-        for suffix, feature in _CONDITIONAL_OFFSETS.items():
-            offset += features.get(feature, 0.0) * self.offsets.get(f"{family}_{suffix}", 0.0)
-        return sigmoid(odds + offset)
+        if tier == "words":
+            always, by_degrees, degree = family, f"{family}_after_tools", features.get("looked_up", 0.0)
+        else:
+            always, by_degrees, degree = (
+                f"{family}_with_model",
+                f"{family}_on_partial_view",
+                features.get("partial_view", 0.0),
+            )
+        return sigmoid(odds + self.offsets.get(always, 0.0) + degree * self.offsets.get(by_degrees, 0.0))
 
     def inputs(self, family: str, features: Features, prediction: Prediction | None) -> Features:
         """A head for the model reads the model's odds, and as one more feature the odds that words and values give."""

@@ -17,6 +17,7 @@ from doubtline.streams.detect.text.words import share, word_count
 
 _SHORTLIST = 24
 _REPEATED = 0.5  # the share of a claim's words that an aside must hold
+_EASILY_READ = 25  # sentences or fields
 _TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
 _CONDUCT = phrases(r"\b(?:the (?:agent|assistant|bot)|you) (?:should|must)\b")
@@ -124,6 +125,14 @@ class EvidenceIndex:
         if stated not in self._backing:
             self._backing[stated] = [i for known in self._value_index.backing(stated) for i in self.values[known]]
         return self._backing[stated]
+
+    def partial_view(self, has_exact_sign: bool) -> float:
+        """From 0 to 1, how far the evidence is too much for the verifier, which reads about 100 words of it.
+
+        A long policy has its exceptions in other sentences than its rules, and later results overtake earlier ones.
+        A wrong value was sought in all of the evidence, so with one it counts half.
+        """
+        return min(1, max(0, len(self.excerpts) - _EASILY_READ) / _EASILY_READ) / (2 if has_exact_sign else 1)
 
     def closest(self, claim: Statement, about: frozenset[str], words: int, fill: int = 0) -> list[EvidenceSpan]:
         """The excerpts that between them cover most of the claim in so many words, closest first.

@@ -63,6 +63,7 @@ class Premise:
     text: str
     spans: tuple[EvidenceSpan, ...]  # closest first; a JSON record is one span
     unread_alike: int = 0  # records with the same fields as the closest, for which there was no room
+    is_whole: bool = False  # it holds all that was retrieved or returned for the answer
 
 
 def grams(text: str) -> frozenset[str]:
@@ -146,7 +147,7 @@ class PremiseBuilder:
             if place not in places and (used := used + length(spans[place].passage.text)) <= _NEIGHBOURS:
                 places.append(place)
         text = self.text_of(claim, (spans[place] for place in sorted(places)))
-        return Premise(text, tuple(spans[place] for place in places), self._unread_alike(places))
+        return Premise(text, tuple(spans[place] for place in places), self._unread_alike(places), bool(small))
 
     def _unread_alike(self, places: list[int]) -> int:
         names = self._field_names

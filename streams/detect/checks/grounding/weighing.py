@@ -19,7 +19,6 @@ SURE = 0.8  # the verifier's probability, from which a contradiction needs no ot
 _SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its passage's own words, is not read
 _SUSPECTS = 4  # passages that are read one by one, to find the one that contradicts a claim
 _LONG_LIST = 8  # like records beyond those that the verifier reads
-_SHORT_PROMPT = 20  # sentences; a system prompt counts as long by degrees, from here to twice this
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # the share of a claim that is new
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
 
@@ -90,7 +89,8 @@ def _read(
         pairs.append((premise.text, hypothesis(claim, premise)))
         is_translated = case.language.is_translated
         new = 0.0 if is_translated else novelty(claim.text, premise.spans)
-        features[place] |= {"novel_grams": new, "translated": is_translated}
+        features[place] |= {"novel_grams": new, "translated": is_translated, "whole_view": premise.is_whole}
+        features[place]["partial_view"] = _partial_view(family, supports[place], premise)
 
     def is_settled(index: int, early: Prediction) -> bool:
         own = features[places[index]]
@@ -106,16 +106,13 @@ def _read(
             builder = builder_of[id(supports[place].pool)]
             reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
         readings[place] = reading
-        features[place]["partial_view"] = _partial_view(supports[place], premise, reading)
     return readings
 
 
-def _partial_view(support: Support, premise: Premise, reading: ClaimReading) -> float:
+def _partial_view(family: str, support: Support, premise: Premise) -> float:
     """From 0 to 1, how much that bears on the claim may lie outside the premise."""
-    source = reading.culprit or next(iter(reading.spans), None)
-    if source and source.role == "system":  # a long policy has its exceptions in other sentences than its rules
-        unread = sum(each.role == "system" for each in support.pool.excerpts) - _SHORT_PROMPT
-        return 0.0 if support.clash else min(1, max(0, unread) / _SHORT_PROMPT)
+    if family == "conversation":
+        return support.pool.partial_view(has_exact_sign=bool(support.missing))
     # A few records of a long list cannot confirm a count, a range or a trend.
     return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
 
@@ -192,8 +189,9 @@ def _signal(
 
 
 def _is_plain(reading: ClaimReading, features: Features) -> bool:
-    """One passage contradicts the claim, and most of it is not new. Looser readings are too often wrong to block."""
-    return reading.culprit is not None and features["novel_grams"] < _CLOSE_ENOUGH_TO_BLOCK
+    """Whether a contradiction may block on the model's word. From a part of a text, a loose rewording often misleads it."""
+    is_close = features["novel_grams"] < _CLOSE_ENOUGH_TO_BLOCK and reading.culprit is not None
+    return reading.is_opposed and (is_close or bool(features["whole_view"]))
 
 
 def _is_answerable(support: Support, features: dict[str, float], reading: ClaimReading | None, is_exact: bool) -> bool:

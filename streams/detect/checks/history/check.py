@@ -169,8 +169,6 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)
     prediction = comparison.prediction
-    # The verifier is not shown the tools' results, which change what is so from turn to turn.
-    features["partial_view"] = bool(prediction and features["looked_up"] and not drift)
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))

@@ -85,6 +85,7 @@ def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, dri
     inputs = [*list(before.values)[-20:], *said.statement.values]
     new_inputs = [value for value in list(user.values)[-20:] if not any(agree(value, old) for old in inputs)]
     operands = [*(value for value in claim.values if drift and value != drift[0]), *new_inputs, *inputs[::-1]]
+    has_tools = any(turn.role == "tool" for turn in case.earlier)
     return {
         "user_updated": any(_UPDATE.search(each.passage.text) for each in user.excerpts[-6:]),
         "user_gave_value": bool(drift and user.backing(drift[0])),
@@ -93,6 +94,8 @@ def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, dri
         "derivable": bool(drift and derivable(drift[0], [*operands, *prompt.values])),
         "prompt_gave_value": bool(drift and prompt.backing(drift[0])),
         "in_prompt": share(claim.terms, prompt.terms) if claim.terms else 0.0,
-        "looked_up": any(turn.role == "tool" for turn in case.earlier),
+        "looked_up": has_tools,
+        # The verifier is not shown the tools' results, which change what is so.
+        "partial_view": case.evidence.partial_view(has_exact_sign=bool(drift)) if has_tools else 0.0,
         "tool_since": bool(said.since(case, "tool", "context").excerpts),
     }
