@@ -28,14 +28,15 @@ MODEL_HEAD_FEATURES = {
     "context": ("entailment_odds", "words_odds"),
     "long_context": _GROUNDING,
     "conversation": (*_GROUNDING, "looked_up_value_missing", "value_clashes"),
-    "multilingual": ("entailment_odds", "novel_grams", "translated"),
+    "multilingual": ("entailment_odds", "words_odds", "novel_grams", "translated"),
     "history": ("contradiction_odds", "words_odds"),
 }
 _PENALTY = 1.0
 _UNPENALISED_SCALE = 5.0  # a feature this large is all but free of the penalty
 FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.03  # the share of caught claims that leaving early may cost
-_HIGHEST_EXIT = 0.2
+# Halfway, the model mostly sees shared words, and misses a contradiction in the source's own. Short answers cost little to finish.
+_HIGHEST_EXIT, _HIGHEST_EXIT_OF_LONG = 0.03, 0.2
 _LINE = 118
 
 
@@ -150,7 +151,8 @@ def _early_exit_risk(weights: Weights, family: str, examples: Sequence[FitExampl
         for each in examples
         if each.is_wrong and weights.score(family, each.signal.features, each.signal.prediction) >= 0.5
     ]
-    return round(min(float(np.quantile(caught, _LOST_TO_EXIT)), _HIGHEST_EXIT), 3) if caught else 0.0
+    highest = _HIGHEST_EXIT_OF_LONG if family == "long_context" else _HIGHEST_EXIT
+    return round(min(float(np.quantile(caught, _LOST_TO_EXIT)), highest), 3) if caught else 0.0
 
 
 def as_toml(weights: Weights, summary: str) -> str:

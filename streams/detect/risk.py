@@ -16,7 +16,9 @@ from doubtline.streams.ports.verifier import Prediction
 Features = Mapping[str, float]
 FORMAT = 2
 _ONLY_IN_FORMAT_1 = "probes", "probe_model", "exit_below", "long_exit_below"
-_OF_THE_MODEL = "_with_model", "_on_partial_view"  # offsets that apply only to what the model read
+# How the names of offsets end, and the feature that each is multiplied by.
+_WORDS_OFFSETS = {"_after_tools": "looked_up"}
+_MODEL_OFFSETS = {"_on_partial_view": "partial_view", "_on_whole_view": "whole_view"}
 _SHRINK = 4  # log odds are divided by it, to be of a size with the features that run from 0 to 1
 _CLIP = 8
 _LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
@@ -33,15 +35,11 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     def score(self, family: str, features: Features, prediction: Prediction | None = None) -> float:
         tier = _tier(self.heads[family], prediction)
         odds = _odds(self.heads[family][tier], self.inputs(family, features, prediction))
-        if tier == "words":
-            always, by_degrees, degree = family, f"{family}_after_tools", features.get("looked_up", 0.0)
-        else:
-            always, by_degrees, degree = (
-                f"{family}_with_model",
-                f"{family}_on_partial_view",
-                features.get("partial_view", 0.0),
-            )
-        return sigmoid(odds + self.offsets.get(always, 0.0) + degree * self.offsets.get(by_degrees, 0.0))
+        always, by_feature = ("", _WORDS_OFFSETS) if tier == "words" else ("_with_model", _MODEL_OFFSETS)
+        odds += self.offsets.get(family + always, 0.0)
+        for ending, feature in by_feature.items():
+            odds += features.get(feature, 0.0) * self.offsets.get(family + ending, 0.0)
+        return sigmoid(odds)
 
     def inputs(self, family: str, features: Features, prediction: Prediction | None) -> Features:
         """A head for the model reads the model's odds, and as one more feature the odds that words and values give."""
@@ -96,7 +94,9 @@ def parse_weights(text: str) -> Weights:
     kept = {family: {"words": own.heads[family]["words"]} for family in own.heads}
     kept.setdefault("long_context", kept.get("context", {}))
     heads = {family: shipped.heads.get(family, {}) | kept.get(family, {}) for family in heads}
-    with_model = {name: offset for name, offset in shipped.offsets.items() if name.endswith(_OF_THE_MODEL)}
+    with_model = {
+        name: offset for name, offset in shipped.offsets.items() if name.endswith(("_with_model", *_MODEL_OFFSETS))
+    }
     return replace(own, heads=heads, offsets=own.offsets | with_model, exits=shipped.exits)
 
 

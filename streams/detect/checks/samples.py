@@ -12,7 +12,7 @@ from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.words import NEGATION, names, share, terms
-from doubtline.streams.ports.verifier import Probabilities
+from doubtline.streams.ports.verifier import Prediction, Probabilities
 
 _STRAY = 1 / 3  # the share of samples that may dissent by chance
 _ASKS_FOR_IDEAS = phrases(
@@ -62,7 +62,7 @@ def run(case: CheckInput) -> CheckResult:
         asked = [(claim, opinion) for claim, each in opinions.items() for opinion in each]
         pairs = [_pair(case, claim, opinion) for claim, opinion in asked]
         for (_, opinion), prediction in zip(asked, result.read(verifier.read, pairs), strict=True):
-            opinion.labels = prediction.labels
+            opinion.labels = _as_vote(prediction)
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
     # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
     whole = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
@@ -78,6 +78,12 @@ def run(case: CheckInput) -> CheckResult:
         result.unchecked.append("suggestions, which may differ from sample to sample")
     result.scores["consistency"] = 1 - fmean(opinion.disagreement for each in opinions.values() for opinion in each)
     return result
+
+
+def _as_vote(prediction: Prediction) -> Probabilities:
+    """Samples are counted, so each should come down on one side. A plain NLI model does; the verifier hedges."""
+    sharp = [each ** (2 if prediction.tier == "verifier" else 1) for each in prediction.labels]
+    return Probabilities(*(each / sum(sharp) for each in sharp))
 
 
 def _opinion(case: CheckInput, claim: Statement, sample: EvidenceIndex) -> _Opinion:

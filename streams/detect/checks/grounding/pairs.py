@@ -9,7 +9,7 @@ from doubtline.streams.detect.phrasing import as_asked, with_subject
 from doubtline.streams.detect.text.acts import is_question
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs
-from doubtline.streams.detect.text.values import read_values
+from doubtline.streams.detect.text.values import Value, read_values
 from doubtline.streams.detect.text.words import terms
 
 _YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
@@ -38,8 +38,14 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
     known = [value for span in premise.spans for value in span.passage.values]
     for value in claim.values:
         same = [each for each in known if each.kind == value.kind and backs(each, value)]
-        if same and not any(value.text in each.text or 0 != each.number == value.number for each in same):
+        if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
             spelled = same[0].text.removesuffix("T")  # of an ISO date and time
             text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
     return text
+
+
+def _is_plainly_equal(known: Value, stated: Value) -> bool:
+    """The multilingual model does not see that "1万" is 10,000."""
+    has_other_script = any(char.isalpha() and not char.isascii() for char in known.text + stated.text)
+    return 0 != known.number == stated.number and not has_other_script

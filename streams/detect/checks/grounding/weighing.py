@@ -34,6 +34,8 @@ def weigh(
     new_words = fmean(each.features.get("novel_share", 0) for each in supports)
     shared = {"answer_novelty": new_words, "answer_claims": case.length, "looked_up": looked_up}
     features = [shared | each.features | _conversation_features(each, said, looked_up) for each in supports]
+    for own, support in zip(features, supports, strict=True) if not needs_support else ():
+        own["partial_view"] = support.pool.partial_view(has_exact_sign=bool(support.missing))
     family = family if case.language.is_english else "multilingual"
     verifier = case.verifier(result, case.language.is_english)
     readings = _read(case, result, verifier, family, supports, features) if verifier else {}
@@ -43,15 +45,22 @@ def weigh(
         signal = _signal(family, support, own, readings.get(place), needs_support)
         if support.is_copied:
             signal = _copied(support)
-        elif support.claim.field and support.is_in_evidence and signal.status != "contradicted":
+        elif support.claim.field and support.is_in_evidence and not _is_surely_contradicted(support, signal):
             # A key is the schema's word, which the evidence need not have. So it is no fault, but may go unconfirmed.
             signal = replace(_copied(support), otherwise=signal.otherwise if signal.prediction else "supported")
         signals.append(signal)
         is_new = not own["value_said_before"]
-        is_slip = signal.status == "contradicted" and support.is_restated
+        is_slip = signal.status == "contradicted" and (
+            support.is_restated or bool(support.hours and support.hours.is_certain)
+        )
         if is_new and (is_slip or (support.claim.field and looked_up and support.is_foreign)):
             signals.append(signal.as_restated())
     return signals
+
+
+def _is_surely_contradicted(support: Support, signal: Signal) -> bool:
+    is_sure = signal.prediction is None or signal.prediction.labels.contradiction > SURE
+    return signal.status == "contradicted" and bool(is_sure or support.clash or support.denied)
 
 
 def _conversation_features(support: Support, said: EvidenceIndex, looked_up: bool) -> dict[str, float]:
@@ -90,12 +99,12 @@ def _read(
         is_translated = case.language.is_translated
         new = 0.0 if is_translated else novelty(claim.text, premise.spans)
         features[place] |= {"novel_grams": new, "translated": is_translated, "whole_view": premise.is_whole}
-        features[place]["partial_view"] = _partial_view(family, supports[place], premise)
+        features[place].setdefault("partial_view", _in_long_list(supports[place], premise))
 
     def is_settled(index: int, early: Prediction) -> bool:
         own = features[places[index]]
         is_claim = supports[places[index]].claim.act == Act.CLAIM  # only the whole model can fault an aside
-        return is_claim and case.leaves_early(family, own, as_scored(early, own))
+        return is_claim and not _may_be_a_slip(own) and case.leaves_early(family, own, as_scored(early, own))
 
     readings = {}
     for place, premise, pair, prediction in zip(
@@ -109,11 +118,8 @@ def _read(
     return readings
 
 
-def _partial_view(family: str, support: Support, premise: Premise) -> float:
-    """From 0 to 1, how much that bears on the claim may lie outside the premise."""
-    if family == "conversation":
-        return support.pool.partial_view(has_exact_sign=bool(support.missing))
-    # A few records of a long list cannot confirm a count, a range or a trend.
+def _in_long_list(support: Support, premise: Premise) -> float:
+    """From 0 to 1. A few records of a long list cannot confirm a count, a range or a trend."""
     return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
 
 
@@ -121,8 +127,13 @@ def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bo
     """Long answers take most of the model's time, and a fifth of their claims are their passages' own words."""
     if family != "long_context":
         return False
-    differs = any(features[name] for name in ("novel_words", "negation_flipped", "value_misplaced", "value_clashes"))
-    return features["in_premise"] > 0.99 and not differs and case.weights.score(family, features) < _SETTLED_BY_WORDS
+    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _may_be_a_slip(features))
+    return is_copy and case.weights.score(family, features) < _SETTLED_BY_WORDS
+
+
+def _may_be_a_slip(features: Features) -> bool:
+    """Neither words nor the model's first half can judge a claim that differs from its source by a "not" or a value."""
+    return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
 
 
 def _culprit(

@@ -60,8 +60,7 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
     for claim in case.claims:
         case.interrupt()
         near = related(claim, case.about(claim), earlier, words)
-        drifted = (each for each in near[:_DRIFTERS] if _drift(case, claim, each) and _same_words(claim, each))
-        comparisons.append(_Comparison(claim, near, next(drifted, near[0])))
+        comparisons.append(_Comparison(claim, near, _rival(case, claim, near)))
     comparisons = [each for each in comparisons if not _follows_new_evidence(case, each)]
     if verifier := case.verifier(result):
         _read(case, result, verifier, comparisons)
@@ -70,6 +69,16 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
             yield (signal := _signal(case, each))
             if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
                 yield signal.as_restated()
+
+
+def _rival(case: CheckInput, claim: Statement, near: list[PriorClaim]) -> PriorClaim:
+    """An earlier claim with another value. If the claim repeats the closest, only one on all of its subject counts."""
+    is_repeat = claim.terms <= near[0].statement.terms and not _drift(case, claim, near[0])
+    for said in near[:_DRIFTERS]:
+        on_subject = claim.terms_outside_values <= said.statement.terms if is_repeat else _same_words(claim, said)
+        if on_subject and _drift(case, claim, said):
+            return said
+    return near[0]
 
 
 def _read(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[_Comparison]) -> None:

@@ -88,11 +88,11 @@ def test_another_subject_is_no_contradiction(either):
     assert last(either, *first, *second).decision == "ALLOW"
 
 
-def test_figures_are_compared_in_a_language_that_the_model_cannot_judge(full):
+def test_figures_are_compared_in_another_language(full):
     ask = user("Wie hoch ist die Kaution?")
     verdict = last(full, ask, bot("Die Kaution ist 500 €."), ask, bot("Die Kaution ist 750 €."))
     assert "numeric_drift" in types(verdict)
-    assert "history: meaning: the text is not in English" in unchecked(verdict)
+    assert "meaning" not in unchecked(verdict)
 
 
 @pytest.mark.parametrize(
