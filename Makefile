@@ -131,11 +131,11 @@ weights: install $(VENV)/torch
 	cp .tools/trained/weights.toml streams/detect/weights.toml
 
 accuracy: install
-	for set in ragtruth begin decode wikibio ordinary; do \
+	for set in ragtruth d2t begin aggrefact mtrag memerag decode decode_bots wikibio ordinary recent; do \
 		echo "$$set"; $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) $(DATA)/$$set.jsonl || exit; \
 	done
 	$(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) ops/data/training.jsonl
-	for set in cases agents readouts; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
+	for set in cases agents readouts languages; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
 	mkdir -p .tools && $(BIN)/doubtline knowledge add $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/docs
 	$(BIN)/doubtline eval --misses 0 $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/rows.jsonl
 

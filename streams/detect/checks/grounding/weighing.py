@@ -17,7 +17,8 @@ from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
 
 SURE = 0.8  # the verifier's probability, from which a contradiction needs no other sign
 _SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its passage's own words, is not read
-_SUSPECTS = 4  # passages that are read one by one, to find the one that contradicts a claim
+_SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
+_WORTH_A_QUOTE = 0.3  # the risk from which that is done
 _LONG_LIST = 8  # like records beyond those that the verifier reads
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # the share of a claim that is new
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
@@ -111,7 +112,8 @@ def _read(
         places, premises, pairs, result.predict(verifier, pairs, is_settled), strict=True
     ):
         reading = ClaimReading(pair, prediction, premise.spans)
-        if reading.is_opposed:
+        risk = case.weights.score(family, features[place], as_scored(prediction, features[place]))
+        if reading.is_opposed and risk >= _WORTH_A_QUOTE:
             builder = builder_of[id(supports[place].pool)]
             reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
         readings[place] = reading

@@ -26,6 +26,7 @@ _WORDS, _FEWEST_WORDS, _MOST_WORDS = 160, 35, 80
 _DRIFTERS = 3  # of the closest earlier claims, which may be the one that a value drifted from
 _SUSPECTS = 3  # of them, which are read again one by one, since the others can distract the model
 _SUSPICIOUS = 0.05  # the probability of a contradiction from which that is done
+_WORTH_READING_AGAIN = 0.04  # and the risk
 _SHARE_OF_ALONE = 0.4  # in the log odds of a contradiction; the rest is from the reading of all together
 _SAME_WORDS = 0.6  # the share of words from which a negation shows a contradiction with no model
 
@@ -82,16 +83,20 @@ def _rival(case: CheckInput, claim: Statement, near: list[PriorClaim]) -> PriorC
 
 
 def _read(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[_Comparison]) -> None:
+    features = [
+        conflict_features(case, each.claim, each.rival, _drift(case, each.claim, each.rival)) for each in comparisons
+    ]
+
     def is_settled(place: int, early: Prediction) -> bool:
-        claim, rival = comparisons[place].claim, comparisons[place].rival
-        drift = _drift(case, claim, rival)
-        features = conflict_features(case, claim, rival, drift)
-        return case.is_english and not is_restated(features) and case.leaves_early("history", features, early)
+        own = features[place]
+        return case.is_english and not is_restated(own) and case.leaves_early("history", own, early)
 
     pairs = [(_dialogue(each.related, case.question), with_subject(each.claim)) for each in comparisons]
-    for each, pair, prediction in zip(comparisons, pairs, result.predict(verifier, pairs, is_settled), strict=True):
+    predictions = result.predict(verifier, pairs, is_settled)
+    for each, own, pair, prediction in zip(comparisons, features, pairs, predictions, strict=True):
         each.pair, each.prediction = pair, prediction
-        if prediction.tier != "early" and prediction.labels.contradiction > _SUSPICIOUS:
+        may_matter = is_restated(own) or case.weights.score("history", own, prediction) > _WORTH_READING_AGAIN
+        if prediction.tier != "early" and prediction.labels.contradiction > _SUSPICIOUS and may_matter:
             suspects = each.related[:_SUSPECTS]
             alone = result.read(
                 verifier.read, [(with_subject(said.statement, said.question), pair[1]) for said in suspects]
