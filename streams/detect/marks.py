@@ -7,13 +7,15 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Mark
 
-_OF_THE_HIGHEST = 0.45  # a token is at fault from this share of the highest probability in its claim
+# A token is at fault from this share of the highest probability in its claim, unless it is further than this below it.
+_OF_THE_HIGHEST, _FURTHEST_BELOW = 0.4, 0.4
 _NEARLY_ALL = 0.8  # of a claim's characters, from which all of it is marked
 
 
 def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Span:
     """From the first word at fault to the last, as positions in the answer. With no marks, it is the whole claim."""
-    least = _OF_THE_HIGHEST * max((each.probability for each in marks), default=0)
+    highest = max((each.probability for each in marks), default=0)
+    least = max(_OF_THE_HIGHEST * highest, highest - _FURTHEST_BELOW)
     places = aligned(hypothesis, claim.quote) if marks else {}
     faulty = [
         places[own]

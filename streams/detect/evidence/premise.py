@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, full_stop, length
 from doubtline.streams.detect.evidence.passages import Passage
+from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.language import ENGLISH
@@ -28,6 +29,9 @@ _OPAQUE = re.compile(
     r"^[\w ]*: (?:\w+://\S+|\d{10,}|unknown)$|^[\w ]*\bid: \d+$"
 )  # a link, a timestamp, a null or a row's id
 _NAME_AND_VALUE = re.compile(r"\b(?:name|key|label): ([^,;]{0,60}), value:")
+_PROHIBITION = phrases(
+    r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
+)
 _SHORTLIST = 150  # sentences and records; among more, a rough count picks those that are looked at closely
 _SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its question
 _GRAM = 4
@@ -225,8 +229,14 @@ def written(spans: Iterable[EvidenceSpan]) -> str:
     """Each run of spans after the name of its speaker, or of the tool that it came from."""
     parts = []
     for speaker, run in groupby(spans, key=_speaker):
-        parts += [f"{speaker}:", *(full_stop(each.passage.text) for each in run)]
+        parts += [f"{speaker}:", *map(_as_statement, run)]
     return " ".join(parts)
+
+
+def _as_statement(span: EvidenceSpan) -> str:
+    """The model reads the order "Do not crush them" as saying that they can be crushed."""
+    text = full_stop(span.passage.text)
+    return text if span.role == "user" else _PROHIBITION.sub("You are not allowed to ", text)
 
 
 def _speaker(span: EvidenceSpan) -> str:
