@@ -41,6 +41,7 @@ _TABLES = {
         "false_flag_rate": "False flags",
         "accuracy": "Accuracy",
         "balanced_accuracy": "Balanced accuracy",
+        "marked_f1": "F1 of marks",
         "unlabelled_flag_rate": "Unlabelled, flagged",
     },
     "Ranked by risk": {
@@ -229,8 +230,23 @@ def figures(rows: Sequence[Scored]) -> dict[str, Any]:
         "recall_at_1_percent": judged.recall_at(0.01),
         "recall_at_5_percent": judged.recall_at(0.05),
         "sentence_auc_pr": by_sentence.average_precision(),
+        "marked_f1": _marked_f1([row for row in _decided(rows) if row.labels.spans or row.labels.expect == "allow"]),
         "unlabelled_flag_rate": _sample([row for row in rows if not row.labels.expect]).false_flags(),
     }
+
+
+def _marked_f1(rows: Sequence[Scored]) -> Figure | None:
+    """Over characters. Each answer is three weighted rows: those labelled and marked, only labelled, and only marked."""
+    if not any(row.labels.spans for row in rows):
+        return None
+    counts = []
+    for row in rows:
+        places = range(len(row.wording.answer))
+        wrong = {place for start, end in row.labels.spans or () for place in places[start:end]}
+        found = {place for each in row.verdict.findings if row.flagged for place in places[each.start : each.end]}
+        counts += [len(wrong & found), len(wrong - found), len(found - wrong)]
+    labels, marks = [True, True, False] * len(rows), [True, False, True] * len(rows)
+    return Sample(labels, marks, [0] * len(counts), [row.group for row in rows for _ in range(3)], counts).f1()
 
 
 def _risk_within(verdict: Verdict, start: int, end: int) -> float:

@@ -111,3 +111,12 @@ def test_fit_refuses_too_few_labels(doubtline, log):
     result = doubtline("fit", log(*rows(TRAINING)[:10]), "--fast", "--out", "weights.toml")
     assert result.returncode == 2
     assert "too few labels" in result.stderr
+
+
+def test_marks_are_scored_by_their_characters(doubtline, log):
+    answer = "The fee is $75."
+    rows = row("hit", "flag", True, spans=[[11, 14]]), row("miss", "flag", False, spans=[[0, 999]])
+    file = log(*rows, row("no spans", "flag", True), row("ok", "allow", False))
+    marked = json.loads(doubtline("eval", file, "--fast", "--json").stdout)["kinds"]["all"]["marked_f1"]
+    # A claim after an empty retrieval is marked whole.
+    assert marked["value"] == pytest.approx(2 * 3 / (3 + len(answer) + len(answer)))
