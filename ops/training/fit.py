@@ -25,7 +25,7 @@ from doubtline.streams.ports.verifier import Prediction
 # What each family's heads for the model read. Cross-validation found little gain in any other feature.
 _GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds")
 MODEL_HEAD_FEATURES = {
-    "context": ("entailment_odds", "words_odds"),
+    "context": ("entailment_odds", "words_odds", "first_person"),
     "long_context": _GROUNDING,
     "conversation": (*_GROUNDING, "looked_up_value_missing", "value_clashes"),
     "multilingual": ("entailment_odds", "words_odds", "novel_grams", "translated"),

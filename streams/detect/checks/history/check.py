@@ -7,7 +7,7 @@ from itertools import groupby
 from doubtline.schemas.events import Status
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.history import capability, misquote
-from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, is_restated
+from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, has_excuse, is_restated
 from doubtline.streams.detect.checks.history.said import PriorClaim, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.phrasing import as_asked, with_subject
@@ -195,8 +195,11 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
     # Words alone show a contradiction only as another value, or as the same words negated.
     may_differ = (labels or drift or features["negation_flipped"] >= _SAME_WORDS) and claim.text != said.statement.text
     family = "history" if may_differ else "no_signal"
-    is_opposed = not labels or min(labels.contradiction, comparison.alone) > 0.5
+    # The model's word alone does not block: it takes a changed situation or another subject for a contradiction.
+    may_block = not labels or (
+        bool(drift) and not has_excuse(features) and min(labels.contradiction, comparison.alone) > 0.5
+    )
     signal = Signal(
-        family, claim, features, (reason,), "contradicted", otherwise, prediction, is_opposed, pair=comparison.pair
+        family, claim, features, (reason,), "contradicted", otherwise, prediction, may_block, pair=comparison.pair
     )
     return signal if said.turn.fiction == "none" else signal.as_excused()

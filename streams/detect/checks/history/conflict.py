@@ -51,7 +51,11 @@ def conflict_features(case: CheckInput, claim: Statement, said: PriorClaim, drif
 def is_restated(features: Features) -> bool:
     """The same words around another value, and no sign of a reason for it."""
     same_words = min(features["overlap"], features["coverage"]) > 0.99
-    return bool(features["drift"]) and same_words and not any(features[name] for name in _EXCUSES)
+    return bool(features["drift"]) and same_words and not has_excuse(features)
+
+
+def has_excuse(features: Features) -> bool:
+    return any(features[name] for name in _EXCUSES)
 
 
 def _named(statement: Statement, question: str) -> frozenset[str]:
