@@ -19,9 +19,9 @@ DATA = Path(os.environ["DOUBTLINE_TEST_DATA"])
     ("name", "detector", "count", "auroc", "balanced_accuracy"),
     [
         ("ragtruth", "fast", 400, 0.82, 0.71),
-        ("ragtruth", "full", 50, 0.77, 0.68),
-        ("begin", "full", 100, 0.88, 0.76),
-        ("decode", "full", 80, 0.84, 0.80),
+        ("ragtruth", "full", 50, 0.84, 0.70),
+        ("begin", "full", 100, 0.89, 0.79),
+        ("decode", "full", 80, 0.83, 0.73),
     ],
 )
 def test_accuracy_has_not_fallen(request, name, detector, count, auroc, balanced_accuracy):

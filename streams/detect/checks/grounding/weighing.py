@@ -16,7 +16,7 @@ from doubtline.streams.detect.text.claims import Statement, spoken
 from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
 
 SURE = 0.8  # the verifier's probability, from which a contradiction needs no other sign
-_SETTLED_BY_WORDS = 0.045  # the risk under which a long answer's claim, in its passage's own words, is not read
+_SETTLED_BY_WORDS = 0.072  # the risk under which a long answer's claim, in its passage's own words, is not read
 _SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
 _WORTH_A_QUOTE = 0.3  # the risk from which that is done
 _LONG_LIST = 8  # like records beyond those that the verifier reads
