@@ -236,7 +236,7 @@ def figures(rows: Sequence[Scored]) -> dict[str, Any]:
 
 
 def _marked_f1(rows: Sequence[Scored]) -> Figure | None:
-    """Over characters. Each answer is three weighted rows: those labelled and marked, only labelled, and only marked."""
+    """Over characters. Each answer is three weighted rows: labelled and marked, only labelled, and only marked."""
     if not any(row.labels.spans for row in rows):
         return None
     counts = []

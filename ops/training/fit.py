@@ -35,7 +35,8 @@ _PENALTY = 1.0
 _UNPENALISED_SCALE = 5.0  # a feature this large is all but free of the penalty
 FEWEST = 30  # wrong claims, and as many right ones, for a family to be refitted
 _LOST_TO_EXIT = 0.03  # the share of caught claims that leaving early may cost
-# Halfway, the model mostly sees shared words, and misses a contradiction in the source's own. Short answers cost little to finish.
+# Halfway, the model mostly sees shared words, and misses a contradiction in the source's own.
+# Short answers cost little to finish, so they leave early only when their risk is tiny.
 _HIGHEST_EXIT, _HIGHEST_EXIT_OF_LONG = 0.03, 0.2
 _LINE = 118
 
@@ -106,7 +107,7 @@ def _has_enough(examples: Sequence[FitExample]) -> bool:
 
 
 def _targets(examples: Sequence[FitExample]) -> tuple[Floats, Floats]:
-    """Labels and sample weights. A file counts by the square root of its size, so that a large one cannot drown the rest."""
+    """Labels and sample weights. A file counts by the square root of its size, so that none drowns the rest."""
     sizes = Counter(each.source for each in examples)
     shares = np.array([each.weight / sizes[each.source] ** 0.5 for each in examples])
     return np.array([each.is_wrong for each in examples], float), shares / shares.mean()

@@ -202,7 +202,7 @@ def _signal(
 
 
 def _is_plain(reading: ClaimReading, features: Features) -> bool:
-    """Whether a contradiction may block on the model's word. From a part of a text, a loose rewording often misleads it."""
+    """Whether a contradiction may block on the model's word. A loose rewording of a long text misleads it."""
     is_close = features["novel_grams"] < _CLOSE_ENOUGH_TO_BLOCK and reading.culprit is not None
     return reading.is_opposed and (is_close or bool(features["whole_view"]))
 
