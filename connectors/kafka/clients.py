@@ -11,6 +11,7 @@ from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailedError,
+    UnknownBrokerIdError,
     UnsupportedSaslMechanismError,
 )
 
@@ -28,7 +29,8 @@ class UnreachableError(DoubtlineError):
 
 def may_pass(error: Any) -> bool:
     """Whether a `KafkaError` from kafka-python or aiokafka is temporary."""
-    return bool(error.retriable or "Timeout" in type(error).__name__)
+    is_starting = isinstance(error, UnknownBrokerIdError)  # a new cluster's brokers do not yet know one another
+    return bool(error.retriable or is_starting or "Timeout" in type(error).__name__)
 
 
 @contextmanager

@@ -66,6 +66,8 @@ def create_topics(cluster: Cluster, needed: Collection[str] = ()) -> str:
     """One attempt. A topic that this user may not see or create is an error only if needed. Gives the cluster's id."""
     with kafka_errors(cluster), open_client(KafkaAdminClient, cluster) as admin:
         described = admin.describe_cluster()
+        if not described["brokers"]:
+            raise UnreachableError(f"Kafka at {cluster.kafka}: no broker has joined the cluster yet")
         found = {each["name"]: each for each in admin.describe_topics(list(map(cluster.topic, TOPICS)))}
         causes = {name: errors.for_code(found[cluster.topic(name)]["error_code"]) for name in TOPICS}
         if hidden := [name for name in needed if causes[name] is errors.TopicAuthorizationFailedError]:

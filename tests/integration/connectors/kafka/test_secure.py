@@ -40,6 +40,7 @@ from doubtline.ops.commands.forget import forget
 from doubtline.ops.commands.show import show
 from doubtline.ops.commands.topics import tail
 from doubtline.ops.services.broker import broker, jars
+from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Forget, Review, Transcript, Verdict
 from helpers.judging import ASK_ALL, DOUBTED
@@ -258,12 +259,12 @@ def test_each_role_works_with_only_its_documented_acls_and_by_every_kind_of_logi
 
         operator = login("operator")
         (
-            show("c", operator),
+            show("c", Settings(cluster=operator)),
             tail(True, 0.5, operator),
             dead_letters.list_all(operator),
             list(History(operator, None, None)),
         )
-        forget("c", operator)
+        forget("c", Settings(cluster=operator))
         eventually(lambda: all(any(isinstance(each, Forget) for each in some) for some in heard.values()), "the order")
         drain(cluster)
     printed = capfd.readouterr().out

@@ -22,6 +22,7 @@ from doubtline.ops.cli import app
 from doubtline.ops.commands import export
 from doubtline.ops.commands.forget import forget
 from doubtline.ops.services import broker
+from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 from helpers.exporting import LOGS, SCORES, TRACED, attributes, serve_backend
 from helpers.live import Services, eventually, issued, records, send
@@ -102,7 +103,7 @@ def test_a_trace_goes_through_the_tap_and_nothing_is_lost_to_a_dead_sink_or_a_ki
         lambda: {json.loads(each)["id"] for each in compacted(cluster, "json").values()} == latest, "each record"
     )
 
-    forget("gone", cluster)
+    forget("gone", Settings(cluster=cluster))
     eventually(lambda: compacted(cluster, "json")[answer_id(bad)] is None, "the tombstone")
     eventually(lambda: len(backend.scored("risk")) == 251, "the score deleted")
     service.stop()
