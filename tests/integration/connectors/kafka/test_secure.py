@@ -257,14 +257,12 @@ def test_each_role_works_with_only_its_documented_acls_and_by_every_kind_of_logi
             assert publisher.flush(60)
             publisher.close(0)
 
-        operator = login("operator")
-        (
-            show("c", Settings(cluster=operator)),
-            tail(True, 0.5, operator),
-            dead_letters.list_all(operator),
-            list(History(operator, None, None)),
-        )
-        forget("c", Settings(cluster=operator))
+        operator = Settings.load().model_copy(update={"cluster": login("operator")})
+        show("c", operator)
+        tail(True, 0.5, operator)
+        dead_letters.list_all(operator)
+        list(History(operator.cluster, None, None))
+        forget("c", operator)
         eventually(lambda: all(any(isinstance(each, Forget) for each in some) for some in heard.values()), "the order")
         drain(cluster)
     printed = capfd.readouterr().out

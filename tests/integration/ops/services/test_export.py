@@ -103,7 +103,7 @@ def test_a_trace_goes_through_the_tap_and_nothing_is_lost_to_a_dead_sink_or_a_ki
         lambda: {json.loads(each)["id"] for each in compacted(cluster, "json").values()} == latest, "each record"
     )
 
-    forget("gone", Settings(cluster=cluster))
+    forget("gone", Settings.load())
     eventually(lambda: compacted(cluster, "json")[answer_id(bad)] is None, "the tombstone")
     eventually(lambda: len(backend.scored("risk")) == 251, "the score deleted")
     service.stop()
