@@ -74,8 +74,9 @@ def assess(case: CheckInput, results: dict[str, CheckResult], basis: str) -> Ass
         shown = [each for each in weighed if each.risk >= 0.7 * weighed[0].risk][:3]
     # A sentence that was taken for no claim becomes one when it is found at fault.
     statements = {*case.all_claims[: limits.CLAIMS], *(each.signal.claim for each in shown if each.signal.claim)}
+    shown_ids = set(map(id, shown))
     claims = tuple(
-        _claim(each, by_claim.get(each, []), shown, _why_unchecked(case, results, each))
+        _claim(each, by_claim.get(each, []), shown_ids, _why_unchecked(case, results, each))
         for each in sorted(statements, key=lambda each: each.start)
     )
     held = sum(each.status != "unchecked" for each in claims)
@@ -142,10 +143,10 @@ def _why_unchecked(case: CheckInput, results: dict[str, CheckResult], claim: Sta
     return lacking[0].partition(": ")[2] if lacking and case.retrieval.current else reason
 
 
-def _claim(claim: Statement, signals: list[ScoredSignal], shown: list[ScoredSignal], why_unchecked: str) -> Claim:
+def _claim(claim: Statement, signals: list[ScoredSignal], shown_ids: set[int], why_unchecked: str) -> Claim:
     if not signals:
         return Claim(claim.start, claim.end, 0.0, "unchecked", why_unchecked)
-    if any(signals[0] is each for each in shown):
+    if id(signals[0]) in shown_ids:
         status = signals[0].signal.status
     else:
         earned = {each.signal.otherwise for each in signals}
