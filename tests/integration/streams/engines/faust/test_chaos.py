@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 
+from doubtline.ops.services.broker import jars
 from helpers import chaos
 from helpers.hosts import SANDBOX, can_sandbox
 from helpers.talk import ROOT
@@ -16,6 +17,7 @@ def test_every_accepted_answer_gets_its_verdict_once_whatever_fails(tmp_path, mo
         need = "network partitions need Linux with user namespaces, `unshare`, `nsenter` and `ip`"
         assert not faults, need
         warnings.warn(f"Only kills and pauses are tested: {need}", stacklevel=1)
+    jars()  # Maven has no network inside the sandbox
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)  # chaos.py imports the other helpers
     within, network = (SANDBOX, "namespaces") if can_sandbox() else ([], "loopback")
     command = [*within, sys.executable, chaos.__file__, "run", tmp_path, faults or "1", seed, network]
