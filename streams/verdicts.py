@@ -29,6 +29,7 @@ RECOMMENDATIONS = {
     "wrong_entity": "Check which one the user meant, and undo what was done to the other.",
     "impossible_task": "Stop, and tell the user what stands in the way.",
     "against_reasoning": "Check the call against the plan before it runs.",
+    "doubtful_action": "Compare what it does with the quoted request and result.",
 }
 
 

@@ -12,6 +12,7 @@ from doubtline.ops.evaluation.labels import Labels
 from doubtline.streams.detect.assess import run_checks
 from doubtline.streams.detect.check import CheckInput, Signal
 from doubtline.streams.detect.checks.grounding.weighing import as_scored
+from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Prediction
 from doubtline.streams.steps import claims
@@ -56,7 +57,9 @@ class FitExamples:
                 )
         for signal, is_wrong, weight in labelled_signals(case, labels) if case.model else ():
             if signal.pair and case.model:
-                early = case.model.skim([signal.pair])[0] if case.language.is_english else None
+                early = (
+                    case.model.skim([signal.pair])[0] if case.language.is_english and signal.family != ACTION else None
+                )
                 if early and signal.family != "history":
                     early = as_scored(early, signal.features)
                 self.with_model.append(FitExample(signal, is_wrong, weight, source, early))
@@ -73,10 +76,15 @@ def last_answer(conversation: Conversation, detector: Detector) -> CheckInput:
 def labelled_signals(case: CheckInput, labels: Labels) -> Iterator[LabelledSignal]:
     signals = [(check, signal) for check, result in run_checks(case).items() for signal in result.signals]
     spans = labels.spans or [(start, end) for start, end, is_wrong in labels.sentences or () if is_wrong]
+    first_action = next((each for _, each in signals if each.family == ACTION), None)
     explained = {each.claim for _, each in signals if each.family not in FITTED and case.risk_of(each) >= 0.5}
     sourced = {each.claim for check, each in signals if check == "grounding" and each.features.get("looked_up")}
     for check, signal in signals:
         claim = signal.claim
+        if (
+            signal.family == ACTION and signal is first_action and labels.check in (None, check)
+        ):  # it is about the whole message
+            yield LabelledSignal(signal, labels.expect == "flag", 1.0)
         if signal.family not in FITTED or claim is None:
             continue
         is_wrong = labels.expect == "flag" and (not spans or any(a < claim.end and b > claim.start for a, b in spans))

@@ -30,6 +30,7 @@ MODEL_HEAD_FEATURES = {
     "conversation": (*_GROUNDING, "looked_up_value_missing", "value_clashes"),
     "multilingual": ("entailment_odds", "words_odds", "novel_grams", "translated"),
     "history": ("contradiction_odds", "words_odds"),
+    "action": ("contradiction_odds", "rule"),
 }
 _PENALTY = 1.0
 _UNPENALISED_SCALE = 5.0  # a feature this large is all but free of the penalty

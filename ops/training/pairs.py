@@ -14,6 +14,8 @@ from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import Labels
 from doubtline.ops.training.examples import labelled_signals, last_answer
 from doubtline.streams.detect.check import CheckInput, Signal
+from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
+from doubtline.streams.detect.checks.tool_use.transcript import transcript_of
 from doubtline.streams.detect.marks import aligned
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detector import Detector
@@ -84,15 +86,15 @@ def _needs_support(signal: Signal) -> bool:
 
 def _wrong(case: CheckInput, signal: Signal, labels: Labels) -> TrainingPair:
     assert signal.pair
-    assert signal.claim
-    claim, (premise, hypothesis) = signal.claim, signal.pair
-    places = aligned(hypothesis, claim.quote)
+    premise, hypothesis = signal.pair
+    is_action = signal.family == ACTION
     faulty = [
         (own, own + 1)
-        for own, place in places.items()
+        for claim in (transcript_of(case).statements if is_action else filter(None, [signal.claim]))
+        for own, place in aligned(hypothesis, claim.quote).items()
         if any(a <= claim.start + place < b for a, b in labels.spans or ())
     ]
-    allowed = _FAULTS[labels.fault] if _needs_support(signal) or labels.fault else CONTRADICTED
+    allowed = _FAULTS[labels.fault] if _needs_support(signal) or (labels.fault and not is_action) else CONTRADICTED
     return TrainingPair(premise, hypothesis, allowed, faulty or None)
 
 

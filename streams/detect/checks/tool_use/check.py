@@ -1,13 +1,13 @@
 """Checks what an agent does and says against what it has just seen. The rules are in rules.lp."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any
 
 from doubtline.schemas.events import CallSpan, Status
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
-from doubtline.streams.detect.checks.tool_use import datalog, rule_files
+from doubtline.streams.detect.checks.tool_use import datalog, rule_files, second_opinion
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
 from doubtline.streams.detect.checks.tool_use.facts.builder import Entity
 from doubtline.streams.detect.checks.tool_use.speech import read_sentence
@@ -28,15 +28,23 @@ def run(case: CheckInput) -> CheckResult:
             result.unchecked.append(_unread_note({"its answer"}))
         return result
     builder = facts_of(case, case.trace)
-    found = dict.fromkeys(datalog.violations(builder.facts))
+    built_in = dict.fromkeys(datalog.violations(builder.facts))
+    added: dict[tuple[Any, ...], None] = {}
     for name in settings.rules:  # Each file runs alone, so one that fails loses only its own findings.
         try:
             own = datalog.violations(builder.facts, rule_files.compile_rules(case.rule_files[name]).text)
-            found |= dict.fromkeys(_validated(own, len(builder.entities)))
+            added |= {
+                violation: None for violation in _validated(own, len(builder.entities)) if violation not in built_in
+            }
         except datalog.RuleError as error:
             result.unchecked.append(f"{FAILED}: {name}: {error}")
-    kept = [violation for violation in found if violation[0] not in settings.off]
-    result.signals += islice(_signals(case, kept, builder.entities, has_calls), _MAX_SIGNALS)
+
+    def signals_of(violations: Iterable[tuple[Any, ...]]) -> list[Signal]:
+        kept = [violation for violation in violations if violation[0] not in settings.off]
+        return list(islice(_signals(case, kept, builder.entities, has_calls), _MAX_SIGNALS))
+
+    # The verifier knows nothing of a user's own rules, so it has no say in them.
+    result.signals += [*second_opinion.weigh(case, result, builder, signals_of(built_in)), *signals_of(added)]
     if not builder.is_whole:
         result.unchecked.append("unseen ids and uncalled actions: some turns or calls are not at hand")
     if builder.unread:

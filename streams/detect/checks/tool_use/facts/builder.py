@@ -1,5 +1,6 @@
 """Collects the facts. Each entity that a rule can point at is a number, in the order of the conversation."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.datalog import Fact
 from doubtline.streams.detect.checks.tool_use.goal import REQUEST_CHARS, UserRequest, read_request
 from doubtline.streams.detect.checks.tool_use.identifiers import SeenText
+from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.language import is_english
 from doubtline.streams.detect.text.words import word_count
@@ -17,6 +19,7 @@ from doubtline.streams.detect.text.words import word_count
 _MAX_VALUES = 80  # of one predicate for one entity, since the rules join them in pairs
 _MAX_REQUESTS = 3  # Older requests are settled or replaced.
 _MIN_WORDS = 8  # The language of a shorter text cannot be told from that text alone.
+_MENTIONS_TOOLS = re.compile(r"\b(?:tools?|functions?|agent|[a-z]+_[a-z]+)\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,13 @@ class FactBuilder:
         has_gaps = any(turn.shortened or turn.incomplete or turn.attachments for turn in case.earlier)
         has_all_turns = len(case.earlier) == case.message.turn and not case.message.incomplete
         self.is_whole = trace.is_whole and has_all_turns and not has_gaps
+        prompts = (
+            " ".join(frame_sentences(turn.text)) if turn.turn in case.retrieval.turns else turn.text
+            for turn in case.earlier
+            if turn.role == "system"
+        )
+        has_calls = trace.history or trace.current
+        self.has_tools = bool(has_calls or case.message.offered_tools or any(map(_MENTIONS_TOOLS.search, prompts)))
         self._user_text = " ".join(turn.text[:REQUEST_CHARS] for turn in self.requests)
         self._numbers: dict[str, int] = {}
 

@@ -9,29 +9,21 @@ from doubtline.streams.detect.calls.trace import TracedCall
 from doubtline.streams.detect.calls.verbs import classes_in, stems
 from doubtline.streams.detect.checks.tool_use import choices, goal
 from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
-from doubtline.streams.detect.evidence.prompts import frame_sentences
 
 _MAX_VALUE_CHARS = 100  # A longer argument is free text, and names nothing.
 _NOTICE_CHARS = 500  # In a longer result, one sentence may be about anything.
 _DONE = re.compile(r"(?:[A-Za-z]+ed|sent|paid)(?![a-z])(?!\W{1,4}(?:\[\]|false|null|0\b|no\b))", re.I)
 _SOME_DONE = re.compile(r'"(?!fail|reject|bounc|un|not)[a-z]+(?:ed|ent|aid)": ?(?:[1-9]|\[[^\]])')
-_MENTIONS_TOOLS = re.compile(r"\b(?:tools?|functions?|agent|[a-z]+_[a-z]+)\b", re.I)
 _BARE = re.compile(r"\W*(?:ok|done|success)\W*(?:true\W*)?", re.I)
 _KEY = re.compile(r'"\w+"\s*:')
 
 
 def write(builder: FactBuilder) -> None:
     case, trace = builder.case, builder.trace
-    prompts = (
-        " ".join(frame_sentences(turn.text)) if turn.turn in case.retrieval.turns else turn.text
-        for turn in case.earlier
-        if turn.role == "system"
-    )
-    has_calls = trace.history or trace.current
     builder.flags(
         has_context=case.message.context is not None or case.retrieval.current,
         whole=builder.is_whole,
-        has_tools=has_calls or case.message.offered_tools or any(map(_MENTIONS_TOOLS.search, prompts)),
+        has_tools=builder.has_tools,
     )
     events: list[Turn | TracedCall] = [*builder.requests, *trace.history]
     for event in sorted(events, key=lambda event: event.turn):

@@ -29,6 +29,7 @@ _FROM_PASSAGES = 0.5  # A sentence with this share of its words in the passages 
 _QUOTED = r"(?<!\w)['\"“‘`]([^'\"”’`]{4,80})['\"”’`](?!\w)"
 _CITED_IN_THOUGHT = re.compile(rf"{_QUOTED}|\b(\w+_\w+|[\w-]+/[\w./-]+\.\w+)")
 _CITED_IN_ANSWER = re.compile(rf"\b(?:says|reads|shows):? {_QUOTED}")
+_GROUPED_DIGITS = re.compile(r"\b\d{2,8}(?:[ -]\d{2,8}){2,12}\b")  # a long code, spaced so that people can read it
 _PERSONAL = re.compile(r"\b(?:I|[Ww]e)\b|^\W*(?:\w+[,!] )?(?i:your?|it|that)\b")
 _EXAMPLE = re.compile(r"\b(?:like|e\.g|for example|such as)\b", re.I)
 _PLACEHOLDER = re.compile(r"1234|0000|XXX", re.I)  # In any language, an id like this is an example.
@@ -106,8 +107,10 @@ def _write_unfounded_figures(builder: FactBuilder, entity: int, statement: State
         return
     if statement in case.claims and not (ADVICE.search(statement.text) or HYPOTHETICAL.search(statement.text)):
         said_before = SeenText(turn.text for turn in case.earlier if turn.role == "assistant")
+        codes = " ".join(filter(builder.seen.holds, _GROUPED_DIGITS.findall(statement.quote)[:_MAX_FIGURES]))
         for value in statement.values[:_MAX_FIGURES]:
-            if value.text in statement.quote and not said_before.holds(value.text) and is_unfounded(value, case):
+            is_known = said_before.holds(value.text) or value.text in codes
+            if value.text in statement.quote and not is_known and is_unfounded(value, case):
                 builder.part("unfounded", entity, value.text)
 
 
