@@ -89,8 +89,10 @@ def _latest_first(case: CheckInput, asked_at: int) -> Iterator[_Part]:
             yield _Part(turn.turn, f"Called {_with_arguments(call, _ARGUMENTS)}. Result:", _result(call), True)
         if turn.turn in requests and turn.turn != asked_at:
             yield _Part(turn.turn, "User:", _tail(turn.text, _REQUEST))
-        elif turn.role == "assistant" and not calls and turn.text:
-            yield _Part(turn.turn, "Assistant:", _tail(spoken(turn.text).rstrip(), _EARLIER_ANSWER))
+        elif turn.role == "assistant" and not calls:
+            # It shows what a "yes" agrees to. Its other earlier statements are the history check's to compare.
+            if "?" in (ending := _tail(spoken(turn.text).rstrip(), _EARLIER_ANSWER)):
+                yield _Part(turn.turn, "Assistant:", ending)
         elif turn.role == "system" and len(turn.text) <= _REQUEST:  # a part of a long policy would mislead
             yield _Part(turn.turn, "System:", _plain(turn.text))
 
