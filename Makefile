@@ -120,10 +120,11 @@ vllm: install $(VLLM)/bin/vllm
 questions: install
 	$(BIN)/python -m doubtline.ops.evaluation.questions $(URL) $(MODEL) > questions.jsonl
 
-# About two hours on two cores. The caps keep the large sets from drowning the rest.
+# Two to three hours on two cores. The caps keep the large sets from drowning the rest.
 weights: install $(VENV)/torch
 	$(BIN)/doubtline train $(DATA)/ragtruth.jsonl $(DATA)/d2t.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl \
-		ops/data/readouts.jsonl --extra ops/data/contrasts --most d2t=1200 --most readouts=700 \
+		ops/data/readouts.jsonl ops/data/changes.jsonl --extra ops/data/contrasts --extra ops/data/agents.jsonl \
+		--most d2t=1200 --most readouts=700 \
 		$(foreach set,$(SAMPLED),--extra $(DATA)/train/$(firstword $(subst =, ,$(set))).jsonl.gz --most $(set)) \
 		--from-scratch --out .tools/trained
 	cp .tools/trained/adapter.safetensors connectors/model/adapters/english.safetensors
@@ -134,7 +135,7 @@ accuracy: install
 	for set in ragtruth d2t begin aggrefact mtrag memerag decode decode_bots wikibio ordinary recent; do \
 		echo "$$set"; $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) $(DATA)/$$set.jsonl || exit; \
 	done
-	$(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) ops/data/training.jsonl
+	for set in training actions changes; do $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) ops/data/$$set.jsonl || exit; done
 	for set in cases agents readouts languages; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
 	mkdir -p .tools && $(BIN)/doubtline knowledge add $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/docs
 	$(BIN)/doubtline eval --misses 0 $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/rows.jsonl
