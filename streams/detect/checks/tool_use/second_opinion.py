@@ -38,7 +38,9 @@ def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: 
     unread = 1 - min(1, len(transcript.pair[0]) / max(1, sum(len(turn.text) for turn in case.earlier)))
     features = {"rule": 1.0} if worded else {"partial_view": unread}
     weighed = [
-        replace(each, family=ACTION, features=features | each.features, prediction=prediction, pair=transcript.pair)
+        replace(
+            each, family=ACTION, features={**each.features, **features}, prediction=prediction, pair=transcript.pair
+        )
         for each in worded or [_unnamed_fault(case, transcript, prediction)]
     ]
     return [*exact, *weighed]
