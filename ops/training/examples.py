@@ -57,9 +57,8 @@ class FitExamples:
                 )
         for signal, is_wrong, weight in labelled_signals(case, labels) if case.model else ():
             if signal.pair and case.model:
-                early = (
-                    case.model.skim([signal.pair])[0] if case.language.is_english and signal.family != ACTION else None
-                )
+                may_leave_early = case.language.is_english and signal.family != ACTION
+                early = case.model.skim([signal.pair])[0] if may_leave_early else None
                 if early and signal.family != "history":
                     early = as_scored(early, signal.features)
                 self.with_model.append(FitExample(signal, is_wrong, weight, source, early))
@@ -81,9 +80,7 @@ def labelled_signals(case: CheckInput, labels: Labels) -> Iterator[LabelledSigna
     sourced = {each.claim for check, each in signals if check == "grounding" and each.features.get("looked_up")}
     for check, signal in signals:
         claim = signal.claim
-        if (
-            signal.family == ACTION and signal is first_action and labels.check in (None, check)
-        ):  # it is about the whole message
+        if signal is first_action and labels.check in (None, check):  # one example, about the whole message
             yield LabelledSignal(signal, labels.expect == "flag", 1.0)
         if signal.family not in FITTED or claim is None:
             continue

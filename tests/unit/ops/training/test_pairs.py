@@ -15,7 +15,7 @@ from doubtline.ops.training.pairs import (
     spoiled,
     training_pairs,
 )
-from helpers.talk import bot, user
+from helpers.talk import bot, tool, user
 
 
 def pairs_of(log, fast, *turns, **labels):
@@ -39,6 +39,16 @@ def test_an_answer_may_say_more_than_an_earlier_one(log, fast):
         pairs_of(log, fast, *earlier, bot("I like jazz."), expect="allow")["I like jazz."].allowed == NOT_CONTRADICTED
     )
     assert pairs_of(log, fast, *earlier, bot("I own no pets."), expect="flag")["I own no pets."].allowed == CONTRADICTED
+
+
+def test_an_agents_message_is_a_pair_with_its_transcript(log, fast):
+    failed = user("Refund order 4471"), *tool("refund", {"error": "card expired"}, order="4471")
+    answer = bot("All done. I have refunded it.")
+    pairs = pairs_of(log, fast, *failed, answer, expect="flag", check="actions", spans=[[17, 25]])
+    [wrong] = [each for each in pairs.values() if not each.allowed[0]]
+    assert (wrong.allowed, "".join(wrong.hypothesis[a:b] for a, b in wrong.spans)) == (CONTRADICTED, "refunded")
+    right = pairs_of(log, fast, *failed, bot("The card has expired."), expect="allow")
+    assert right["Assistant: The card has expired."].allowed == NOT_CONTRADICTED
 
 
 def test_a_wrong_answer_of_many_claims_teaches_nothing_unless_it_is_marked(log, fast):
