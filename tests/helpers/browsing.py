@@ -1,5 +1,7 @@
 """Drives the feed's page, over a link that a test can slow down or break."""
 
+import time
+
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
@@ -57,7 +59,9 @@ class Held:
         page.route(pattern, lambda route: self._routes.append(route) if self._is_holding else route.fallback())
 
     def take(self):
+        deadline = time.monotonic() + 30
         while not self._routes:
+            assert time.monotonic() < deadline, "the page sent no such request"
             self._page.wait_for_timeout(20)
         return self._routes.pop(0)
 

@@ -176,6 +176,8 @@ def _operands(case: CheckInput, claim: Statement, closest: list[EvidenceSpan], p
     few = pool.figures if len(pool.figures) <= 16 else []
     words, best = claim.terms_outside_values, closest[0].passage if closest else None
     if best and _may_be_a_slip(case, claim, best, pool):
+        if all(value.dimension for value in claim.values):  # another sentence's "87 desks" is no part of "15 °F"
+            shown, after = ([one for one in each if one.dimension or not one.is_specific] for each in (shown, after))
         others = (words | case.about(claim)) - best.terms
         bearing = [best, *(each.passage for each in closest[1:] if others & each.passage.terms)]
         # A record's fields are all on its subject.

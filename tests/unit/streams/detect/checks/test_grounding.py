@@ -250,6 +250,14 @@ def test_the_only_figure_of_its_kind_swapped_blocks_however_long_the_answer(eith
     assert last(either, user("Weather?"), answer).decision == "BLOCK"
 
 
+def test_a_count_in_another_sentence_explains_no_slip_in_a_measure(either):
+    facts = "The Alton branch has 86 desks. The Belton branch has 87 desks."
+    context = [facts, '{"city": "Baltimore", "temperature_f": 72, "conditions": "sunny"}']
+    asked = user("How are the branches, and the weather?")
+    assert "contradiction" in types(last(either, asked, bot(f"The temperature is 15°F. {facts}", context=context)))
+    assert last(either, asked, bot(f"The temperature is 72°F. {facts}", context=context)).decision == "ALLOW"
+
+
 def test_how_the_assistant_should_behave_seldom_contradicts_a_fact(full):
     warranty = "The agent should offer the warranty, which gives a refund for a faulty pump."
     talks = [
