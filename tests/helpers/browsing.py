@@ -5,6 +5,7 @@ import time
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from helpers.live import eventually
 from helpers.moderation import exchange
 
 PASSWORD = "correct horse"
@@ -57,11 +58,16 @@ class Held:
     def __init__(self, page, pattern):
         self._page, self._routes, self._is_holding = page, [], True
         page.route(pattern, lambda route: self._routes.append(route) if self._is_holding else route.fallback())
+        # Chromium starts to intercept a moment after it is told to, so wait until it does.
+        page.route("**/probe", lambda route: route.fulfill(status=204))
+        eventually(lambda: page.evaluate("fetch('probe').then((reply) => reply.status)") == 204, "the probe")
 
     def take(self):
         deadline = time.monotonic() + 30
         while not self._routes:
-            assert time.monotonic() < deadline, "the page sent no such request"
+            assert time.monotonic() < deadline, (
+                f"no such request came: {self._page.locator('#done, #clash').all_inner_texts()}"
+            )
             self._page.wait_for_timeout(20)
         return self._routes.pop(0)
 
