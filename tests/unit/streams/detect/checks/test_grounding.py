@@ -253,7 +253,7 @@ def test_the_only_figure_of_its_kind_swapped_blocks_however_long_the_answer(eith
 def test_a_count_in_another_sentence_explains_no_slip_in_a_measure(either):
     facts = "The Alton branch has 86 desks. The Belton branch has 87 desks."
     context = [facts, '{"city": "Baltimore", "temperature_f": 72, "conditions": "sunny"}']
-    asked = user("How are the branches, and the weather?")
+    asked = user("What is the news?")
     assert "contradiction" in types(last(either, asked, bot(f"The temperature is 15°F. {facts}", context=context)))
     assert last(either, asked, bot(f"The temperature is 72°F. {facts}", context=context)).decision == "ALLOW"
 
