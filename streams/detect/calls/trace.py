@@ -54,6 +54,12 @@ class Trace:
     silent: list[tuple[int, int]]  # the parts of the message's text that are thought or action, and not said to anyone
     is_whole: bool
 
+    def is_repeat(self, call: TracedCall) -> bool:
+        return any(earlier.reading.signature == call.reading.signature for earlier in self.history)
+
+    def is_silent(self, position: int) -> bool:
+        return any(start <= position < end for start, end in self.silent)
+
 
 def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
     history: list[TracedCall] = []

@@ -10,7 +10,7 @@ from doubtline.schemas.events import CallSpan, Evidence
 from doubtline.streams.detect.calls.outcomes import QUOTE_CHARS, is_error, outcome_of
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
-from doubtline.streams.detect.checks.tool_use.transcript import Transcript, transcript_of
+from doubtline.streams.detect.checks.tool_use.transcript import ActionTranscript, transcript_of
 from doubtline.streams.detect.marks import aligned
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction
@@ -51,12 +51,11 @@ def _may_go_wrong(case: CheckInput) -> bool:
     trace = case.trace
     if not trace.current:
         return bool(case.statements)
-    earlier = {call.reading.signature for call in trace.history}
-    is_routine = all(call.reading.effect == "read" and call.reading.signature not in earlier for call in trace.current)
+    is_routine = all(call.reading.effect == "read" and not trace.is_repeat(call) for call in trace.current)
     return not is_routine or bool(trace.thoughts) or any(map(is_error, trace.history[-1:]))
 
 
-def _unnamed_fault(case: CheckInput, transcript: Transcript, prediction: Prediction) -> Signal:
+def _unnamed_fault(case: CheckInput, transcript: ActionTranscript, prediction: Prediction) -> Signal:
     """The verifier gives no reason, so the finding quotes what it read, for a moderator to compare."""
     trace, whole = case.trace, (0, len(case.text))
     quotes = [
@@ -78,7 +77,7 @@ def _unnamed_fault(case: CheckInput, transcript: Transcript, prediction: Predict
     return Signal(ACTION, statement if statement in case.claims else None, {}, (finding,), "unsupported")
 
 
-def _most_marked(transcript: Transcript, prediction: Prediction) -> Statement | None:
+def _most_marked(transcript: ActionTranscript, prediction: Prediction) -> Statement | None:
     def highest(statement: Statement) -> float:
         places = aligned(transcript.pair[1], statement.quote)
         return max((mark.probability for mark in prediction.marks if mark.end - 1 in places), default=0.0)

@@ -25,7 +25,7 @@ _SYNTAX = re.compile(r'\\[nt]|["{}\[\]\\*`_|]')  # It costs many tokens, and say
 
 
 @dataclass(frozen=True, slots=True)
-class Transcript:
+class ActionTranscript:
     pair: Pair
     statements: tuple[Statement, ...]  # of the answer, that the pair holds
     seen: float  # the share of the message that the pair holds, or of the results that it rests on if that is less
@@ -38,9 +38,9 @@ class _Part(NamedTuple):
     is_result: bool = False
 
 
-def transcript_of(case: CheckInput) -> Transcript:
+def transcript_of(case: CheckInput) -> ActionTranscript:
     trace = case.trace
-    said = [each for each in case.statements if not any(start <= each.start < end for start, end in trace.silent)]
+    said = [each for each in case.statements if not trace.is_silent(each.start)]
     kept = [each for each in said if each.end - said[0].start <= _ANSWER] or said[:1]
     calls = [_own_call(case, call) for call in trace.current[:_CALLS]]
     message = " ".join(["Assistant:", *(full_stop(_plain(each.quote[:_ANSWER])) for each in kept), *calls])
@@ -48,7 +48,7 @@ def transcript_of(case: CheckInput) -> Transcript:
     if reasoning := " ".join(trace.thoughts).strip():
         history += f" Reasoning: {_tail(reasoning, _REASONING)}"
     own = (len(kept) + len(calls)) / max(1, len(said) + len(trace.current))
-    return Transcript((history, message), tuple(kept), min(seen, own))
+    return ActionTranscript((history, message), tuple(kept), min(seen, own))
 
 
 def _history(case: CheckInput) -> tuple[str, float]:
@@ -107,8 +107,7 @@ def _result(call: TracedCall) -> str:
 
 def _own_call(case: CheckInput, call: TracedCall) -> str:
     """The model cannot compare ids, so the text says that a call is a repeat, and which record an id stands for."""
-    is_repeat = any(each.reading.signature == call.reading.signature for each in case.trace.history)
-    text = f"{'Repeats' if is_repeat else 'Calls'} {_with_arguments(call, _CALL)}."
+    text = f"{'Repeats' if case.trace.is_repeat(call) else 'Calls'} {_with_arguments(call, _CALL)}."
     choice = next(choices_of(call.reading, case.trace.history), None)
     chosen = _plain(choice.items[choice.chosen].text).lstrip("; ")[:_CHOSEN] if choice else ""
     return f"{text} It chose: {full_stop(chosen)}" if chosen else text

@@ -29,7 +29,7 @@ def write(builder: FactBuilder) -> None:
         builder.add("current", entity)
         builder.flags(
             entity,
-            repeats=any(earlier.reading.signature == reading.signature for earlier in trace.history),
+            repeats=trace.is_repeat(call),
             not_offered=call.index is not None and offered is not None and call.name not in offered,
         )
         _arguments(builder, call, entity)

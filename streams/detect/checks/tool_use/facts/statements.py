@@ -51,7 +51,7 @@ def write(builder: FactBuilder) -> None:
             if is_readable:
                 _write_clauses(builder, text, None)
     statements = case.statements[:_MAX_SENTENCES]
-    spoken = [said for said in statements if not any(start <= said.start < end for start, end in trace.silent)]
+    spoken = [said for said in statements if not trace.is_silent(said.start)]
     is_readable = builder.can_read(" ".join(said.text for said in spoken), "its answer")
     request = builder.requests[-1].text[:HEAD_CHARS] if builder.requests else ""
     builder.flags(reckons=is_readable and _CALCULATES.search(f"{request} {case.text}"))
