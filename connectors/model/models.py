@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,8 @@ from doubtline.connectors.model.deberta import Array
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _BEAR_INT8 = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose rounding has been measured
+
+Layers = Callable[[Array, Array], Array]  # from the states and the mask of padding, to the next states
 
 
 class Network(Protocol):
@@ -75,7 +77,7 @@ def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any
 
 
 class Deberta:
-    """Built from safetensors, in three stages: the frozen half, the layers that the heads read, and the last."""
+    """Built from safetensors, in three stages: the half that the early head reads, up to the other heads, and the last layer."""
 
     def __init__(
         self, file: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool, threads: int = 0
@@ -86,7 +88,7 @@ class Deberta:
         layers = config["num_hidden_layers"]
         self.stops: Sequence[int] = sorted({layers // 2, layers - 1, layers} - {0})
         self._embeddings = self._stored("deberta.embeddings.word_embeddings.weight")
-        self._sessions: dict[int, Any] = {}
+        self._stages: dict[int, Layers] = {}
 
     def _stored(self, name: str) -> Array:
         with safe_open(self._file, "np") as tensors:  # type: ignore[no-untyped-call,unused-ignore]
@@ -96,19 +98,24 @@ class Deberta:
         weight = self._stored(name).astype(np.float32)
         return self._adapter.merged(name, weight) if self._adapter else weight
 
-    def session(self, stage: int) -> Any:
-        if stage not in self._sessions:
-            first, last = [0, *self.stops][stage : stage + 2]
-            graph = deberta.Builder(self.config, self.tensor, first, last, self.is_exact).graph
-            self._sessions[stage] = session_of(graph, ["input", "mask"], self._threads)
-        return self._sessions[stage]
+    def compiled(self, first: int, last: int) -> Layers:
+        """The layers from `first` up to `last`, ready to run."""
+        graph = deberta.Builder(self.config, self.tensor, first, last, self.is_exact).graph
+        session = session_of(graph, ["input", "mask"], self._threads)
+
+        def run(state: Array, mask: Array) -> Array:
+            bias = np.where(mask, 0, -1e30).astype(np.float32)[:, None, None, :]
+            return np.asarray(session.run(None, {"input": state, "mask": bias})[0])
+
+        return run
 
     def embed(self, ids: Array, types: Array) -> Array:
         return self._embeddings[ids].astype(np.float32)
 
     def advance(self, stage: int, state: Array, mask: Array) -> Array:
-        bias = np.where(mask, 0, -1e30).astype(np.float32)[:, None, None, :]
-        return np.asarray(self.session(stage).run(None, {"input": state, "mask": bias})[0])
+        if stage not in self._stages:
+            self._stages[stage] = self.compiled(*[0, *self.stops][stage : stage + 2])
+        return self._stages[stage](state, mask)
 
 
 class Exported:

@@ -1,6 +1,6 @@
 """The verifier's upper layers in torch, with the LoRA factors and heads that are trained.
 
-The lower layers are frozen, so they run in ONNX Runtime, exactly as they do for users.
+The lowest quarter of the layers is frozen, so it runs in ONNX Runtime, exactly as it does for users.
 """
 
 import math
@@ -65,7 +65,10 @@ class TrainableNetwork:
         self._base, self._device, config = base, device, base.config
         self._order = models.label_order(config)
         self._heads, self._width = config["num_attention_heads"], config["hidden_size"]
-        self._layers = [f"deberta.encoder.layer.{each}" for each in range(base.stops[0], base.stops[-1])]
+        frozen = max(1, base.stops[-1] // 4)
+        self._layers = [f"deberta.encoder.layer.{each}" for each in range(frozen, base.stops[-1])]
+        self._before_exit = base.stops[0] - frozen  # how many of them the early head reads
+        self._lower = base.compiled(0, frozen)
         self._frozen: dict[str, Tensor] = {}
         self._products: dict[str, Product] = {}
         self.trained: dict[str, Tensor] = {"scale": torch.tensor([_FIRST_SCALE])}
@@ -124,11 +127,13 @@ class TrainableNetwork:
 
     def __call__(self, ids: Array, mask: Array, hypothesis: Array) -> Logits:
         """All three are (batch, tokens). `mask` is false on padding, and `hypothesis` true on the claim's tokens."""
-        state = torch.from_numpy(self._base.advance(0, self._base.embed(ids, ids), mask)).to(self._device)
+        state = torch.from_numpy(self._lower(self._base.embed(ids, ids), mask)).to(self._device)
         bias = torch.tensor(np.where(mask, 0, -1e30), dtype=torch.float32, device=self._device)[:, None, :]
         mean = torch.tensor(hypothesis / hypothesis.sum(1, keepdims=True), dtype=torch.float32, device=self._device)
+        for layer in self._layers[: self._before_exit]:
+            state = self._layer(layer, state, state, bias)
         early = self._head("early", torch.einsum("bt,btw->bw", mean, state))
-        for layer in self._layers[:-1]:
+        for layer in self._layers[self._before_exit : -1]:
             state = self._layer(layer, state, state, bias)
         first = self._layer(self._layers[-1], state[:, :1], state, bias)[:, 0]
         pooled = functional.gelu(functional.linear(first, *self._pair("pooler.dense")))
