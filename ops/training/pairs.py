@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import Labels
-from doubtline.ops.training.examples import labelled_signals, last_answer
+from doubtline.ops.training.examples import LabelledSignal, labelled_signals, last_answer
 from doubtline.streams.detect.check import CheckInput, Signal
 from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
 from doubtline.streams.detect.checks.tool_use.transcript import transcript_of
@@ -27,6 +27,7 @@ SUPPORTED, NOT_GIVEN, CONTRADICTED = (True, False, False), (False, True, False),
 WRONG, NOT_CONTRADICTED = (False, True, True), (True, True, False)
 _FAULTS = {"contradicted": CONTRADICTED, "unsupported": NOT_GIVEN, None: WRONG}
 _RIGHT_CLAIMS = 4  # of one answer; most are easy, so those that its words make look wrong are likelier to be taken
+_LONG = 0.25  # the share of claims that are learned on their long premise, which takes twice the time
 _SPOILED = 0.2  # the share of a long answer's right claims that also get a wrong copy
 _NEGATED = 0.3  # of the affirmations that could be; with more, "not" alone would look wrong
 _NUMBER = re.compile(r"(?<![\w.,:/-])\d+(?:[.,:]\d+)?(?![\d/-]|[.,:]\d)")
@@ -60,19 +61,27 @@ class _Undecided:
 def training_pairs(conversation: Conversation, labels: Labels, detector: Detector) -> list[TrainingPair]:
     case = replace(last_answer(conversation, detector), model=_Undecided())
     chance = random.Random(case.text)
-    found = [each for each in labelled_signals(case, labels) if each.signal.pair]
-    wrong = [each for each in found if each.is_wrong and each.weight >= 1 / 2]
+    by_pair: dict[Pair, list[LabelledSignal]] = {}  # the history check reads several claims in one pair
+    for each in labelled_signals(case, labels):
+        if each.signal.pair:
+            by_pair.setdefault(each.signal.pair, []).append(each)
 
     def hardness(signal: Signal) -> float:
         return math.sqrt(case.weights.score(signal.family, signal.features)) + 0.1
 
-    right = [each.signal for each in found if not each.is_wrong]
-    right = sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]
-    pairs = [_wrong(case, each.signal, labels)._replace(weight=each.weight) for each in wrong]
-    for signal in right:
+    def short_or_long(signal: Signal) -> Pair:
         assert signal.pair
+        return signal.long_pair if signal.long_pair and chance.random() < _LONG else signal.pair
+
+    pairs = []
+    for found in by_pair.values():
+        wrong = [each.signal for each in found if each.is_wrong]
+        if (weight := min(1, sum(each.weight for each in found if each.is_wrong))) >= 1 / 2:
+            pairs.append(_wrong(case, short_or_long(wrong[0]), wrong, labels)._replace(weight=weight))
+    right = [found[0].signal for found in by_pair.values() if not any(each.is_wrong for each in found)]
+    for signal in sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]:
         allowed = SUPPORTED if _needs_support(signal) else NOT_CONTRADICTED
-        pairs.append(pair := TrainingPair(*signal.pair, allowed, ()))
+        pairs.append(pair := TrainingPair(*short_or_long(signal), allowed, ()))
         if signal.family == "long_context" and chance.random() < _SPOILED and (copies := list(spoiled(pair, chance))):
             pairs.append(chance.choice(copies))
     is_english = case.language.is_english
@@ -84,13 +93,14 @@ def _needs_support(signal: Signal) -> bool:
     return signal.family != "history" and bool(signal.features.get("looked_up"))
 
 
-def _wrong(case: CheckInput, signal: Signal, labels: Labels) -> TrainingPair:
-    assert signal.pair
-    premise, hypothesis = signal.pair
+def _wrong(case: CheckInput, pair: Pair, signals: Sequence[Signal], labels: Labels) -> TrainingPair:
+    premise, hypothesis = pair
+    signal = signals[0]
     is_action = signal.family == ACTION
+    claims = transcript_of(case).statements if is_action else [each.claim for each in signals if each.claim]
     faulty = [
         (own, own + 1)
-        for claim in (transcript_of(case).statements if is_action else filter(None, [signal.claim]))
+        for claim in claims
         for own, place in aligned(hypothesis, claim.quote).items()
         if any(a <= claim.start + place < b for a, b in labels.spans or ())
     ]

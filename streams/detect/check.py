@@ -67,6 +67,7 @@ class Signal:
     is_firm: bool = False  # it sets the answer against a source's or a tool's own words, so no fiction excuses it
     is_excused: bool = False
     pair: Pair | None = None  # what the verifier read, which `doubtline train` learns from
+    long_pair: Pair | None = None  # the same claim with more evidence, if it read that too
 
     def as_excused(self) -> "Signal":
         return replace(self, is_excused=True, may_block=False, otherwise="unchecked")

@@ -19,9 +19,9 @@ def question_in(text: str) -> str:
     ]
 
 
-def as_asked(question: str) -> str:
+def as_asked(question: str, words: int = _ASKED_WORDS) -> str:
     """The end of a question, with the mark that people leave off in a chat."""
-    text = " ".join(question.split()[-_ASKED_WORDS:])
+    text = " ".join(question.split()[-words:])
     return f"{text}?" if text[-1:].isalnum() and is_question(text) else full_stop(text)
 
 

@@ -20,10 +20,8 @@ from doubtline.streams.detect.text.words import UNSPACED, terms, word_count, wor
 
 # All in words. The model's time grows in step with them.
 SMALL_DATA = 130  # data up to this size is read whole, since "sunny" shares no word with the "snowing" that it denies
-_COVERING = 105  # for passages that each hold some more of the claim
-_FILL = 60  # for the next closest, which hold nothing new
-_NEIGHBOURS = 85  # for the sentences around the closest, which say who "he" is
-_RECORD = 28  # of one record, beyond the fields that bear on the claim
+_NAMED_FIELDS = 105  # of one record, for the fields that bear on the claim
+_RECORD = 28  # and for its other fields
 _OTHER_LANGUAGE = 2  # times as much, where the evidence is in another language and shared words cannot find it
 _OPAQUE = re.compile(
     r"^[\w ]*: (?:\w+://\S+|\d{10,}|unknown)$|^[\w ]*\bid: \d+$"
@@ -37,6 +35,17 @@ _SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its qu
 _GRAM = 4
 _SPEAKERS = {"system": "Instructions", "user": "User"}
 _FIRST_UNSPACED = min(UNSPACED.replace("-", ""))
+
+
+class PremiseSize(NamedTuple):
+    """The length in words up to which each kind of passage is still added."""
+
+    covering: int  # passages that each hold some more of the claim
+    fill: int  # the next closest, which hold nothing new
+    neighbours: int  # the sentences around the closest, which say who "he" is
+
+
+SHORT, LONG = PremiseSize(105, 60, 85), PremiseSize(200, 190, 260)
 
 
 class Languages(NamedTuple):
@@ -132,7 +141,7 @@ class PremiseBuilder:
         around = {place + step for place in best for step in (-1, 0, 1) if 0 <= place + step < len(shared)}
         return sorted(around.union(self._small_data))
 
-    def build(self, claim: Statement, about: frozenset[str]) -> Premise:
+    def build(self, claim: Statement, about: frozenset[str], size: PremiseSize = SHORT) -> Premise:
         matched = claim
         if self._by_grams:
             matched, about = replace(claim, terms=grams(claim.text)), grams(self._question)
@@ -144,11 +153,12 @@ class PremiseBuilder:
             for place in self._shortlist(matched, about)
         }
         place_of = {id(span): place for place, span in spans.items()}
-        closest = EvidenceIndex(spans.values()).closest(matched, about, _COVERING * self._scale, _FILL * self._scale**2)
+        covering, fill = size.covering * self._scale, size.fill * self._scale**2
+        closest = EvidenceIndex(spans.values()).closest(matched, about, covering, fill)
         places = list(dict.fromkeys([*(place_of[id(span)] for span in closest), *self._small_data]))
         used = sum(length(spans[place].passage.text) for place in places)
         for place in _neighbours(spans, places[0]) if places else ():
-            if place not in places and (used := used + length(spans[place].passage.text)) <= _NEIGHBOURS:
+            if place not in places and (used := used + length(spans[place].passage.text)) <= size.neighbours:
                 places.append(place)
         text = self.text_of(claim, (spans[place] for place in sorted(places)))
         return Premise(text, tuple(spans[place] for place in places), self._unread_alike(places), bool(small))
@@ -197,7 +207,7 @@ def _worth_showing(fields: list[EvidenceSpan], claim: Statement) -> list[Evidenc
     used = 0
     for relevance, place in ranked:
         used += length(fields[place].passage.field)
-        room = {_Relevance.NAMED: _COVERING, _Relevance.OPAQUE: 0}.get(relevance, _RECORD)
+        room = {_Relevance.NAMED: _NAMED_FIELDS, _Relevance.OPAQUE: 0}.get(relevance, _RECORD)
         if used <= room or not kept:
             kept.append(place)
     return [fields[place] for place in sorted(kept)]

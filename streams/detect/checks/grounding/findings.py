@@ -26,6 +26,7 @@ class ClaimReading:
     prediction: Prediction
     spans: Sequence[EvidenceSpan]  # of the premise, closest first
     culprit: EvidenceSpan | None = None  # the one of them that contradicts the claim
+    long_pair: Pair | None = None  # if it was read again, with more evidence
 
     @property
     def is_opposed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Turns each claim, and how far its evidence bears it out, into a signal. It asks the verifier where there is one."""
+"""Turns each claim, and how far its evidence bears it out, into a signal."""
 
 from dataclasses import replace
 from statistics import fmean
@@ -6,20 +6,13 @@ from statistics import fmean
 from doubtline.schemas.events import Status
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading, chunks_of, finding_for
-from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
+from doubtline.streams.detect.checks.grounding.readings import as_scored, read_claims
 from doubtline.streams.detect.checks.grounding.support import Support
-from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of
-from doubtline.streams.detect.evidence.premise import Premise, PremiseBuilder, novelty
+from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.risk import Features
-from doubtline.streams.detect.text.acts import Act
-from doubtline.streams.detect.text.claims import Statement, spoken
-from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
+from doubtline.streams.detect.text.claims import spoken
 
 SURE = 0.8  # the verifier's probability, from which a contradiction needs no other sign
-_SETTLED_BY_WORDS = 0.072  # the risk under which a long answer's claim, in its passage's own words, is not read
-_SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
-_WORTH_A_QUOTE = 0.3  # the risk from which that is done
-_LONG_LIST = 8  # like records beyond those that the verifier reads
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # the share of a claim that is new
 _IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
 
@@ -39,7 +32,7 @@ def weigh(
         own["partial_view"] = support.pool.partial_view(has_exact_sign=bool(support.missing))
     family = family if case.language.is_english else "multilingual"
     verifier = case.verifier(result, case.language.is_english)
-    readings = _read(case, result, verifier, family, supports, features) if verifier else {}
+    readings = read_claims(case, result, verifier, family, supports, features) if verifier else {}
 
     signals = []
     for place, (support, own) in enumerate(zip(supports, features, strict=True)):
@@ -73,91 +66,6 @@ def _conversation_features(support: Support, said: EvidenceIndex, looked_up: boo
         "against_user": source is not None and source.role == "user",
         "against_system": source is not None and source.role == "system",
     }
-
-
-def _read(
-    case: CheckInput,
-    result: CheckResult,
-    verifier: Verifier,
-    family: str,
-    supports: list[Support],
-    features: list[dict[str, float]],
-) -> dict[int, ClaimReading]:
-    """By their place, the readings of the claims that values and words do not settle. It adds to their features."""
-    places = [
-        place
-        for place, each in enumerate(supports)
-        if not (each.is_copied or _is_settled(case, family, features[place]))
-    ]
-    builders = {id(each.pool): each.pool for each in supports}
-    builder_of = {key: premise_builder(case, pool) for key, pool in builders.items()}
-    premises, pairs = [], []
-    for place in places:
-        case.interrupt()
-        claim = supports[place].claim
-        premises.append(premise := builder_of[id(supports[place].pool)].build(claim, case.about(claim)))
-        pairs.append((premise.text, hypothesis(claim, premise)))
-        is_translated = case.language.is_translated
-        new = 0.0 if is_translated else novelty(claim.text, premise.spans)
-        features[place] |= {"novel_grams": new, "translated": is_translated, "whole_view": premise.is_whole}
-        features[place].setdefault("partial_view", _in_long_list(supports[place], premise))
-
-    def is_settled(index: int, early: Prediction) -> bool:
-        own = features[places[index]]
-        is_claim = supports[places[index]].claim.act == Act.CLAIM  # only the whole model can fault an aside
-        return is_claim and not _may_be_a_slip(own) and case.leaves_early(family, own, as_scored(early, own))
-
-    readings = {}
-    for place, premise, pair, prediction in zip(
-        places, premises, pairs, result.predict(verifier, pairs, is_settled), strict=True
-    ):
-        reading = ClaimReading(pair, prediction, premise.spans)
-        risk = case.weights.score(family, features[place], as_scored(prediction, features[place]))
-        if reading.is_opposed and risk >= _WORTH_A_QUOTE:
-            builder = builder_of[id(supports[place].pool)]
-            reading = replace(reading, culprit=_culprit(result, verifier, builder, supports[place].claim, reading))
-        readings[place] = reading
-    return readings
-
-
-def _in_long_list(support: Support, premise: Premise) -> float:
-    """From 0 to 1. A few records of a long list cannot confirm a count, a range or a trend."""
-    return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
-
-
-def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
-    """Long answers take most of the model's time, and a fifth of their claims are their passages' own words."""
-    if family != "long_context":
-        return False
-    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _may_be_a_slip(features))
-    return is_copy and case.weights.score(family, features) < _SETTLED_BY_WORDS
-
-
-def _may_be_a_slip(features: Features) -> bool:
-    """Neither words nor the model's first half can judge a claim that differs from its source by a "not" or a value."""
-    return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
-
-
-def _culprit(
-    result: CheckResult, verifier: Verifier, builder: PremiseBuilder, claim: Statement, reading: ClaimReading
-) -> EvidenceSpan | None:
-    """The passage that contradicts the claim best on its own."""
-    suspects = reading.spans[:_SUSPECTS]
-    if len(suspects) < 2:
-        return next(iter(suspects), None)
-    alone = result.read(verifier.read, [(builder.text_of(claim, [each]), reading.pair[1]) for each in suspects])
-    scores = [each.labels.contradiction for each in alone]
-    # Of two that both contradict it, the closer is the better quote.
-    least = max(0.5, max(scores) - 0.1)
-    return next((each for each, score in zip(suspects, scores, strict=True) if score > least), None)
-
-
-def as_scored(prediction: Prediction, features: Features) -> Prediction:
-    """Where nothing was looked up, a claim that the conversation does not give is as good as one that it does."""
-    entailment, neutral, contradiction = prediction.labels
-    if features["looked_up"]:
-        return prediction
-    return replace(prediction, labels=Probabilities(entailment + neutral, 0.0, contradiction))
 
 
 def _copied(support: Support) -> Signal:
@@ -198,6 +106,7 @@ def _signal(
         against=finding.against,
         is_firm=is_contradicted and support.is_about(support.clash),
         pair=reading.pair if reading else None,
+        long_pair=reading.long_pair if reading else None,
     )
 
 

@@ -1,44 +1,24 @@
 """Each claim against what the assistant said before: contradiction and drift here, capability and misquote beside."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
 
 from doubtline.schemas.events import Status
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, has_excuse, is_restated
-from doubtline.streams.detect.checks.history.said import PriorClaim, related, standing, statements_of
+from doubtline.streams.detect.checks.history.readings import Comparison, read_comparisons
+from doubtline.streams.detect.checks.history.said import PriorClaim, is_short_answer, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
-from doubtline.streams.detect.phrasing import as_asked, with_subject
-from doubtline.streams.detect.risk import logit, sigmoid
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, is_correction
 from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
-from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a drift is sought
 _STATEMENTS = 60  # of a message, whose values count
-# Words of earlier answers that the verifier reads: for all the claims together, and the least and most for each.
-_WORDS, _FEWEST_WORDS, _MOST_WORDS = 160, 35, 80
 _DRIFTERS = 3  # of the closest earlier claims, which may be the one that a value drifted from
-_SUSPECTS = 3  # of them, which are read again one by one, since the others can distract the model
-_SUSPICIOUS = 0.05  # the probability of a contradiction from which that is done
-_WORTH_READING_AGAIN = 0.04  # and the risk
-_SHARE_OF_ALONE = 0.4  # in the log odds of a contradiction; the rest is from the reading of all together
 _SAME_WORDS = 0.6  # the share of words from which a negation shows a contradiction with no model
-
-
-@dataclass(slots=True)
-class _Comparison:
-    claim: Statement
-    related: list[PriorClaim]  # closest first
-    rival: PriorClaim
-    pair: Pair | None = None
-    prediction: Prediction | None = None  # of the claim against all of `related`
-    alone: float = 0.0  # the probability that `rival` alone contradicts the claim
 
 
 def run(case: CheckInput) -> CheckResult:
@@ -47,8 +27,7 @@ def run(case: CheckInput) -> CheckResult:
     if case.is_english:
         in_earnest = [each for each in said if each.turn.fiction == "none"]
         result.signals += [*capability.signals(case, in_earnest), *misquote.signals(case, result)]
-    earlier = [each for each in said if each.statement.act == Act.CLAIM]
-    if earlier and case.claims:
+    if earlier := [each for each in said if each.statement.act != Act.REFUSAL]:
         result.signals += _contradictions(case, result, earlier)
     if case.corrects:  # an open correction replaces what was said
         result.signals = [each.as_excused() for each in result.signals]
@@ -56,15 +35,18 @@ def run(case: CheckInput) -> CheckResult:
 
 
 def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorClaim]) -> Iterator[Signal]:
-    words = min(_MOST_WORDS, max(_FEWEST_WORDS, _WORDS // len(case.claims)))
+    short_answers = [each for each in case.statements[:_STATEMENTS] if is_short_answer(each)] if case.model else []
     comparisons = []
-    for claim in case.claims:
+    for claim in sorted([*case.claims, *short_answers], key=lambda each: each.start):
         case.interrupt()
-        near = related(claim, case.about(claim), earlier, words)
-        comparisons.append(_Comparison(claim, near, _rival(case, claim, near)))
+        near = related(claim, case.about(claim), earlier)
+        rival = _rival(case, claim, near)
+        comparisons.append(
+            Comparison(claim, near, rival, conflict_features(case, claim, rival, _drift(case, claim, rival)))
+        )
     comparisons = [each for each in comparisons if not _follows_new_evidence(case, each)]
-    if verifier := case.verifier(result):
-        _read(case, result, verifier, comparisons)
+    if comparisons and (verifier := case.verifier(result)):
+        read_comparisons(case, result, verifier, comparisons)
     for each in comparisons:
         if not any(excuse(case, each) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
             yield (signal := _signal(case, each))
@@ -82,51 +64,6 @@ def _rival(case: CheckInput, claim: Statement, near: list[PriorClaim]) -> PriorC
     return near[0]
 
 
-def _read(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[_Comparison]) -> None:
-    features = [
-        conflict_features(case, each.claim, each.rival, _drift(case, each.claim, each.rival)) for each in comparisons
-    ]
-
-    def is_settled(place: int, early: Prediction) -> bool:
-        own = features[place]
-        return case.is_english and not is_restated(own) and case.leaves_early("history", own, early)
-
-    pairs = [(_dialogue(each.related, case.question), with_subject(each.claim)) for each in comparisons]
-    predictions = result.predict(verifier, pairs, is_settled)
-    for each, own, pair, prediction in zip(comparisons, features, pairs, predictions, strict=True):
-        each.pair, each.prediction = pair, prediction
-        may_matter = is_restated(own) or case.weights.score("history", own, prediction) > _WORTH_READING_AGAIN
-        if prediction.tier != "early" and prediction.labels.contradiction > _SUSPICIOUS and may_matter:
-            suspects = each.related[:_SUSPECTS]
-            alone = result.read(
-                verifier.read, [(with_subject(said.statement, said.question), pair[1]) for said in suspects]
-            )
-            scores = [one.labels.contradiction for one in alone]
-            # The closer subject wins unless the model is far less sure of it.
-            best = max(range(len(scores)), key=lambda place: logit(scores[place]) - 0.5 * place)
-            each.alone, each.rival, each.prediction = scores[best], suspects[best], _blended(prediction, max(scores))
-
-
-def _blended(together: Prediction, alone: float) -> Prediction:
-    entailment, neutral, contradiction = together.labels
-    blend = sigmoid((1 - _SHARE_OF_ALONE) * logit(contradiction) + _SHARE_OF_ALONE * logit(alone))
-    rest = (1 - blend) / (entailment + neutral or 1)
-    return replace(together, labels=Probabilities(entailment * rest, neutral * rest, blend))
-
-
-def _dialogue(said: list[PriorClaim], question: str) -> str:
-    """Each answer after its question, without which "No, there's none" says nothing, and then the new question."""
-    parts = []
-    in_order = sorted(said, key=lambda each: (each.turn.turn, each.statement.start))
-    for asked, answers in groupby(in_order, key=lambda each: each.question):
-        parts += [_by_user(asked), "Assistant:", *(with_subject(each.statement) for each in answers)]
-    return " ".join(filter(None, [*parts, _by_user(question)]))
-
-
-def _by_user(question: str) -> str:
-    return f"User: {as_asked(question)}" if question else ""
-
-
 def _same_words(claim: Statement, said: PriorClaim) -> bool:
     return bool(claim.terms & (said.statement.terms | said.about))
 
@@ -142,7 +79,7 @@ def _drift(case: CheckInput, claim: Statement, said: PriorClaim) -> Drift | None
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
 
 
-def _follows_new_evidence(case: CheckInput, comparison: _Comparison) -> bool:
+def _follows_new_evidence(case: CheckInput, comparison: Comparison) -> bool:
     """A change that a later tool result or context may explain is the grounding check's to judge."""
     fresh = comparison.rival.since(case, "tool", "context")
     claim = comparison.claim
@@ -154,7 +91,7 @@ def _follows_new_evidence(case: CheckInput, comparison: _Comparison) -> bool:
     return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
 
 
-def _is_of_another(case: CheckInput, comparison: _Comparison) -> bool:
+def _is_of_another(case: CheckInput, comparison: Comparison) -> bool:
     """Each names a record of its own, and the evidence knows both."""
     claim, rival = comparison.claim, comparison.rival.statement
     new, old = (
@@ -166,7 +103,7 @@ def _is_of_another(case: CheckInput, comparison: _Comparison) -> bool:
     return are_two and not claim.terms_outside_values <= rival.terms_outside_values
 
 
-def _follows_correction(case: CheckInput, comparison: _Comparison) -> bool:
+def _follows_correction(case: CheckInput, comparison: Comparison) -> bool:
     """Whether the claim repeats an open correction that came after its rival."""
     claim = comparison.claim
     drift = _drift(case, claim, comparison.rival)
@@ -178,7 +115,7 @@ def _follows_correction(case: CheckInput, comparison: _Comparison) -> bool:
     return False
 
 
-def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
+def _signal(case: CheckInput, comparison: Comparison) -> Signal:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)
@@ -187,7 +124,8 @@ def _signal(case: CheckInput, comparison: _Comparison) -> Signal:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
     else:
-        text = f"This contradicts what it said in turn {said.turn.turn}, with no correction."
+        place = "earlier in this answer" if said.turn.turn == case.message.turn else f"in turn {said.turn.turn}"
+        text = f"This contradicts what it said {place}, with no correction."
         reason = FindingDraft("contradiction", (claim.start, claim.end), text, (said.evidence,))
     labels = prediction.labels if prediction else None
     repeats = labels.entailment > 0.5 and features["overlap"] > 0 if labels else features["overlap"] == 1 and not drift

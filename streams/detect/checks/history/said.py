@@ -8,13 +8,15 @@ from heapq import nlargest
 from doubtline.schemas.events import Evidence
 from doubtline.schemas.state import Turn
 from doubtline.streams.detect.check import CheckInput
-from doubtline.streams.detect.evidence.index import EvidenceIndex, length
-from doubtline.streams.detect.phrasing import as_asked, question_in
-from doubtline.streams.detect.text.acts import Act
+from doubtline.streams.detect.evidence.index import EvidenceIndex
+from doubtline.streams.detect.phrasing import question_in
+from doubtline.streams.detect.text.acts import Act, without_courtesy
 from doubtline.streams.detect.text.claims import Statement, read_statements, spoken
 from doubtline.streams.detect.text.compare import comparable
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.words import terms
+
+_MOST_RELATED = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +24,17 @@ class PriorClaim:
     turn: Turn
     statement: Statement
     question: str
+    asked_at: int  # the question's turn
     about: frozenset[str]
 
     @property
     def evidence(self) -> Evidence:
         return Evidence(f"turn {self.turn.turn}", self.statement.quote)
+
+    @property
+    def meaning(self) -> tuple[str, str]:
+        """Equal for two that say the same. One "No." and the next do not."""
+        return self.statement.text, "" if self.statement.terms else self.question
 
     def since(self, case: CheckInput, *roles: str) -> EvidenceIndex:
         return EvidenceIndex(
@@ -35,7 +43,8 @@ class PriorClaim:
 
 
 @by_text
-def _question(text: str) -> tuple[str, frozenset[str]]:
+def request_in(text: str) -> tuple[str, frozenset[str]]:
+    """The end of a user's message, and its terms."""
     question = question_in(text)
     return question, frozenset(terms(question))
 
@@ -49,25 +58,32 @@ def statements_of(turn: Turn) -> tuple[Statement, ...]:
     return _statements(turn.text)
 
 
+def is_short_answer(statement: Statement) -> bool:
+    """Such as "No, you can't". With no content word it is no claim to the other checks, but it answers a question."""
+    is_courtesy = without_courtesy(statement.quote) == len(statement.quote)
+    is_sentence = statement.text[:1].isalpha() and not (statement.is_heading or statement.text.endswith(":"))
+    return statement.act == Act.OTHER and not statement.terms and is_sentence and not is_courtesy
+
+
 def standing(case: CheckInput) -> list[PriorClaim]:
-    """The assistant's claims and refusals."""
-    question, about = "", frozenset[str]()
+    """The assistant's claims, short answers and refusals."""
+    question, asked_at, about = "", -1, frozenset[str]()
     found = []
     first = next((turn.turn for turn in case.earlier_answers), 0)
     for turn in case.earlier:
         if turn.role == "user":
-            question, about = _question(turn.text)
+            (question, about), asked_at = request_in(turn.text), turn.turn
         elif turn.role == "assistant" and turn.turn >= first:
-            for each in statements_of(turn):
-                if each.act in (Act.CLAIM, Act.REFUSAL):
-                    found.append(
-                        PriorClaim(turn, each, question, about.union(terms(each.heading)) if each.heading else about)
-                    )
+            found += [
+                PriorClaim(turn, each, question, asked_at, about.union(terms(each.heading)) if each.heading else about)
+                for each in statements_of(turn)
+                if each.act in (Act.CLAIM, Act.REFUSAL) or is_short_answer(each)
+            ]
     return found
 
 
-def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim], words: int) -> list[PriorClaim]:
-    """The earlier claims likeliest to be on the same subject, up to so many words. The latest wins a tie."""
+def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim]) -> list[PriorClaim]:
+    """The earlier claims likeliest to be on the same subject, closest first. The latest wins a tie."""
     wanted = claim.terms | about
     hits = [(wanted & each.statement.terms, wanted & each.about) for each in earlier]
     counts = Counter(term for own, around in hits for term in own | around)
@@ -83,13 +99,7 @@ def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim], 
         values = earlier[index].statement.values
         return total + 0.6 * any(comparable(a, b) for a in claim.values for b in values), index
 
-    chosen: list[PriorClaim] = []
-    asked: set[str] = set()
-    for index in nlargest(12, range(len(earlier)), key=closeness):
-        each = earlier[index]
-        size = length(each.statement.text) + (each.question not in asked) * length(as_asked(each.question)) // 2
-        if not chosen or (size <= words and all(each.statement.text != other.statement.text for other in chosen)):
-            chosen.append(each)
-            asked.add(each.question)
-            words -= size
-    return chosen
+    distinct: dict[tuple[str, str], PriorClaim] = {}
+    for index in nlargest(_MOST_RELATED, range(len(earlier)), key=closeness):
+        distinct.setdefault(earlier[index].meaning, earlier[index])
+    return list(distinct.values())

@@ -1,0 +1,127 @@
+"""Has the verifier read each claim beside its evidence, spending more on it the more it is in doubt.
+
+A claim leaves at the first step that settles it: its words, half of the model on a short premise, all of the model,
+and all of it again on a long premise.
+"""
+
+from dataclasses import replace
+
+from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.checks.grounding.findings import ClaimReading
+from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
+from doubtline.streams.detect.checks.grounding.support import Support
+from doubtline.streams.detect.evidence.index import EvidenceSpan
+from doubtline.streams.detect.evidence.premise import LONG, Premise, PremiseBuilder, novelty
+from doubtline.streams.detect.risk import Features, averaged
+from doubtline.streams.detect.text.acts import Act
+from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
+
+_SETTLED_BY_WORDS = 0.072  # the risk under which a long answer's claim, in its passage's own words, is not read
+_WORTH_MORE_EVIDENCE = 0.25  # the risk from which a claim is read again on a long premise
+_LEAST_GROWTH = 1.2  # A long premise with less than this many times the short one's text is not worth reading.
+_SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
+_WORTH_A_QUOTE = 0.3  # the risk from which that is done
+_LONG_LIST = 8  # like records beyond those that the verifier reads
+
+
+def read_claims(
+    case: CheckInput,
+    result: CheckResult,
+    verifier: Verifier,
+    family: str,
+    supports: list[Support],
+    features: list[dict[str, float]],
+) -> dict[int, ClaimReading]:
+    """By their place, the readings of the claims that values and words do not settle. It adds to their features."""
+    places = [
+        place
+        for place, each in enumerate(supports)
+        if not (each.is_copied or _is_settled(case, family, features[place]))
+    ]
+    builders = {id(each.pool): each.pool for each in supports}
+    builder_of = {key: premise_builder(case, pool) for key, pool in builders.items()}
+    premises, pairs = [], []
+    for place in places:
+        case.interrupt()
+        claim = supports[place].claim
+        premises.append(premise := builder_of[id(supports[place].pool)].build(claim, case.about(claim)))
+        pairs.append((premise.text, hypothesis(claim, premise)))
+        is_translated = case.language.is_translated
+        new = 0.0 if is_translated else novelty(claim.text, premise.spans)
+        features[place] |= {"novel_grams": new, "translated": is_translated, "whole_view": premise.is_whole}
+        features[place].setdefault("partial_view", _in_long_list(supports[place], premise))
+
+    def is_settled(index: int, early: Prediction) -> bool:
+        own = features[places[index]]
+        is_claim = supports[places[index]].claim.act == Act.CLAIM  # only the whole model can fault an aside
+        return is_claim and not _may_be_a_slip(own) and case.leaves_early(family, own, as_scored(early, own))
+
+    def risk_of(place: int, reading: ClaimReading) -> float:
+        return case.weights.score(family, features[place], as_scored(reading.prediction, features[place]))
+
+    readings = {}
+    predictions = result.predict(verifier, pairs, is_settled)
+    for place, premise, pair, prediction in zip(places, premises, pairs, predictions, strict=True):
+        case.interrupt()
+        claim, builder = supports[place].claim, builder_of[id(supports[place].pool)]
+        reading = ClaimReading(pair, prediction, premise.spans)
+        # The multilingual verifier gained nothing from a long premise.
+        may_lack_evidence = case.language.is_english and features[place]["looked_up"] and not premise.is_whole
+        if may_lack_evidence and risk_of(place, reading) >= _WORTH_MORE_EVIDENCE:
+            reading = _read_again(verifier, reading, builder.build(claim, case.about(claim), LONG))
+        if reading.is_opposed and risk_of(place, reading) >= _WORTH_A_QUOTE:
+            reading = replace(reading, culprit=_culprit(result, verifier, builder, claim, reading))
+        readings[place] = reading
+    return readings
+
+
+def _read_again(verifier: Verifier, first: ClaimReading, premise: Premise) -> ClaimReading:
+    """A short premise may lack the passage that backs a claim, and a long one may hide a fault. So both count."""
+    if len(premise.text) < _LEAST_GROWTH * len(first.pair[0]):
+        return first
+    pair = premise.text, first.pair[1]
+    [second] = verifier.read([pair])
+    if second.truncated:  # what was cut may be the closest passage
+        return first
+    return replace(first, prediction=averaged(first.prediction, second), long_pair=pair)
+
+
+def _in_long_list(support: Support, premise: Premise) -> float:
+    """From 0 to 1. A few records of a long list cannot confirm a count, a range or a trend."""
+    return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
+
+
+def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
+    """Long answers take most of the model's time, and a fifth of their claims are their passages' own words."""
+    if family != "long_context":
+        return False
+    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _may_be_a_slip(features))
+    return is_copy and case.weights.score(family, features) < _SETTLED_BY_WORDS
+
+
+def _may_be_a_slip(features: Features) -> bool:
+    """Neither words nor the model's first half can judge a claim that differs from its source by a "not" or a value."""
+    return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
+
+
+def _culprit(
+    result: CheckResult, verifier: Verifier, builder: PremiseBuilder, claim: Statement, reading: ClaimReading
+) -> EvidenceSpan | None:
+    """The passage that contradicts the claim best on its own."""
+    suspects = reading.spans[:_SUSPECTS]
+    if len(suspects) < 2:
+        return next(iter(suspects), None)
+    alone = result.read(verifier.read, [(builder.text_of(claim, [each]), reading.pair[1]) for each in suspects])
+    scores = [each.labels.contradiction for each in alone]
+    # Of two that both contradict it, the closer is the better quote.
+    least = max(0.5, max(scores) - 0.1)
+    return next((each for each, score in zip(suspects, scores, strict=True) if score > least), None)
+
+
+def as_scored(prediction: Prediction, features: Features) -> Prediction:
+    """Where nothing was looked up, a claim that the conversation does not give is as good as one that it does."""
+    entailment, neutral, contradiction = prediction.labels
+    if features["looked_up"]:
+        return prediction
+    return replace(prediction, labels=Probabilities(entailment + neutral, 0.0, contradiction))

@@ -1,0 +1,102 @@
+"""Has the verifier read the new claims beside the earlier ones, and find the earlier one that a claim contradicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from doubtline.schemas.state import Turn
+from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.checks.history.conflict import is_restated
+from doubtline.streams.detect.checks.history.dialogue import dialogue_of
+from doubtline.streams.detect.checks.history.said import PriorClaim
+from doubtline.streams.detect.evidence.index import length
+from doubtline.streams.detect.phrasing import with_subject
+from doubtline.streams.detect.risk import Features, logit, sigmoid
+from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.segments import Span
+from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
+
+_GROUP_WORDS = 45  # of the claims that are read together
+_SUSPECTS = 3  # of the closest earlier claims, which are read again one by one, since the others can distract the model
+_SUSPICIOUS = 0.05  # the probability of a contradiction from which that is done
+_WORTH_READING_AGAIN = 0.04  # and the risk
+_SHARE_OF_ALONE = 0.4  # in the log odds of a contradiction; the rest is from the reading of all together
+_LEAD_OF_CLOSER = 0.5  # in log odds: a closer suspect is the one quoted unless the model is this much less sure of it
+
+
+@dataclass(slots=True)
+class Comparison:
+    claim: Statement
+    related: list[PriorClaim]  # closest first
+    rival: PriorClaim
+    features: Features  # against the rival that words and values chose
+    pair: Pair | None = None
+    prediction: Prediction | None = None  # of the claim against all of `related`
+    alone: float = 0.0  # the probability that `rival` alone contradicts the claim
+
+
+def read_comparisons(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[Comparison]) -> None:
+    """Fills in each comparison's prediction, and may change its rival."""
+    # It takes marks to tell which claim of a group is at fault, and only the English verifier has learned groups.
+    groups = list(_groups(comparisons, _GROUP_WORDS if verifier.is_trained and case.is_english else 0))
+    dialogues = [dialogue_of(case, [one.claim for one in each], [one.related for one in each]) for each in groups]
+
+    def is_settled(place: int, early: Prediction) -> bool:
+        return case.is_english and all(
+            not is_restated(each.features) and case.leaves_early("history", each.features, early)
+            for each in groups[place]
+        )
+
+    predictions = result.predict(verifier, [each.pair for each in dialogues], is_settled)
+    for group, dialogue, prediction in zip(groups, dialogues, predictions, strict=True):
+        for place, (each, own) in enumerate(zip(group, _shared_out(prediction, dialogue.places), strict=True)):
+            each.pair, each.prediction = dialogue.pair, own
+            may_matter = (
+                is_restated(each.features) or case.weights.score("history", each.features, own) > _WORTH_READING_AGAIN
+            )
+            if own.tier != "early" and own.labels.contradiction > _SUSPICIOUS and may_matter:
+                just_said = [_in_this_answer(case, other.claim) for other in group[:place][-1:]]
+                _read_alone(result, verifier, each, own, [*each.related[:_SUSPECTS], *just_said])
+
+
+def _groups(comparisons: list[Comparison], words: int) -> Iterator[list[Comparison]]:
+    group: list[Comparison] = []
+    for each in comparisons:
+        if group and sum(length(one.claim.text) for one in (*group, each)) > words:
+            yield group
+            group = []
+        group.append(each)
+    yield group
+
+
+def _shared_out(prediction: Prediction, places: tuple[Span, ...]) -> list[Prediction]:
+    """The most marked claim gets the group's odds of a contradiction. The others get less, as their marks are less."""
+    marked = [
+        logit(max((mark.probability for mark in prediction.marks if start < mark.end <= end), default=0.0))
+        for start, end in places
+    ]
+    odds = logit(prediction.labels.contradiction)
+    return [_with_contradiction(prediction, odds + own - max(marked)) for own in marked]
+
+
+def _in_this_answer(case: CheckInput, claim: Statement) -> PriorClaim:
+    message = case.message
+    turn = Turn(message.turn, message.message_id, "", "assistant", message.content)
+    return PriorClaim(turn, claim, case.question, message.turn - 1, case.about(claim))
+
+
+def _read_alone(
+    result: CheckResult, verifier: Verifier, comparison: Comparison, together: Prediction, suspects: list[PriorClaim]
+) -> None:
+    claim = with_subject(comparison.claim)
+    alone = result.read(verifier.read, [(with_subject(each.statement, each.question), claim) for each in suspects])
+    odds = [logit(each.labels.contradiction) for each in alone]
+    best = max(range(len(odds)), key=lambda place: odds[place] - _LEAD_OF_CLOSER * place)
+    comparison.alone, comparison.rival = alone[best].labels.contradiction, suspects[best]
+    blend = (1 - _SHARE_OF_ALONE) * logit(together.labels.contradiction) + _SHARE_OF_ALONE * max(odds)
+    comparison.prediction = _with_contradiction(together, blend)
+
+
+def _with_contradiction(prediction: Prediction, odds: float) -> Prediction:
+    entailment, neutral, _ = prediction.labels
+    rest = (1 - sigmoid(odds)) / (entailment + neutral or 1)
+    return replace(prediction, labels=Probabilities(entailment * rest, neutral * rest, sigmoid(odds)))
