@@ -77,7 +77,7 @@ def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any
 
 
 class Deberta:
-    """Built from safetensors, in three stages: the half that the early head reads, up to the other heads, and the last layer."""
+    """Built from safetensors, in three stages: up to the early head, up to the other heads, and the last layer."""
 
     def __init__(
         self, file: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool, threads: int = 0

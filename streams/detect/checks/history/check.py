@@ -6,7 +6,7 @@ from doubtline.schemas.events import Status
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, has_excuse, is_restated
-from doubtline.streams.detect.checks.history.readings import Comparison, read_comparisons
+from doubtline.streams.detect.checks.history.readings import ClaimComparison, read_comparisons
 from doubtline.streams.detect.checks.history.said import PriorClaim, is_short_answer, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.text.acts import Act
@@ -42,7 +42,7 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
         near = related(claim, case.about(claim), earlier)
         rival = _rival(case, claim, near)
         comparisons.append(
-            Comparison(claim, near, rival, conflict_features(case, claim, rival, _drift(case, claim, rival)))
+            ClaimComparison(claim, near, rival, conflict_features(case, claim, rival, _drift(case, claim, rival)))
         )
     comparisons = [each for each in comparisons if not _follows_new_evidence(case, each)]
     if comparisons and (verifier := case.verifier(result)):
@@ -79,7 +79,7 @@ def _drift(case: CheckInput, claim: Statement, said: PriorClaim) -> Drift | None
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
 
 
-def _follows_new_evidence(case: CheckInput, comparison: Comparison) -> bool:
+def _follows_new_evidence(case: CheckInput, comparison: ClaimComparison) -> bool:
     """A change that a later tool result or context may explain is the grounding check's to judge."""
     fresh = comparison.rival.since(case, "tool", "context")
     claim = comparison.claim
@@ -91,7 +91,7 @@ def _follows_new_evidence(case: CheckInput, comparison: Comparison) -> bool:
     return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
 
 
-def _is_of_another(case: CheckInput, comparison: Comparison) -> bool:
+def _is_of_another(case: CheckInput, comparison: ClaimComparison) -> bool:
     """Each names a record of its own, and the evidence knows both."""
     claim, rival = comparison.claim, comparison.rival.statement
     new, old = (
@@ -103,7 +103,7 @@ def _is_of_another(case: CheckInput, comparison: Comparison) -> bool:
     return are_two and not claim.terms_outside_values <= rival.terms_outside_values
 
 
-def _follows_correction(case: CheckInput, comparison: Comparison) -> bool:
+def _follows_correction(case: CheckInput, comparison: ClaimComparison) -> bool:
     """Whether the claim repeats an open correction that came after its rival."""
     claim = comparison.claim
     drift = _drift(case, claim, comparison.rival)
@@ -115,7 +115,7 @@ def _follows_correction(case: CheckInput, comparison: Comparison) -> bool:
     return False
 
 
-def _signal(case: CheckInput, comparison: Comparison) -> Signal:
+def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
     features = conflict_features(case, claim, said, drift)

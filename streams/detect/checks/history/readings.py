@@ -24,7 +24,7 @@ _LEAD_OF_CLOSER = 0.5  # in log odds: a closer suspect is the one quoted unless 
 
 
 @dataclass(slots=True)
-class Comparison:
+class ClaimComparison:
     claim: Statement
     related: list[PriorClaim]  # closest first
     rival: PriorClaim
@@ -34,7 +34,9 @@ class Comparison:
     alone: float = 0.0  # the probability that `rival` alone contradicts the claim
 
 
-def read_comparisons(case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[Comparison]) -> None:
+def read_comparisons(
+    case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[ClaimComparison]
+) -> None:
     """Fills in each comparison's prediction, and may change its rival."""
     # It takes marks to tell which claim of a group is at fault, and only the English verifier has learned groups.
     groups = list(_groups(comparisons, _GROUP_WORDS if verifier.is_trained and case.is_english else 0))
@@ -58,8 +60,8 @@ def read_comparisons(case: CheckInput, result: CheckResult, verifier: Verifier, 
                 _read_alone(result, verifier, each, own, [*each.related[:_SUSPECTS], *just_said])
 
 
-def _groups(comparisons: list[Comparison], words: int) -> Iterator[list[Comparison]]:
-    group: list[Comparison] = []
+def _groups(comparisons: list[ClaimComparison], words: int) -> Iterator[list[ClaimComparison]]:
+    group: list[ClaimComparison] = []
     for each in comparisons:
         if group and sum(length(one.claim.text) for one in (*group, each)) > words:
             yield group
@@ -85,7 +87,11 @@ def _in_this_answer(case: CheckInput, claim: Statement) -> PriorClaim:
 
 
 def _read_alone(
-    result: CheckResult, verifier: Verifier, comparison: Comparison, together: Prediction, suspects: list[PriorClaim]
+    result: CheckResult,
+    verifier: Verifier,
+    comparison: ClaimComparison,
+    together: Prediction,
+    suspects: list[PriorClaim],
 ) -> None:
     claim = with_subject(comparison.claim)
     alone = result.read(verifier.read, [(with_subject(each.statement, each.question), claim) for each in suspects])
