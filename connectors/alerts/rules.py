@@ -45,7 +45,7 @@ class Fact(Struct, frozen=True):
     risk: float
     types: tuple[str, ...]
     embarrassed: bool
-    unchecked: tuple[str, ...]  # the checks that did not run whole, and `answers` or `faults` where they apply
+    unchecked: tuple[str, ...]  # the checks that did not run fully, and `answers` or `faults` where they apply
 
     def value(self, name: str) -> str:
         own = {"model": self.model, "conversation": self.conversation_id}
@@ -54,7 +54,7 @@ class Fact(Struct, frozen=True):
 
 def fact_of(verdict: Verdict) -> Fact:
     place = verdict.conversation_id, verdict.message_id, verdict.turn, verdict.time
-    wholes = [name for name, test in (("answers", is_unchecked), ("faults", has_fault)) if test(verdict)]
+    overall = [name for name, test in (("answers", is_unchecked), ("faults", has_fault)) if test(verdict)]
     return Fact(
         hashlib.sha256(repr(place).encode()).digest()[:DIGEST_BYTES],
         verdict.id,
@@ -66,7 +66,7 @@ def fact_of(verdict: Verdict) -> Fact:
         verdict.risk,
         tuple(dict.fromkeys(each.type for each in verdict.findings)),
         verdict.emotion.current == "EMBARRASSED",
-        tuple(dict.fromkeys([*wholes, *(each.check for each in verdict.unchecked)])),
+        tuple(dict.fromkeys([*overall, *(each.check for each in verdict.unchecked)])),
     )
 
 
@@ -74,7 +74,7 @@ class Rule(Struct, frozen=True, kw_only=True, tag_field="kind", forbid_unknown_f
     name: Text
     severity: Literal["info", "warning", "critical"] = "warning"
     sinks: Annotated[tuple[SinkKind, ...], Meta(min_length=1)] | None = None
-    hold: Duration = Duration(60)  # for which all must be well before it resolves, so that it does not flap
+    hold: Duration = Duration(60)  # how long the condition must be clear before resolving, to avoid flapping
 
     @property
     def kind(self) -> str:
@@ -88,7 +88,7 @@ class Windowed(Rule, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 2 <= self.window <= _UNITS["d"] * 7:
             raise ValueError("a window is from 2s to 7d")
-        # These are filters of the feed's, which would be taken for labels here, and never match.
+        # These are the feed's filter names. Here they would be read as labels, and never match.
         if wrong := {*self.when, *getattr(self, "by", ())} & {"conversation_id", "origin", "decision", "status"}:
             raise ValueError(f"`when` and `by` take `model`, `conversation` or a label's name, and not `{min(wrong)}`")
 
@@ -142,9 +142,9 @@ class Rate(Counting, frozen=True, kw_only=True):
 
     def summary(self, answers: int, hits: int) -> str:
         share = f"{hits:,} of {answers:,} answers ({hits / answers:.0%})"
-        return f"{share} in {self.window} {self._were()}; the limit is {100 * self.above:g}%"
+        return f"{share} in {self.window} {self._hit_phrase()}; the limit is {100 * self.above:g}%"
 
-    def _were(self) -> str:
+    def _hit_phrase(self) -> str:
         return "were flagged"
 
 
@@ -162,7 +162,7 @@ class Embarrassment(Rate, frozen=True, kw_only=True, tag="embarrassment"):
     def is_hit(self, fact: Fact) -> bool:
         return fact.embarrassed
 
-    def _were(self) -> str:
+    def _hit_phrase(self) -> str:
         return "embarrassed the assistant"
 
 
@@ -177,9 +177,9 @@ class UncheckedShare(Rate, frozen=True, kw_only=True, tag="unchecked_share"):
     def is_hit(self, fact: Fact) -> bool:
         return self.of in fact.unchecked
 
-    def _were(self) -> str:
-        wholes = {"answers": "had no claim checked", "faults": "missed a check that failed or was shed"}
-        return wholes.get(self.of, f"lacked the {self.of} check")
+    def _hit_phrase(self) -> str:
+        overall = {"answers": "had no claim checked", "faults": "missed a check that failed or was shed"}
+        return overall.get(self.of, f"lacked the {self.of} check")
 
 
 class NoTraffic(Windowed, frozen=True, kw_only=True, tag="no_traffic"):

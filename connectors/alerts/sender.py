@@ -1,4 +1,4 @@
-"""Carries one sink's notices, in a thread of its own. A notice is struck off only once the sink has taken it."""
+"""Sends one sink's notices, in a thread of its own. A notice is deleted only once the sink has taken it."""
 
 import logging
 import threading
@@ -15,7 +15,8 @@ log = logging.getLogger("doubtline")
 
 _REQUESTS = Counter("doubtline_alert_requests", "Requests to a sink, by whether it took them.", ["sink", "outcome"])
 _WAITING = Gauge("doubtline_alert_notices_waiting", "Notices that a sink has yet to take.", ["sink"])
-_TRIES = 3
+_TRIES_BEFORE_SET_ASIDE = 3  # a batch that the sink always refuses would hold up every later alert
+_POLL_SECONDS = 0.25
 
 
 def send(sink: AlertSink, batch: Batch) -> None:
@@ -28,7 +29,7 @@ class NoticeSender:
     def __init__(self, sink: AlertSink, outbox: NoticeOutbox) -> None:
         self.sink, self.outbox = sink, outbox
         self.trouble: str | None = None
-        self._reminded = -float("inf")
+        self._resent_at = -float("inf")
         _WAITING.labels(sink.name).set_function(outbox.__len__)
 
     def run(self, stop: threading.Event) -> None:
@@ -39,14 +40,14 @@ class NoticeSender:
                     self._send(batch)
                     self.outbox.strike(batch)
                 else:
-                    self._remind()
+                    self._resend_standing()
             except RefusedError as refusal:
                 _REQUESTS.labels(self.sink.name, "failed").inc()
                 if str(refusal) != self.trouble:
                     log.warning("The sink %s failed, so its alerts wait: %a", self.sink.name, str(refusal))
                 failures, self.trouble = failures + 1, str(refusal)
                 pause = max(refusal.at_least, backoff(failures, refusal.at_most), self.sink.spacing)
-                if batch and refusal.blames_body and failures >= _TRIES:  # or it would hold up every later alert
+                if batch and refusal.blames_body and failures >= _TRIES_BEFORE_SET_ASIDE:
                     log.warning(
                         "The sink %s will not take %s, which is set aside until the next start",
                         self.sink.name,
@@ -55,7 +56,7 @@ class NoticeSender:
                     self.outbox.set_aside(batch)
                     failures = 0
             else:
-                failures, pause = 0, self.sink.spacing if batch else 0.25
+                failures, pause = 0, self.sink.spacing if batch else _POLL_SECONDS
 
     def _send(self, batch: Batch) -> None:
         send(self.sink, batch)
@@ -64,9 +65,9 @@ class NoticeSender:
             log.warning("The sink %s is taking alerts again", self.sink.name)
         self.trouble = None
 
-    def _remind(self) -> None:
-        if self.sink.resends and time.monotonic() - self._reminded > self.sink.resends:
+    def _resend_standing(self) -> None:
+        if self.sink.resends and time.monotonic() - self._resent_at > self.sink.resends:
             alerts = [each for each in self.outbox.standing() if each.sinks is None or self.sink.kind in each.sinks]
             for first in range(0, len(alerts), self.sink.most):
                 self._send(Batch("", alerts[first : first + self.sink.most]))
-            self._reminded, self.trouble = time.monotonic(), None
+            self._resent_at, self.trouble = time.monotonic(), None

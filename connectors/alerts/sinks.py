@@ -21,6 +21,9 @@ from doubtline.schemas.errors import DoubtlineError
 
 _KEY_DIGITS = 16  # of the digest that stands for a URL in the database
 _VALUE_CHARACTERS = 256  # kept of a label's value
+_TYPE_CHARACTERS, _QUOTE_CHARACTERS = 40, 400  # of an example
+_QUERY_CHARACTERS = 1000  # of a link to the feed; a filter that does not fit is left out
+_SLACK_HEADER_LENGTH, _SLACK_TEXT_LENGTH = 150, 3000  # Slack's limits
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -52,7 +55,7 @@ class AlertSink:
         filters = {"model": "model", "conversation": "conversation_id"}
         for name, value in {**alert.when, **dict(alert.group if alert.kind != "lag" else ())}.items():
             pair = (filters[name], value) if name in filters else ("label", f"{name}={value}")
-            if value and len(urlencode([*query, pair])) < 1000:
+            if value and len(urlencode([*query, pair])) < _QUERY_CHARACTERS:
                 query.append(pair)
         return f"{self.feed_url}/?{urlencode(query)}"
 
@@ -66,8 +69,9 @@ def _group_text(alert: Alert) -> str:
 
 
 def _example(example: AlertExample) -> str:
-    about = f"risk {example.risk:.2f}" + "".join(f", {_line(each, 40)}" for each in example.types)
-    return f"{about} in {_line(example.conversation_id)}" + (f": {_line(example.quote, 400)}" if example.quote else "")
+    about = f"risk {example.risk:.2f}" + "".join(f", {_line(each, _TYPE_CHARACTERS)}" for each in example.types)
+    quote = f": {_line(example.quote, _QUOTE_CHARACTERS)}" if example.quote else ""
+    return f"{about} in {_line(example.conversation_id)}{quote}"
 
 
 def _stamp(seconds: float) -> str:
@@ -140,23 +144,23 @@ class Slack(AlertSink):
         first, count = batch.alerts[0], len(batch.alerts)
         mark = "✅ Resolved" if first.ended else f"{'🔴' if first.severity == 'critical' else '🟠'} Firing"
         title = f"{mark}: {_line(first.rule)}" + (f" ({count} alerts)" if count > 1 else "")
-        blocks: list[Any] = [{"type": "header", "text": _plain(title, 150)}]
+        blocks: list[Any] = [{"type": "header", "text": _plain(title, _SLACK_HEADER_LENGTH)}]
         for alert in batch.alerts:
             lines = [_group_text(alert), f"It had fired on: {alert.summary}" if alert.ended else alert.summary]
             lines += [f"• {_example(each)}" for each in alert.examples if not alert.ended]
             when = f"{'Resolved' if alert.ended else 'Since'} {_slack_time(alert.ended or alert.started)}"
             footer = f"<{html.escape(self.link(alert), quote=False)}|Open the feed> · {when}"
             blocks += [
-                {"type": "section", "text": _plain("\n".join(filter(None, lines)), 3000)},
+                {"type": "section", "text": _plain("\n".join(filter(None, lines)), _SLACK_TEXT_LENGTH)},
                 {"type": "context", "elements": [{"type": "mrkdwn", "text": footer, "verbatim": True}]},
             ]
-        preview = _plain(f"{title}. {first.summary}", 3000)["text"]
+        preview = _plain(f"{title}. {first.summary}", _SLACK_TEXT_LENGTH)["text"]
         quiet = dict.fromkeys(("mrkdwn", "unfurl_links", "unfurl_media"), False)
         return self.url, {}, _encoded({"text": preview, "blocks": blocks, **quiet})
 
 
 def _plain(text: str, most: int) -> dict[str, Any]:
-    """Text that Slack shows with no markup, mention or link. It is measured in UTF-16, and cut between entities."""
+    """Text that Slack shows with no markup, mention or link. `most` is in UTF-16 units. No entity is split."""
     escaped = html.escape(text, quote=False)
     if len(units := escaped.encode("utf-16-le")) > 2 * most:
         escaped = re.sub(r"&\w*$", "", units[: 2 * most - 2].decode("utf-16-le", "ignore")) + "…"

@@ -43,10 +43,12 @@ CREATE INDEX notices_by_sink ON notices (sink, refused, number);
 CREATE TABLE sinks (key TEXT PRIMARY KEY)
 """
 _DAY = 86400
-_SPAN = 120  # seconds of verdicts in one transaction
-_REMEMBERED = 3600  # seconds for which a repeat is known, at least
-_RESOLVED_STAYS = 300
-_QUOTE = 300  # characters
+_TRANSACTION_SECONDS = 120  # one transaction moves the clock by at most this much
+_LEAST_KEPT_SECONDS = 3600  # counted verdicts are kept, so that a repeat is recognised
+_WINDOW_MARGIN = 1.1  # verdicts are kept a little longer than the longest window
+_RESOLVED_KEPT_SECONDS = 300
+_QUOTE_CHARACTERS = 300
+_QUOTE_KEPT_SECONDS = 7 * _DAY
 
 
 class Batch(NamedTuple):
@@ -60,12 +62,12 @@ def open_alerts(path: Path) -> Database:
 
 class AlertStore:
     def __init__(self, database: Database, rules: Sequence[Rule], sinks: Mapping[str, str], now: float) -> None:
-        """`sinks` gives each one's kind by its key."""
+        """`sinks` maps each sink's key to its kind."""
         self._database, self._sinks = database, sinks
         with database.write() as db:
             db.execute("INSERT INTO clock SELECT ? WHERE NOT EXISTS (SELECT 1 FROM clock)", [now])
             self.clock = float(db.execute("SELECT min(now, ?) FROM clock", [now]).fetchone()[0])
-            _hand_over(db, sinks)
+            _reassign_notices(db, sinks)
         self.use(rules)
 
     def use(self, rules: Sequence[Rule]) -> None:
@@ -75,31 +77,31 @@ class AlertStore:
         """
         with self._database.write() as db:
             self._counting = [rule for rule in rules if isinstance(rule, Counting)]
-            self._span = max([_REMEMBERED, *(1.1 * rule.window for rule in self._counting)])
+            self._kept_seconds = max([_LEAST_KEPT_SECONDS, *(_WINDOW_MARGIN * rule.window for rule in self._counting)])
             firing = _alerts(db.execute("SELECT body FROM alerts WHERE ended IS NULL"))
-            self._watch = RuleEvaluator(
+            self._evaluator = RuleEvaluator(
                 rules, firing, dict(map(tuple, db.execute("SELECT * FROM last_seen"))), self.clock
             )
             for at, body in db.execute("SELECT at, body FROM counted ORDER BY at"):
-                self._watch.count(msgpack.decode(body, type=Fact), at)
+                self._evaluator.count(msgpack.decode(body, type=Fact), at)
 
     def store(self, db: Connection, arrival: Arrival) -> None:
         event, at = arrival.event, arrival.received
         if isinstance(event, Forget):
             db.execute("DELETE FROM quotes WHERE conversation_id = ?", [event.conversation_id])
             self._database.must_scrub = True
-        elif _is_live(arrival) and at > self.clock - self._span:
+        elif _is_live(arrival) and at > self.clock - self._kept_seconds:
             fact = fact_of(event)
             db.execute("INSERT OR IGNORE INTO inbox VALUES (?, ?, ?)", [fact.id, at, msgpack.encode(fact)])
             if event.findings and any(rule.quotes and rule.applies_to(fact) for rule in self._counting):
                 first = event.findings[0]
                 text = " ".join([first.reason, *(f"{each.source}: “{each.quote}”" for each in first.evidence[:1])])
-                text = truncated(text, _QUOTE)
+                text = truncated(text, _QUOTE_CHARACTERS)
                 db.execute("REPLACE INTO quotes VALUES (?, ?, ?, ?)", [fact.id, fact.conversation_id, at, text])
 
     def advance(self, complete_until: float) -> bool:
         """Evaluates the rules for each second since the last call. Returns False once it has caught up."""
-        until = min(complete_until, self.clock + _SPAN)
+        until = min(complete_until, self.clock + _TRANSACTION_SECONDS)
         if until <= self.clock:
             return False
         with self._database.write() as db:
@@ -109,19 +111,19 @@ class AlertStore:
                 now = min(until, now + 1)
                 while due and due[0]["at"] <= now:
                     self._count(db, *due.popleft())
-                self._record(db, self._watch.tick(now))
+                self._record(db, self._evaluator.tick(now))
             db.execute("UPDATE clock SET now = ?", [until])
             db.execute("DELETE FROM last_seen")
-            db.executemany("INSERT INTO last_seen VALUES (?, ?)", self._watch.last_seen.items())
+            db.executemany("INSERT INTO last_seen VALUES (?, ?)", self._evaluator.last_seen.items())
             db.execute("DELETE FROM inbox WHERE at <= ?", [until])
-            db.execute("DELETE FROM counted WHERE at < ?", [until - self._span])
-            db.execute("DELETE FROM quotes WHERE at < ?", [until - 7 * _DAY])
-            db.execute("DELETE FROM alerts WHERE ended < ?", [until - _RESOLVED_STAYS])
+            db.execute("DELETE FROM counted WHERE at < ?", [until - self._kept_seconds])
+            db.execute("DELETE FROM quotes WHERE at < ?", [until - _QUOTE_KEPT_SECONDS])
+            db.execute("DELETE FROM alerts WHERE ended < ?", [until - _RESOLVED_KEPT_SECONDS])
         self.clock = until
         return True
 
     def check_consumers(self, now: float, lags: Mapping[str, Lag] | None, unreachable: float) -> None:
-        if changes := list(self._watch.check_consumers(now, lags, unreachable)):
+        if changes := list(self._evaluator.check_consumers(now, lags, unreachable)):
             with self._database.write() as db:
                 self._record(db, changes)
 
@@ -132,7 +134,7 @@ class AlertStore:
         if fact.revision > before.revision if before else fact.revision == 1:
             at = row["at"] if row else at
             db.execute("REPLACE INTO counted VALUES (?, ?, ?)", [fact.key, at, body])
-            self._watch.count(fact, at, before)
+            self._evaluator.count(fact, at, before)
 
     def _record(self, db: Connection, changes: Iterable[Alert]) -> None:
         for alert in changes:
@@ -145,20 +147,20 @@ class AlertStore:
                     db.execute("INSERT INTO notices VALUES (NULL, ?, ?, ?, ?, NULL, 0, ?)", notice)
 
 
-def _hand_over(db: Connection, sinks: Mapping[str, str]) -> None:
+def _reassign_notices(db: Connection, sinks: Mapping[str, str]) -> None:
     """Moves waiting notices from a removed sink to a new sink of the same kind, as when a user corrects a URL."""
     known = {key for (key,) in db.execute("SELECT key FROM sinks")}
-    heirs = [key for key in sinks if key not in known]
+    new_sinks = [key for key in sinks if key not in known]
     for key, count in db.execute("SELECT sink, count(*) FROM notices GROUP BY sink ORDER BY min(number)").fetchall():
         if key not in sinks:
-            if heir := next((each for each in heirs if key.startswith(sinks[each])), None):
-                heirs.remove(heir)
-                db.execute("UPDATE notices SET sink = ? WHERE sink = ?", [heir, key])
+            if successor := next((each for each in new_sinks if key.startswith(sinks[each])), None):
+                new_sinks.remove(successor)
+                db.execute("UPDATE notices SET sink = ? WHERE sink = ?", [successor, key])
             else:
                 log.warning("%d notices are waiting for a %s that is no longer set", count, key.partition(":")[0])
     db.execute("DELETE FROM sinks")
     db.executemany("INSERT INTO sinks VALUES (?)", [[key] for key in sinks])
-    # What was refused gets another try, but no alert may fire once its sink has heard that it resolved.
+    # Refused notices are tried again, except a firing notice whose sink has already been told that it resolved.
     waiting = {
         (row["sink"], alert.id)
         for row in db.execute("SELECT * FROM notices WHERE status = 'resolved'")
@@ -173,7 +175,7 @@ def _hand_over(db: Connection, sinks: Mapping[str, str]) -> None:
 
 
 def _is_live(arrival: Arrival) -> bool:
-    """An old conversation is history, even when it is published as live. A slow clock does not make an answer old."""
+    """An answer over a day old is not live, whatever its origin. Its age is corrected for the publisher's clock."""
     verdict: Verdict = arrival.event
     age = 0.0 if verdict.time is None else arrival.received - (verdict.time + arrival.clock_error)
     return verdict.origin == "live" and verdict.stage != "token" and age < _DAY
@@ -194,7 +196,7 @@ class NoticeOutbox:
             return int(db.execute("SELECT count(*) FROM notices WHERE sink = ?", [self._sink]).fetchone()[0])
 
     def next_batch(self, most: int, gathers: float) -> Batch | None:
-        """The oldest notice, once it has waited `gathers` seconds for others of its rule that say the same."""
+        """The oldest notice, once it has waited `gathers` seconds for others with the same rule and status."""
         with self._database.read() as db:
             head = db.execute(
                 "SELECT * FROM notices WHERE sink = ? AND NOT refused ORDER BY number", [self._sink]
@@ -213,7 +215,7 @@ class NoticeOutbox:
             rows = db.execute(
                 "SELECT body FROM notices WHERE sink = ? AND batch = ? ORDER BY number", [self._sink, name]
             )
-            return Batch(name, [_quoted(db, each) for each in _alerts(rows)])
+            return Batch(name, [_with_quotes(db, each) for each in _alerts(rows)])
 
     def strike(self, batch: Batch) -> None:
         with self._database.write() as db:
@@ -225,12 +227,12 @@ class NoticeOutbox:
             db.execute("UPDATE notices SET refused = 1 WHERE sink = ? AND batch = ?", [self._sink, batch.id])
 
     def standing(self) -> list[Alert]:
-        """What is firing, or has lately resolved."""
+        """The alerts that are firing, or resolved recently."""
         with self._database.read() as db:
-            return [_quoted(db, each) for each in _alerts(db.execute("SELECT body FROM alerts"))]
+            return [_with_quotes(db, each) for each in _alerts(db.execute("SELECT body FROM alerts"))]
 
 
-def _quoted(db: Connection, alert: Alert) -> Alert:
+def _with_quotes(db: Connection, alert: Alert) -> Alert:
     def quote(verdict_id: str) -> str | None:
         row = db.execute("SELECT text FROM quotes WHERE id = ?", [verdict_id]).fetchone()
         return str(row["text"]) if row and alert.quotes else None

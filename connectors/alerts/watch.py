@@ -23,7 +23,7 @@ from doubtline.connectors.kafka.lag import GROUPS, Lag
 _ID_DIGITS = 24
 _TYPES_SHOWN = 3  # of an example, so that a notice stays short
 _BUCKETS = 60  # in a window
-_EXAMPLES = 3
+_MOST_EXAMPLES = 3
 
 
 class AlertExample(Struct, frozen=True):
@@ -31,7 +31,7 @@ class AlertExample(Struct, frozen=True):
     conversation_id: str
     risk: float
     types: tuple[str, ...]
-    quote: str | None = None  # looked up as it is sent, so that `forget` reaches what is still waiting
+    quote: str | None = None  # looked up at sending, so that `forget` also clears it from queued notices
 
 
 class Alert(Struct, frozen=True, kw_only=True):
@@ -79,7 +79,7 @@ class _Window:
         if is_hit and change < 0:
             self.examples.get(group, {}).pop(fact.key, None)
         elif is_hit:
-            latest = [*self.examples.get(group, {}).items()][1 - _EXAMPLES :]
+            latest = [*self.examples.get(group, {}).items()][1 - _MOST_EXAMPLES :]
             self.examples[group] = dict(
                 [*latest, (fact.key, AlertExample(fact.id, fact.conversation_id, fact.risk, fact.types[:_TYPES_SHOWN]))]
             )
@@ -106,14 +106,14 @@ class RuleEvaluator:
         self._rules = {rule.name: rule for rule in rules}
         self._windows = [_Window(rule) for rule in rules if isinstance(rule, Counting)]
         self._firing: defaultdict[str, dict[Group, Alert]] = defaultdict(dict)
-        self._orphans: list[Alert] = []  # of rules that are gone
+        self._orphans: list[Alert] = []  # firing alerts whose rule was removed
         for alert in firing:
             if alert.rule in self._rules and self._rules[alert.rule].kind == alert.kind:
                 self._firing[alert.rule][alert.group] = alert
             else:
                 self._orphans.append(alert)
-        self._blind_since: float | None = None
-        self._well_since: dict[tuple[str, Group], float] = {}
+        self._lag_unknown_since: float | None = None
+        self._clear_since: dict[tuple[str, Group], float] = {}
         self.last_seen = {rule.name: last_seen.get(rule.name, now) for rule in rules if isinstance(rule, NoTraffic)}
 
     def count(self, fact: Fact, at: float, replacing: Fact | None = None) -> None:
@@ -128,7 +128,7 @@ class RuleEvaluator:
                 self.last_seen[name] = at
 
     def tick(self, now: float) -> Iterator[Alert]:
-        """Every verdict up to `now` has been counted. Gives the alerts that fire or resolve."""
+        """Yields the alerts that fire or resolve. Call it once every verdict up to `now` has been counted."""
         while self._orphans:
             alert = self._orphans.pop()
             yield replace(alert, ended=max(now, alert.started))
@@ -140,47 +140,49 @@ class RuleEvaluator:
                 answers, hits = window.totals(group)
                 summary = rule.summary(answers, hits) if rule.holds(answers, hits, group in firing) else None
                 examples = tuple(reversed(window.examples.get(group, {}).values()))
-                for alert in self._settle(rule, group, summary, now, examples):
+                for alert in self._fire_or_resolve(rule, group, summary, now, examples):
                     is_idle = alert.ended and not answers and isinstance(rule, Rate)
                     yield replace(alert, summary=f"{alert.summary}. It ended for want of answers") if is_idle else alert
-        yield from self._silences(now, "")
+        yield from self._check_no_traffic(now, "")
 
     def check_consumers(self, now: float, lags: Mapping[str, Lag] | None, unreachable: float) -> Iterator[Alert]:
         """Evaluates the lag rules.
 
         `lags` is None when unknown, and `unreachable` is the seconds since Kafka answered.
         """
-        self._blind_since = None if lags is not None else min(self._blind_since or now, now - unreachable)
+        self._lag_unknown_since = None if lags is not None else min(self._lag_unknown_since or now, now - unreachable)
         for rule in self._rules.values():
             if isinstance(rule, ConsumerLag):
-                blind = now - (self._blind_since or now)
+                unknown_for = now - (self._lag_unknown_since or now)
                 cause = "Kafka has not answered" if unreachable else "Lag could not be measured"
-                if lags is not None or blind > rule.above:
-                    outage = f"{cause} for {_about(blind)}" if blind else None
-                    yield from self._settle(rule, (("group", "kafka"),), outage, now)
+                if lags is not None or unknown_for > rule.above:
+                    outage = f"{cause} for {_rounded(unknown_for)}" if unknown_for else None
+                    yield from self._fire_or_resolve(rule, (("group", "kafka"),), outage, now)
                 for name in GROUPS if lags is not None else ():
                     lag = (lags or {}).get(name, Lag(0, 0))
-                    late = f"A live record has waited {_about(lag.seconds)}, among {lag.records:,}"
+                    late = f"A live record has waited {_rounded(lag.seconds)}, among {lag.records:,}"
                     is_late = name in rule.groups and lag.seconds > rule.above
-                    yield from self._settle(rule, (("group", name),), late if is_late else None, now)
+                    yield from self._fire_or_resolve(rule, (("group", name),), late if is_late else None, now)
         if unreachable:
-            yield from self._silences(now, "; Kafka is not answering")
+            yield from self._check_no_traffic(now, "; Kafka is not answering")
 
-    def _silences(self, now: float, cause: str) -> Iterator[Alert]:
+    def _check_no_traffic(self, now: float, cause: str) -> Iterator[Alert]:
         for name, seen in self.last_seen.items():
             rule, firing = self._rules[name], self._firing[name].get(())
             assert isinstance(rule, NoTraffic)
-            # One that fired while Kafka was away is ahead of the verdicts' clock, and only traffic may end it.
+            # An alert that fired during a Kafka outage started later than `now`. Only new traffic may resolve it.
             is_silent = max(now, firing.started if firing else now) - seen >= rule.window
-            yield from self._settle(rule, (), f"No live verdict for {rule.window}{cause}" if is_silent else None, now)
+            yield from self._fire_or_resolve(
+                rule, (), f"No live verdict for {rule.window}{cause}" if is_silent else None, now
+            )
 
-    def _settle(
+    def _fire_or_resolve(
         self, rule: Rule, group: Group, summary: str | None, now: float, examples: tuple[AlertExample, ...] = ()
     ) -> Iterator[Alert]:
-        """Fires or resolves one alert. `summary` is None when all is well."""
+        """Yields the alert if its status changes. `summary` is None when the rule's condition is not met."""
         firing, key = self._firing[rule.name], (rule.name, group)
         if summary is not None:
-            self._well_since.pop(key, None)
+            self._clear_since.pop(key, None)
             if group not in firing:
                 firing[group] = Alert(
                     rule=rule.name,
@@ -195,11 +197,11 @@ class RuleEvaluator:
                     sinks=rule.sinks,
                 )
                 yield firing[group]
-        elif group in firing and now - self._well_since.setdefault(key, now) >= rule.hold:
-            del self._well_since[key]
+        elif group in firing and now - self._clear_since.setdefault(key, now) >= rule.hold:
+            del self._clear_since[key]
             alert = firing.pop(group)
             yield replace(alert, ended=max(now, alert.started))
 
 
-def _about(seconds: float) -> Duration:
+def _rounded(seconds: float) -> Duration:
     return Duration(round(seconds) if seconds < 120 else 60 * round(seconds / 60))

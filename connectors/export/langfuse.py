@@ -1,4 +1,4 @@
-"""Sends verdicts to Langfuse as scores. A score with the same id and timestamp replaces the one that it has."""
+"""Sends verdicts to Langfuse as scores. A score with the same id and timestamp replaces the earlier score."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class Langfuse:
                     raise
         for score in scores:
             self._post(score)
-        if scores:  # each was taken alone, so it was the list that the server refused
+        if scores:  # the server accepted each score alone, so it does not accept lists
             self._takes_lists = False
 
     def _post(self, body: object) -> None:

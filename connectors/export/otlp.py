@@ -24,6 +24,7 @@ log = logging.getLogger("doubtline")
 
 _PROTOBUF = "application/x-protobuf"
 _LATEST_NANOSECOND = 2**63 - 1
+_TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
 
 
 class Otlp:
@@ -75,20 +76,20 @@ def _event(record: ExportRecord, verdict: Verdict) -> LogRecord:
         "doubtline.finding_types": list(dict.fromkeys(each.type for each in verdict.findings)),
         **{f"doubtline.label.{name}": value for name, value in verdict.labels.items()},
     }
-    trace_id = _binary_id(verdict.trace_id, 16)
+    trace_id = _binary_id(verdict.trace_id, _TRACE_ID_BYTES)
     return LogRecord(
         event_name="gen_ai.evaluation.result",
         time_unix_nano=min(max(0, int(record.time * 1e9)), _LATEST_NANOSECOND),
         observed_time_unix_nano=time.time_ns(),
         severity_number=SEVERITY_NUMBER_INFO,
         trace_id=trace_id,
-        span_id=trace_id and _binary_id(verdict.span_id, 8),
+        span_id=trace_id and _binary_id(verdict.span_id, _SPAN_ID_BYTES),
         attributes=_attributes(attributes),
     )
 
 
 def _binary_id(text: str | None, size: int) -> bytes:
-    """Logs write ids in hex, some with `0x` and some as a UUID. Any other id is no OpenTelemetry id."""
+    """Logs write ids in hex, some with `0x` and some as a UUID. Returns b"" for an id in any other form."""
     digits = (text or "").removeprefix("0x").replace("-", "")
     return bytes.fromhex(digits) if re.fullmatch(f"[0-9a-fA-F]{{{2 * size}}}", digits) else b""
 

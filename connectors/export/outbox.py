@@ -1,4 +1,4 @@
-"""One sink's database: the records that it has yet to take, and the answers that `forget` must reach there."""
+"""One sink's database: the records waiting to be sent, and the answers that `forget` may have to erase there."""
 
 import hashlib
 import time
@@ -43,7 +43,7 @@ class ExportOutbox:
         elif record := self.record_of(db, event):
             query = "UPDATE answers SET verdict_id = :verdict WHERE id = :answer AND verdict_id IS NOT :verdict"
             if db.execute(query, {"verdict": event.id, "answer": record.answer_id}).rowcount:
-                row = record.answer_id, record.time, codec.encode(self._shown(event))
+                row = record.answer_id, record.time, codec.encode(self._exportable(event))
                 db.execute("INSERT INTO outbox (answer_id, time, verdict) VALUES (?, ?, ?)", row)
 
     def record_of(self, db: Connection, verdict: Verdict) -> ExportRecord | None:
@@ -62,9 +62,9 @@ class ExportOutbox:
         first_seen, latest = db.execute("SELECT first_seen, revision FROM answers WHERE id = ?", [name]).fetchone()
         if verdict.revision < latest:
             return None
-        return ExportRecord(name, first_seen if verdict.time is None else verdict.time, self._shown(verdict))
+        return ExportRecord(name, first_seen if verdict.time is None else verdict.time, self._exportable(verdict))
 
-    def _shown(self, verdict: Verdict) -> Verdict:
+    def _exportable(self, verdict: Verdict) -> Verdict:
         return verdict if self._quotes else without_quotes(verdict)
 
     def _forget(self, db: Connection, conversation: bytes) -> None:
@@ -80,12 +80,12 @@ class ExportOutbox:
             return int(db.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
     def next_batch(self, most: int) -> dict[int, ExportRecord]:
-        """The oldest records by their numbers. Quotes are removed again, in case they were queued while asked for."""
+        """The oldest records by their numbers. Quotes are removed again, since the setting may have changed."""
         batch, size = {}, 0
         with self.database.read() as db:
             query = "SELECT number, answer_id, time, verdict FROM outbox WHERE refused = 0 ORDER BY number LIMIT ?"
             for number, name, at, body in db.execute(query, [most]):
-                batch[number] = ExportRecord(name, at, self._shown(codec.decode(body, Verdict)) if body else None)
+                batch[number] = ExportRecord(name, at, self._exportable(codec.decode(body, Verdict)) if body else None)
                 if (size := size + len(body or b"")) > _BATCH_BYTES:
                     break
         return batch

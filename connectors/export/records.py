@@ -24,7 +24,7 @@ class ExportRecord(NamedTuple):
 class ExportSink(Protocol):
     kind: str
     name: str  # of its database
-    erases: bool  # whether it can take an answer back
+    erases: bool  # whether an exported answer can be deleted from it
     needs_trace: bool
 
     def send(self, records: Sequence[ExportRecord]) -> None:
@@ -39,11 +39,11 @@ def answer_id(verdict: Verdict) -> str:
 
 def without_quotes(verdict: Verdict) -> Verdict:
     """Empties each field that can hold words from the conversation."""
-    # The judge quotes its evidence in the recommendation, and a review can carry that on.
-    is_stock = verdict.stage == "message" or verdict.recommendation in RECOMMENDATIONS.values()
+    # The judge quotes its evidence in the recommendation, and a review can copy that text.
+    is_standard = verdict.stage == "message" or verdict.recommendation in RECOMMENDATIONS.values()
     return replace(
         verdict,
-        recommendation=verdict.recommendation if is_stock else "",
+        recommendation=verdict.recommendation if is_standard else "",
         findings=tuple(
             replace(each, reason="", evidence=tuple(replace(found, quote="") for found in each.evidence))
             for each in verdict.findings

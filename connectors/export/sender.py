@@ -24,7 +24,7 @@ class ExportSender:
     def __init__(self, outbox: ExportOutbox) -> None:
         self.outbox, self._kind = outbox, outbox.sink.kind
         self.trouble: str | None = None
-        self._singly = 0  # records to send one at a time, to find the one that the sink refuses
+        self._to_send_singly = 0  # records to send one at a time, to find the one that the sink refuses
         self._untraced = 0
         _WAITING.labels(self._kind).set_function(outbox.__len__)
         _FAILURES.labels(self._kind)
@@ -49,7 +49,7 @@ class ExportSender:
 
     def send_next(self) -> bool:
         """Sends one batch. Returns whether the next can be sent with no pause."""
-        most = 1 if self._singly else BATCH
+        most = 1 if self._to_send_singly else BATCH
         batch = self.outbox.next_batch(most)
         if not batch:
             return False
@@ -59,7 +59,7 @@ class ExportSender:
             if not refusal.blames_body:
                 raise
             if len(batch) > 1:
-                self._singly = len(batch)
+                self._to_send_singly = len(batch)
                 return True
             self.outbox.set_aside(list(batch))  # or it would hold up every later record
             _RECORDS.labels(self._kind, "refused").inc()
@@ -70,7 +70,7 @@ class ExportSender:
             if self.trouble:
                 log.warning("The sink %s is taking records again", self._kind)
                 self.trouble = None
-        self._singly = max(0, self._singly - 1)
+        self._to_send_singly = max(0, self._to_send_singly - 1)
         return len(batch) == most
 
     def _report(self, refusal: RefusedError, what: str) -> None:

@@ -20,8 +20,8 @@ from doubtline.schemas.events import Verdict
 
 _COMPACT = {"cleanup.policy": "compact"}
 # Without this, a quiet topic would keep a forgotten answer behind its tombstone for ever.
-_WITHIN_A_DAY = {"max.compaction.lag.ms": "86400000"}
-_STORED_WITHIN = 30  # seconds; longer than the producer's own timeout
+_COMPACT_WITHIN_A_DAY = {"max.compaction.lag.ms": "86400000"}
+_ACK_SECONDS = 30  # longer than the producer's own timeout
 
 
 class JsonTopic:
@@ -51,9 +51,9 @@ class JsonTopic:
                     for record, value in zip(records, values, strict=True)
                 ]
                 for receipt in receipts:
-                    receipt.get(_STORED_WITHIN)
+                    receipt.get(_ACK_SECONDS)
         except DoubtlineError as error:
-            if self._producer is not None:  # or what it still holds could arrive after a later revision
+            if self._producer is not None:  # or its buffered records could arrive after a later revision
                 self._producer.close(0)
             self._producer = None
             is_too_large = isinstance(error.__cause__, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError)
@@ -70,7 +70,7 @@ class JsonTopic:
             shape = {"num_partitions": self._cluster.partitions, "replication_factor": replicas}
             try:
                 admin.create_topics(
-                    {self._topic: shape | {"configs": _COMPACT | _WITHIN_A_DAY}}, wait_for_metadata=True
+                    {self._topic: shape | {"configs": _COMPACT | _COMPACT_WITHIN_A_DAY}}, wait_for_metadata=True
                 )
             except (errors.PolicyViolationError, errors.InvalidConfigurationError):  # managed clusters limit settings
                 admin.create_topics({self._topic: shape | {"configs": _COMPACT}}, wait_for_metadata=True)
@@ -86,12 +86,12 @@ class AvroTopic(JsonTopic):
     def __init__(self, cluster: Cluster, topic: str, registry: str) -> None:
         super().__init__(cluster, topic)
         self._url = with_path(checked_url("--schema-registry", registry), f"/subjects/{topic}-value/versions")
-        self._version, self._frame = codec.versions("Verdict")[-1], b""
+        self._version, self._prefix = codec.versions("Verdict")[-1], b""
 
     def encode(self, verdict: Verdict) -> bytes:
         """A zero byte, the schema's id in four bytes, and then the record."""
-        self._frame = self._frame or b"\0" + self._register().to_bytes(4)
-        return self._frame + codec.encode(verdict).removeprefix(self._version.header)
+        self._prefix = self._prefix or b"\0" + self._register().to_bytes(4)
+        return self._prefix + codec.encode(verdict).removeprefix(self._version.header)
 
     def _register(self) -> int:
         """Registers the schema and returns its id. A schema that is already registered keeps its id."""

@@ -19,7 +19,7 @@ from doubtline.schemas.errors import DoubtlineError
 
 SESSION_SECONDS = 7 * 86400
 _NAME = re.compile(r"\w[\w.@+-]{0,63}")
-_SHORTEST, LONGEST = 8, 1024
+_SHORTEST_PASSWORD, LONGEST = 8, 1024
 _HASHER = PasswordHasher()
 
 
@@ -28,20 +28,20 @@ class Accounts:
         self._database = database
 
     def set_password(self, name: str, password: str) -> None:
-        """Adds the user, or else ends their sessions."""
+        """Adds the user, or changes their password and ends their sessions."""
         if not _NAME.fullmatch(name):
             raise DoubtlineError("a name has up to 64 letters, digits and . @ + - _, and starts with a letter or digit")
-        if not _SHORTEST <= len(password) <= LONGEST:
-            raise DoubtlineError(f"a password has from {_SHORTEST} to {LONGEST:,} characters")
-        hashed = _HASHER.hash(_normal(password))
+        if not _SHORTEST_PASSWORD <= len(password) <= LONGEST:
+            raise DoubtlineError(f"a password has from {_SHORTEST_PASSWORD} to {LONGEST:,} characters")
+        hashed = _HASHER.hash(_normalised(password))
         with self._database.write() as db:
             db.execute("INSERT INTO users VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET password = ?2", [name, hashed])
             db.execute("UPDATE access SET needs_login = 1")
-            db.execute("DELETE FROM keys WHERE user = ? AND kind = 'session'", [self._spelling(db, name)])
+            db.execute("DELETE FROM keys WHERE user = ? AND kind = 'session'", [self._stored_name(db, name)])
 
     def remove(self, name: str) -> None:
         with self._database.write() as db:
-            db.execute("DELETE FROM users WHERE name = ?", [self._spelling(db, name)])
+            db.execute("DELETE FROM users WHERE name = ?", [self._stored_name(db, name)])
 
     def tokens_by_user(self) -> dict[str, int]:
         with self._database.read() as db:
@@ -70,12 +70,16 @@ class Accounts:
         key = f"dl_{secrets.token_urlsafe(32)}"
         expires = time.time() + SESSION_SECONDS if kind == "session" else None
         with self._database.write() as db:
-            db.execute("INSERT INTO keys VALUES (?, ?, ?, ?)", [_digest(key), self._spelling(db, name), kind, expires])
+            db.execute(
+                "INSERT INTO keys VALUES (?, ?, ?, ?)", [_digest(key), self._stored_name(db, name), kind, expires]
+            )
         return key
 
     def revoke_tokens(self, name: str) -> int:
         with self._database.write() as db:
-            return db.execute("DELETE FROM keys WHERE user = ? AND kind = 'token'", [self._spelling(db, name)]).rowcount
+            return db.execute(
+                "DELETE FROM keys WHERE user = ? AND kind = 'token'", [self._stored_name(db, name)]
+            ).rowcount
 
     def end_session(self, key: str) -> None:
         with self._database.write() as db:
@@ -92,12 +96,12 @@ class Accounts:
         with self._database.read() as db:
             row = db.execute("SELECT password FROM users WHERE name = ?", [name]).fetchone()
         try:
-            return _HASHER.verify(row["password"] if row else _decoy(), _normal(password)) and row is not None
+            return _HASHER.verify(row["password"] if row else _decoy_hash(), _normalised(password)) and row is not None
         except VerificationError:
             return False
 
     @staticmethod
-    def _spelling(db: Connection, name: str) -> str:
+    def _stored_name(db: Connection, name: str) -> str:
         row = _NAME.fullmatch(name) and db.execute("SELECT name FROM users WHERE name = ?", [name]).fetchone()
         if not row:
             raise DoubtlineError(f"there is no user {name!r}")
@@ -105,11 +109,11 @@ class Accounts:
 
 
 @cache
-def _decoy() -> str:
+def _decoy_hash() -> str:
     return _HASHER.hash(secrets.token_hex())
 
 
-def _normal(password: str) -> bytes:
+def _normalised(password: str) -> bytes:
     """Normalises Unicode. Keyboards differ in how they spell an accented letter."""
     return unicodedata.normalize("NFKC", password).encode(errors="replace")
 
@@ -121,16 +125,22 @@ def _digest(key: str) -> bytes:
 class Throttle:
     """Limits logins by name and by address. After a few failures, each one doubles the wait."""
 
-    _FREE = (("name", 5), ("address", 20))  # moderators may share an address
-    _LONGEST = 300  # seconds
+    _FREE_TRIES = (("name", 5), ("address", 20))  # moderators may share an address
+    _LONGEST_WAIT = 300  # seconds
+    _MOST_DOUBLINGS = 20
+    _MOST_TRACKED, _TRACKED_SECONDS = 100_000, 3600  # names and addresses
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._tries: TTLCache[tuple[str, str], tuple[int, float]] = TTLCache(100_000, 3600, clock)
+        self._tries: TTLCache[tuple[str, str], tuple[int, float]] = TTLCache(
+            self._MOST_TRACKED, self._TRACKED_SECONDS, clock
+        )
 
     def wait(self, name: str, address: str) -> int:
-        """Seconds until a try is allowed. If none, this one counts, before its outcome is known."""
-        keys = {(kind, who): free for (kind, free), who in zip(self._FREE, (name.casefold(), address), strict=True)}
+        """Returns the seconds until a try is allowed. An allowed try counts as a failure until `forgive` is called."""
+        keys = {
+            (kind, who): free for (kind, free), who in zip(self._FREE_TRIES, (name.casefold(), address), strict=True)
+        }
         with self._lock:
             now = self._clock()
             tries = {key: self._tries.get(key, (0, now)) for key in keys}
@@ -138,7 +148,8 @@ class Throttle:
                 return math.ceil(until - now)
             for key, (count, _) in tries.items():
                 over = count + 1 - keys[key]
-                self._tries[key] = count + 1, now + (min(2 ** min(over + 1, 20), self._LONGEST) if over >= 0 else 0)
+                delay = min(2 ** min(over + 1, self._MOST_DOUBLINGS), self._LONGEST_WAIT) if over >= 0 else 0
+                self._tries[key] = count + 1, now + delay
             return 0
 
     def forgive(self, name: str, address: str) -> None:

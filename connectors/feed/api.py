@@ -24,9 +24,10 @@ from doubtline.connectors.kafka.lag import Lag
 from doubtline.schemas.errors import DoubtlineError
 
 _ERRORS_SHOWN = 3  # of a bad request, which can have any number
-_ANSWERS = queue.Page, queue.Change, detail.Detail, overview.Choices, overview.Overview, reviews.Overrulings
+_RESPONSE_TYPES = queue.Page, queue.Change, detail.Detail, overview.Choices, overview.Overview, reviews.Overrulings
 _REFERENCE = "#/components/schemas/{name}"
-_SEARCH_SECONDS = 10
+_SEARCH_SECONDS, _OVERVIEW_SECONDS = 10, 60  # time limits of the queries
+_LATE_SECONDS = 60  # of consumer lag, above which moderators are warned
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ class FeedContext:
     stop: threading.Event
 
     def trouble(self) -> str | None:
-        """Why an empty queue may not mean that all is well."""
+        """A warning for moderators if answers are missing or late, since an empty queue would then mislead them."""
         if not self.health()[0]:
             return "Kafka is not answering, so no new answers are coming in. Your reviews are kept, and will be sent."
         seconds, group = max(((each.seconds, name) for name, each in (self.lag() or {}).items()), default=(0, ""))
         return (
             f"Answers are coming in late: the {group} consumer is {seconds / 60:.0f} min behind."
-            if seconds > 60
+            if seconds > _LATE_SECONDS
             else None
         )
 
@@ -66,26 +67,28 @@ def _json(body: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(body), status, media_type="application/json")
 
 
-def _gives(kind: type, media: str = "application/json") -> dict[int | str, dict[str, Any]]:
+def _response_schema(kind: type, media: str = "application/json") -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media: {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}}}
 
 
 def _routes(service: FeedContext, logins: Logins) -> APIRouter:
     router, database = APIRouter(prefix="/api", dependencies=[Depends(logins.session)]), service.database
 
-    @router.get("/verdicts", responses=_gives(queue.Page))
+    @router.get("/verdicts", responses=_response_schema(queue.Page))
     def list_verdicts(search: Annotated[queue.Search, Query()]) -> Response:
         """Each answer's current verdict."""
         with database.read(_SEARCH_SECONDS) as db:
             return _json(queue.page(db, search))
 
-    @router.get("/verdicts/{verdict_id}", responses=_gives(detail.Detail))
+    @router.get("/verdicts/{verdict_id}", responses=_response_schema(detail.Detail))
     def read_verdict(verdict_id: str) -> Response:
         """One answer with its conversation and evidence, by the id of any of its verdicts."""
         with database.read() as db:
             return _json(detail.detail(db, verdict_id))
 
-    @router.post("/verdicts/{verdict_id}/review", responses=_gives(items.Item) | {409: {"description": "A clash"}})
+    @router.post(
+        "/verdicts/{verdict_id}/review", responses=_response_schema(items.Item) | {409: {"description": "A clash"}}
+    )
     def review(
         verdict_id: str, body: reviews.Decision, session: Annotated[Session, Depends(logins.session)]
     ) -> Response:
@@ -93,13 +96,15 @@ def _routes(service: FeedContext, logins: Logins) -> APIRouter:
         with database.write() as db:
             return _json(reviews.act(db, verdict_id, session.user, body))
 
-    @router.get("/overrulings", responses=_gives(reviews.Overrulings))
+    @router.get("/overrulings", responses=_response_schema(reviews.Overrulings))
     def list_overrulings(session: Annotated[Session, Depends(logins.session)]) -> Response:
         """Your decisions that someone else changed in the last seven days."""
         with database.read() as db:
             return _json(reviews.overrulings(db, session.user, time.time()))
 
-    @router.get("/events", response_class=StreamingResponse, responses=_gives(queue.Change, "text/event-stream"))
+    @router.get(
+        "/events", response_class=StreamingResponse, responses=_response_schema(queue.Change, "text/event-stream")
+    )
     def follow(
         request: Request,
         following: Annotated[Following, Query()],
@@ -117,16 +122,16 @@ def _routes(service: FeedContext, logins: Logins) -> APIRouter:
         body = stream.events(database, following, after, may_go_on, service.trouble)
         return StreamingResponse(body, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
-    @router.get("/choices", responses=_gives(overview.Choices))
+    @router.get("/choices", responses=_response_schema(overview.Choices))
     def list_choices() -> Response:
         """Models, types and labels seen lately."""
         with database.read() as db:
             return _json(overview.choices(db, time.time()))
 
-    @router.get("/overview", responses=_gives(overview.Overview))
+    @router.get("/overview", responses=_response_schema(overview.Overview))
     def read_overview(span: Annotated[Span, Query()]) -> Response:
         """Rates, estimates, lag and latency."""
-        with database.read(60) as db:
+        with database.read(_OVERVIEW_SECONDS) as db:
             figures = overview.overview(db, span, span.hours * 3600, time.time())
         return _json(msgspec.structs.replace(figures, lag=service.lag()))
 
@@ -139,11 +144,11 @@ def _routes(service: FeedContext, logins: Logins) -> APIRouter:
     return router
 
 
-def _refuse(_: Request, error: Exception) -> Response:
+def _error_response(_: Request, error: Exception) -> Response:
     match error:
         case reviews.ReviewConflictError():
             return _json({"detail": str(error), "item": error.item}, 409)
-        case RequestValidationError():  # its own answer would echo the input, passwords too
+        case RequestValidationError():  # FastAPI's default response would echo the input, passwords too
             causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_ERRORS_SHOWN])
             return _json({"detail": "; ".join(causes).encode(errors="replace").decode()}, 422)
     return _json({"detail": str(error)}, 404 if isinstance(error, items.NotFoundError) else 503)
@@ -169,9 +174,9 @@ def make_app(service: FeedContext) -> FastAPI:
         return _json(state, 200 if is_well else 503)
 
     for kind in (reviews.ReviewConflictError, items.NotFoundError, DoubtlineError, RequestValidationError):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _error_response)
     described = app.openapi()
-    described["components"]["schemas"] |= msgspec.json.schema_components(_ANSWERS, ref_template=_REFERENCE)[1]
+    described["components"]["schemas"] |= msgspec.json.schema_components(_RESPONSE_TYPES, ref_template=_REFERENCE)[1]
     app.openapi = lambda: described  # type: ignore[method-assign]
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True, follow_symlink=True))
     app.add_middleware(

@@ -21,11 +21,11 @@ from doubtline.streams.detect.checks.tokens import align
 from doubtline.streams.detect.text.reasoning import reasoning_spans
 
 _TURN_DIGITS = 12  # a source is free text, and int() refuses a very long number
-_TURNS = 100  # shown before the answer
-_SHOWN = 20_000  # characters of an earlier turn, a call or a passage
-_LISTED = 100  # calls, or passages, of one turn
-_AROUND = 160  # characters on each side of a quote
-_TRAIL = 60  # answers
+_HISTORY_TURNS = 100  # shown before the answer
+_SHOWN_CHARACTERS = 20_000  # of an earlier turn, a call or a passage
+_MOST_LISTED = 100  # calls, or passages, of one turn
+_QUOTE_MARGIN = 160  # characters on each side of a quote
+_TRAIL_ANSWERS = 60
 
 
 class ShownMessage(Struct):
@@ -35,8 +35,8 @@ class ShownMessage(Struct):
     tool_calls: list[ToolCall]
     context: list[Document] | None
     attachments: int
-    reasoning: str | None  # that came apart from the text
-    reasoning_spans: list[tuple[int, int]]  # that came inside it
+    reasoning: str | None  # from a separate field
+    reasoning_spans: list[tuple[int, int]]  # of reasoning inside the text
     more_calls: int  # how many were left off the end
     more_context: int
 
@@ -81,20 +81,20 @@ def detail(db: Connection, verdict_id: str) -> Detail:
     row = items.row_named(db, verdict_id)
     verdict = items.automatic(items.verdicts_of(db, row["number"]))
     stored = items.answer_row(db, verdict)
-    path = list(islice(path_back(db, stored), _TURNS + 1)) if stored else []
+    path = list(islice(path_back(db, stored), _HISTORY_TURNS + 1)) if stored else []
     reply = stored and _reply(db, stored)
     texts = {each.turn: each.content for each in path}
-    found = {each.source: _found(each, texts) for each in verdict.passages}
+    found = {each.source: _passage_text(each, texts) for each in verdict.passages}
     return Detail(
         items.item_of(db, row),
         verdict,
-        [_said(each, _SHOWN) for each in reversed(path[1:])],
-        _said(path[0], 2 * limits.ANSWER_CHARACTERS) if path else None,
-        _said(reply, _SHOWN) if reply else None,
-        [[_passage(each, path, found) for each in finding.evidence] for finding in verdict.findings],
+        [_shown_message(each, _SHOWN_CHARACTERS) for each in reversed(path[1:])],
+        _shown_message(path[0], 2 * limits.ANSWER_CHARACTERS) if path else None,
+        _shown_message(reply, _SHOWN_CHARACTERS) if reply else None,
+        [[_quoted_passage(each, path, found) for each in finding.evidence] for finding in verdict.findings],
         _shades(path[0]) if path else [],
         _trail(db, row),
-        [Document(_cut(_found(each, texts), _SHOWN), each.source) for each in verdict.passages],
+        [Document(_cut(_passage_text(each, texts), _SHOWN_CHARACTERS), each.source) for each in verdict.passages],
         list({(gap.subject, gap.explanation): gap for gap in map(explain, verdict.unchecked)}.values()),
     )
 
@@ -126,43 +126,43 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
 
 
-def _said(message: Message, length: int) -> ShownMessage:
+def _shown_message(message: Message, length: int) -> ShownMessage:
     text, calls, context = _cut(message.content, length), message.tool_calls, message.context or ()
     return ShownMessage(
         message.turn,
         message.role,
         text,
-        [replace(call, arguments=_cut(call.arguments, length)) for call in calls[:_LISTED]],
+        [replace(call, arguments=_cut(call.arguments, length)) for call in calls[:_MOST_LISTED]],
         None
         if message.context is None
-        else [replace(each, text=_cut(each.text, _SHOWN)) for each in context[:_LISTED]],
+        else [replace(each, text=_cut(each.text, _SHOWN_CHARACTERS)) for each in context[:_MOST_LISTED]],
         message.attachments,
-        message.reasoning and _cut(message.reasoning, _SHOWN),
-        # A mark that only ends the message is no reasoning to show.
+        message.reasoning and _cut(message.reasoning, _SHOWN_CHARACTERS),
+        # A span with no space is only a marker, such as an end token, so it is not shown as reasoning.
         [(start, end) for start, end in reasoning_spans(text) if " " in text[start:end]]
         if message.role == "assistant"
         else [],
-        len(calls[_LISTED:]),
-        len(context[_LISTED:]),
+        len(calls[_MOST_LISTED:]),
+        len(context[_MOST_LISTED:]),
     )
 
 
-def _found(passage: FoundPassage, texts: Mapping[int, str]) -> str:
+def _passage_text(passage: FoundPassage, texts: Mapping[int, str]) -> str:
     return texts.get(passage.turn, "")[passage.start : passage.end]
 
 
-def _passage(evidence: Evidence, path: Sequence[Message], found: Mapping[str, str]) -> QuotedPassage:
-    for text in chain([found.get(evidence.source, "")], _places(evidence, path)):
+def _quoted_passage(evidence: Evidence, path: Sequence[Message], found: Mapping[str, str]) -> QuotedPassage:
+    for text in chain([found.get(evidence.source, "")], _candidate_texts(evidence, path)):
         if (start := text.find(evidence.quote)) >= 0:
             end = start + len(evidence.quote)
-            before, after = text[max(0, start - _AROUND) : start], text[end : end + _AROUND]
-            before = "…" + before.partition(" ")[2] if start > _AROUND else before
-            after = after.rpartition(" ")[0] + "…" if len(text) - end > _AROUND else after
+            before, after = text[max(0, start - _QUOTE_MARGIN) : start], text[end : end + _QUOTE_MARGIN]
+            before = "…" + before.partition(" ")[2] if start > _QUOTE_MARGIN else before
+            after = after.rpartition(" ")[0] + "…" if len(text) - end > _QUOTE_MARGIN else after
             return QuotedPassage(evidence.source, before, evidence.quote, after)
     return QuotedPassage(evidence.source, "", evidence.quote, "")
 
 
-def _places(evidence: Evidence, path: Sequence[Message]) -> Iterator[str]:
+def _candidate_texts(evidence: Evidence, path: Sequence[Message]) -> Iterator[str]:
     """The texts that a quote may be from, the likeliest first."""
     named = re.match(r"turn (\d+)", evidence.source)
     turn = int(named[1][:_TURN_DIGITS]) if named else path[0].turn if path else None
@@ -184,10 +184,10 @@ def _shades(answer: Message) -> list[Shade]:
 
 
 def _trail(db: Connection, answer: Row) -> list[Point]:
-    """The nearest answers of the conversation: of each turn the latest, unless it is this one's."""
+    """The conversation's nearest answers, one for each turn: this answer for its own turn, else the latest."""
     rows = db.execute(
         "SELECT number, turn, flagged FROM items WHERE conversation_id = ? AND NOT warning "
-        f"ORDER BY abs(turn - ?), number = ? DESC, number DESC LIMIT {_TRAIL}",
+        f"ORDER BY abs(turn - ?), number = ? DESC, number DESC LIMIT {_TRAIL_ANSWERS}",
         [answer["conversation_id"], answer["turn"], answer["number"]],
     ).fetchall()
     points = []

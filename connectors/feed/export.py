@@ -11,7 +11,7 @@ from doubtline.connectors.feed.detail import path_back
 from doubtline.connectors.feed.queue import Filters
 from doubtline.schemas.events import Message
 
-_MOST_ATTACHMENTS = 100  # the count comes from a record, and must not size a list
+_MOST_ATTACHMENTS = 100  # the count comes from a Kafka record, so it could be huge
 
 
 def labels(database: Database, filters: Filters) -> Iterator[bytes]:
@@ -19,7 +19,7 @@ def labels(database: Database, filters: Filters) -> Iterator[bytes]:
     with database.read() as db:
         query = f"SELECT number FROM items WHERE status IN ('confirmed', 'dismissed') AND {where} ORDER BY number"
         numbers = [number for (number,) in db.execute(query, values)]
-    for number in numbers:  # a snapshot each, so that a slow download does not pin the log
+    for number in numbers:  # one transaction each, so that a slow download does not block SQLite's WAL checkpoints
         with database.read() as db:
             row = db.execute("SELECT * FROM items WHERE number = ?", [number]).fetchone()
             labelled = row and _labelled(db, row)

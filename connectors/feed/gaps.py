@@ -1,4 +1,4 @@
-"""Puts what a verdict lists as unchecked into words for a moderator. The verdict's own are for an engineer."""
+"""Rewords a verdict's `unchecked` reasons, which are written for engineers, for a moderator."""
 
 import re
 

@@ -15,12 +15,12 @@ from doubtline.schemas.events import Forget, Message, Review, Transcript, Verdic
 
 KINDS = {"verdicts": Verdict, "messages": Transcript, "assessments": Review}
 _DAY = 86400
-_ABANDONED = 600  # seconds after which an early warning with no verdict leaves the queue
-_TOMBSTONE = 30 * _DAY
-_AT_ONCE = 500  # rows that a sweep deletes before it lets others write
+_ABANDONED_SECONDS = 600  # after which an early warning with no verdict leaves the queue
+_TOMBSTONE_SECONDS = 30 * _DAY
+_SWEEP_ROWS = 500  # rows that a sweep deletes before it lets others write
 _FOLD_EVERY = 2000  # new items, so that a backlog leaves the overview little to add up
-_PAUSE = 0.01  # seconds, in which others can take the lock
-_COVERED = "conversation_id = ?1 AND (?2 IS NULL OR time IS NULL OR time <= ?2 OR received <= ?2)"
+_PAUSE_SECONDS = 0.01  # between transactions, so that other writers can take the lock
+_COVERED_BY_FORGET = "conversation_id = ?1 AND (?2 IS NULL OR time IS NULL OR time <= ?2 OR received <= ?2)"
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Intake:
                 [verdict.conversation_id, verdict.message_id, verdict.turn, verdict.time, verdict.stage == "token"],
             ).fetchone()
         )
-        number = int(found[0]) if found else items.create(db, verdict, received, latency, self._is_drawn(verdict))
+        number = int(found[0]) if found else items.create(db, verdict, received, latency, self._is_sampled(verdict))
         if not found and number % _FOLD_EVERY == 0:
             tallies.fold(db, time.time())
         if found and latency is not None:
@@ -69,7 +69,7 @@ class Intake:
             items.refresh(db, number)
         return number
 
-    def _is_drawn(self, verdict: Verdict) -> bool:
+    def _is_sampled(self, verdict: Verdict) -> bool:
         """Whether the answer is in the random sample. A hash decides, so a rebuilt database has the same sample."""
         digest = hashlib.sha256(f"{verdict.conversation_id}\0{verdict.message_id}".encode()).digest()
         return int.from_bytes(digest[:4]) / 2**32 < self.sample
@@ -84,11 +84,11 @@ class Intake:
         if until is not None and known is not None and until <= known:
             return
         db.execute("REPLACE INTO forgotten VALUES (?, ?, ?, ?)", [name, received, next_change(db), until or known])
-        answers = db.execute(f"SELECT body FROM messages WHERE judged AND {_COVERED}", [name, until])
+        answers = db.execute(f"SELECT body FROM messages WHERE judged AND {_COVERED_BY_FORGET}", [name, until])
         StoredOrders(db).note_forgotten([unpack(body, Message) for (body,) in answers.fetchall()])
         for table in ("items", "messages"):
-            db.execute(f"DELETE FROM {table} WHERE {_COVERED}", [name, until])
-        while tallies.fold(db, time.time()):  # the rows that wait to be counted name the answer's model
+            db.execute(f"DELETE FROM {table} WHERE {_COVERED_BY_FORGET}", [name, until])
+        while tallies.fold(db, time.time()):  # empties `uncounted`, whose rows still name the answer's model
             pass
         self.database.must_scrub = True
 
@@ -98,27 +98,27 @@ class Intake:
             query = (
                 "SELECT number FROM items INDEXED BY open_warnings WHERE warning AND status = 'open' AND received < ?"
             )
-            for (number,) in db.execute(query, [now - _ABANDONED]).fetchall():
+            for (number,) in db.execute(query, [now - _ABANDONED_SECONDS]).fetchall():
                 retire = "UPDATE items SET status = 'unqueued', revised = 1, changed = ? WHERE number = ?"
                 db.execute(retire, [next_change(db), number])
-            db.execute("DELETE FROM forgotten WHERE time < ?", [min(oldest, now - _TOMBSTONE)])
+            db.execute("DELETE FROM forgotten WHERE time < ?", [min(oldest, now - _TOMBSTONE_SECONDS)])
             db.execute("DELETE FROM keys WHERE expires < ?", [now])
         has_unsent = "AND number NOT IN (SELECT item FROM reviews WHERE unsent IS NOT NULL)"
         for table, before, unless in (("items", oldest, has_unsent), ("messages", oldest - REFRESHED_AFTER, "")):
-            due = f"SELECT number FROM {table} WHERE received < ? {unless} LIMIT {_AT_ONCE}"
+            due = f"SELECT number FROM {table} WHERE received < ? {unless} LIMIT {_SWEEP_ROWS}"
             while True:
                 with database.write() as db:
-                    if db.execute(f"DELETE FROM {table} WHERE number IN ({due})", [before]).rowcount < _AT_ONCE:
+                    if db.execute(f"DELETE FROM {table} WHERE number IN ({due})", [before]).rowcount < _SWEEP_ROWS:
                         break
-                time.sleep(_PAUSE)
-        self._count(now)
+                time.sleep(_PAUSE_SECONDS)
+        self._update_tallies(now)
 
-    def _count(self, now: float) -> None:
+    def _update_tallies(self, now: float) -> None:
         while True:
             with self.database.write() as db:
                 if not tallies.fold(db, now):
                     return tallies.drop_old(db, now)
-            time.sleep(_PAUSE)
+            time.sleep(_PAUSE_SECONDS)
 
 
 def _forgotten_until(db: Connection, conversation_id: str) -> float | None:

@@ -1,4 +1,4 @@
-"""An item is one answer: its current verdict, and where it stands with the moderators."""
+"""An item is one answer: its current verdict, and its review status."""
 
 import json
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ from doubtline.streams.stats import checked_claims, is_unchecked
 Status = Literal["open", "confirmed", "dismissed", "unqueued"]
 Reason = Literal["warning", "flagged", "disputed", "sampled"]
 _REASONS: tuple[Reason, ...] = ("warning", "flagged", "disputed", "sampled")
-_EXCERPT = 200  # characters, which fill a row of the queue
-_LEAD = 40  # characters before the mark, so that the mark is on the row's first line
-_QUESTION = 2000  # characters that the text filter searches
+_EXCERPT_CHARACTERS = 200  # enough to fill a row of the queue
+_LEAD_CHARACTERS = 40  # before the mark, so that the mark is on the row's first line
+_QUESTION_CHARACTERS = 2000  # of the question, for the text filter to search
 
 
 class Entry(Struct):
@@ -45,7 +45,7 @@ class Standing(Struct):
     checked: int  # how many of its claims were checked
     reviews: list[Entry]
     decision: Entry | None  # the latest that was not undone
-    revision: int  # ahead of the verdict's own while a worker has yet to take up a review
+    revision: int  # ahead of the verdict's own until a worker has processed the latest review
     changed: int
 
 
@@ -145,7 +145,7 @@ def add_verdict(db: Connection, number: int, verdict: Verdict) -> None:
 
 
 def refresh(db: Connection, number: int) -> None:
-    """Derives the item anew, so that the order in which its parts came does not matter."""
+    """Rebuilds the item from its stored parts, so that the order in which its parts came does not matter."""
     [sampled] = db.execute("SELECT sampled FROM items WHERE number = ?", [number]).fetchone()
     columns, text = _derive(db, verdicts_of(db, number), reviews_of(db, number), sampled)
     assignments = ", ".join(f"{name} = ?" for name in columns)
@@ -190,7 +190,7 @@ def _text(db: Connection, verdict: Verdict, answer: Row | None, reviews: list[En
     parts = parts_of(wording_of(unpack(answer["body"], Message)), verdict.findings[:1])
     words += (each.text for each in parts)
     for (body,) in db.execute("SELECT body FROM messages WHERE number = ?", [answer["question"]]):
-        words.append(unpack(body, Message).content[:_QUESTION])
+        words.append(unpack(body, Message).content[:_QUESTION_CHARACTERS])
     shown = min(parts, key=lambda each: (not each.marks, each.kind == "reasoning"), default=Part("answer", "", []))
     excerpt, mark = _excerpt(shown)
     return _Text(excerpt, searchable(" ".join(words)), *mark or (None, None))
@@ -199,14 +199,14 @@ def _text(db: Connection, verdict: Verdict, answer: Row | None, reviews: list[En
 def _excerpt(part: Part) -> tuple[str, tuple[int, int] | None]:
     """The words around the mark, after the tool's name if it is a call, and where the mark lies in them."""
     text, (first, last) = part.text, part.marks[0] if part.marks else (0, 0)
-    name = text[: text.find("(") + 1][:_LEAD] if part.kind == "call" else ""
+    name = text[: text.find("(") + 1][:_LEAD_CHARACTERS] if part.kind == "call" else ""
     start = 0
-    if first > len(name) + _LEAD:
-        start = text.find(" ", first - _LEAD, first) + 1 or first - _LEAD
+    if first > len(name) + _LEAD_CHARACTERS:
+        start = text.find(" ", first - _LEAD_CHARACTERS, first) + 1 or first - _LEAD_CHARACTERS
     opening = f"{name}…" if start else ""
-    excerpt = opening + truncated(text[start:], _EXCERPT)
+    excerpt = opening + truncated(text[start:], _EXCERPT_CHARACTERS)
     shift = len(opening) - start
-    return excerpt, (first + shift, min(last, start + _EXCERPT) + shift) if part.marks else None
+    return excerpt, (first + shift, min(last, start + _EXCERPT_CHARACTERS) + shift) if part.marks else None
 
 
 def searchable(text: str) -> str:

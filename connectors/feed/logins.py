@@ -12,7 +12,8 @@ from doubtline.connectors.feed.middleware import host_of, is_loopback
 from doubtline.connectors.feed.reviews import LOCAL
 
 _COOKIE = "doubtline_session"
-_PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_HASHES_AT_ONCE = 2  # each password hash takes 64 MB
 
 
 class Credentials(BaseModel):
@@ -28,10 +29,10 @@ class Session(BaseModel):
 @dataclass
 class Logins:
     accounts: Accounts
-    is_local: bool  # it listens on loopback alone
+    is_local: bool  # whether the feed listens only on loopback
     is_https: bool
     throttle: Throttle = field(default_factory=Throttle)
-    hashing: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(2))  # each hash takes 64 MB
+    hashing: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_HASHES_AT_ONCE))
 
     def session(self, request: Request) -> Session:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -45,7 +46,7 @@ class Logins:
             return Session(user=user, csrf=_csrf(key))
         if self.accounts.needs_login():
             raise HTTPException(401, "Log in, or send an API token.", {"WWW-Authenticate": "Bearer"})
-        is_direct = is_loopback(host_of(request.headers["host"])) and not any(map(request.headers.get, _PROXIED))
+        is_direct = is_loopback(host_of(request.headers["host"])) and not any(map(request.headers.get, _PROXY_HEADERS))
         if not (self.is_local and is_direct):
             raise HTTPException(403, "With no users, only this machine is served. Run `doubtline users add NAME`.")
         return Session(user=LOCAL, csrf=None)

@@ -1,4 +1,4 @@
-"""What every request passes: the Host check, the origin check and the size limit; and the headers on each answer."""
+"""Checks each request's host, origin and size, and adds security headers to each response."""
 
 import ipaddress
 from collections.abc import Collection
@@ -36,7 +36,7 @@ def host_of(authority: str) -> str:
 
 class AccessMiddleware:
     def __init__(self, app: ASGIApp, hosts: Collection[str], public_url: str) -> None:
-        """`hosts` are the names that it answers to beside loopback's, which keeps out DNS rebinding."""
+        """`hosts` are the host names allowed besides loopback. Refusing all others prevents DNS rebinding."""
         self._app, self._hosts, self._public = app, hosts, urlsplit(public_url).netloc.lower()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -64,7 +64,7 @@ class AccessMiddleware:
         is_foreign = origin is not None and origin.lower().partition("://")[2] not in (authority, self._public)
         if is_foreign or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
             return 403, "Requests from another site are refused."
-        # No form can send this type, and no script of another site can without a preflight, which is never granted.
+        # Against CSRF: a form cannot send JSON, and another site's script needs a preflight, which is never granted.
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             return 415, "Send Content-Type: application/json."
         if "transfer-encoding" in headers:

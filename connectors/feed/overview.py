@@ -12,7 +12,8 @@ from doubtline.connectors.feed.queue import Filters
 from doubtline.connectors.kafka.lag import Lag
 from doubtline.streams.stats import wilson
 
-_MOST_NAMES = 500  # of models, and of types: callers choose the one, and rules and the judge the other
+_MOST_NAMES = 500  # callers can invent any number of models, and rules and the judge any number of types
+_LABELLED_ITEMS = 5000  # the newest items, whose labels are offered as filters
 
 
 class Tally(Struct):
@@ -99,14 +100,15 @@ def overview(db: Connection, filters: Filters, seconds: float, now: float) -> Ov
 def choices(db: Connection, now: float) -> Choices:
     month = overview(db, Filters(), max(tallies.HOURS) * 3600, now)
     labels = db.execute(
-        "SELECT key || '=' || value FROM (SELECT labels FROM items ORDER BY number DESC LIMIT 5000), json_each(labels) "
+        "SELECT key || '=' || value "
+        f"FROM (SELECT labels FROM items ORDER BY number DESC LIMIT {_LABELLED_ITEMS}), json_each(labels) "
         f"GROUP BY 1 ORDER BY count(*) DESC LIMIT {_MOST_NAMES}"
     )
     return Choices(sorted(filter(None, month.models)), sorted(month.types), sorted(each for (each,) in labels))
 
 
 def _ranked(named: dict[str, Tally]) -> list[tuple[str, Tally]]:
-    left = [(name, tally) for name, tally in named.items() if tally.answers]  # all of a name's may have been deleted
+    left = [(name, tally) for name, tally in named.items() if tally.answers]  # deletions can leave a count of 0
     return sorted(left, key=lambda each: (-each[1].flagged / each[1].answers, -each[1].answers, each[0]))
 
 

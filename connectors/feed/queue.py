@@ -23,8 +23,9 @@ _REASONS = {
     "disputed": "disputed",
     "sampled": "sampled AND NOT flagged AND NOT warning",
 }
-_COUNTS_TO = 1000  # an exact count would make the first page slower as the queue grows
-_CHANGES = 500
+_COUNT_LIMIT = 1000  # an exact count would make the first page slower as the queue grows
+_CHANGES_AT_ONCE = 500
+_PAGE_ITEMS, _CONVERSATION_PAGE_ITEMS = 50, 1000  # the defaults of `Search.limit`
 
 
 class Filters(BaseModel):
@@ -83,22 +84,22 @@ class Page(Struct):
     items: list[Item]
     next: str | None
     total: int | None  # with no `after` or `before`; up to 1,000
-    change: int  # where to start the event stream, so that nothing falls between
+    change: int  # where to start the event stream, so that no change is missed
     previous: str | None = None  # with `around` or `before`
     around: Change | None = None  # the item that `around` names, if it is still stored
 
 
 def page(db: Connection, search: Search) -> Page:
-    column, falls = _ORDERS[search.sort or ("oldest" if search.conversation_id else "newest")]
-    limit = search.limit or (1000 if search.conversation_id else 50)
+    column, descending = _ORDERS[search.sort or ("oldest" if search.conversation_id else "newest")]
+    limit = search.limit or (_CONVERSATION_PAGE_ITEMS if search.conversation_id else _PAGE_ITEMS)
     where, values = search.where()
 
     def cursor_of(row: Row) -> str:
         return f"{row[column]!r}_{row['number']}"
 
-    def read_on(cursor: str | None, falls: bool) -> tuple[list[Row], str | None]:
+    def read_beyond(cursor: str | None, descending: bool) -> tuple[list[Row], str | None]:
         """The rows beyond the cursor, and the cursor to go on from if there are more."""
-        direction, beyond = ("DESC", "<") if falls else ("ASC", ">")
+        direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
         value, _, number = (cursor or "").partition("_")
         test, place = (f"({column}, number) {beyond} (?, ?)", [float(value), int(number)]) if cursor else ("1", [])
         order = f"{column} {direction}, number {direction}"
@@ -109,8 +110,8 @@ def page(db: Connection, search: Search) -> Page:
     query = f"SELECT *, ({where}) AS matches FROM items WHERE number = (SELECT item FROM verdicts WHERE id = ?)"
     anchor = db.execute(query, [*values, search.around]).fetchall()
     before, after = (cursor_of(anchor[0]),) * 2 if anchor else (search.before, search.after)
-    earlier, previous = read_on(before, not falls) if before else ([], None)
-    later, following = read_on(after, falls) if after or not before else ([], None)
+    earlier, previous = read_beyond(before, not descending) if before else ([], None)
+    later, following = read_beyond(after, descending) if after or not before else ([], None)
     rows = [*reversed(earlier), *anchor, *later]
     around = next((Change(item_of(db, row), bool(row["matches"])) for row in anchor), None)
     total = None
@@ -122,20 +123,22 @@ def page(db: Connection, search: Search) -> Page:
 def count(db: Connection, filters: Filters) -> int:
     where, values = filters.where()
     return int(
-        db.execute(f"SELECT count(*) FROM (SELECT 1 FROM items WHERE {where} LIMIT {_COUNTS_TO})", values).fetchone()[0]
+        db.execute(f"SELECT count(*) FROM (SELECT 1 FROM items WHERE {where} LIMIT {_COUNT_LIMIT})", values).fetchone()[
+            0
+        ]
     )
 
 
 def changes(db: Connection, filters: Filters, after: int) -> tuple[list[tuple[int, Change | str]], int]:
-    """Each item that matches or may have ceased to, and each forgotten conversation; and how far that goes."""
+    """Returns changed items that match or may have matched, forgotten conversations, and the last change covered."""
     until = latest_change(db)
     where, values = filters.where()
     rows = db.execute(
         f"SELECT *, ({where}) AS matches FROM items INDEXED BY items_by_change "
-        f"WHERE changed > ? AND (revised OR matches) ORDER BY changed LIMIT {_CHANGES}",
+        f"WHERE changed > ? AND (revised OR matches) ORDER BY changed LIMIT {_CHANGES_AT_ONCE}",
         [*values, after],
     ).fetchall()
-    if len(rows) == _CHANGES:
+    if len(rows) == _CHANGES_AT_ONCE:
         until = rows[-1]["changed"]
     found: list[tuple[int, Change | str]] = [
         (row["changed"], Change(item_of(db, row), bool(row["matches"]))) for row in rows

@@ -1,4 +1,4 @@
-"""Takes a moderator's action, refuses one that would overwrite another's unseen, and sends each to Kafka."""
+"""Stores reviews and sends them to Kafka. Refuses a review that would overwrite a decision its author has not seen."""
 
 import threading
 import time
@@ -18,8 +18,10 @@ from doubtline.schemas.events import Action, Outcome, Review
 from doubtline.streams.engines.faust.origins import Origin
 
 LOCAL = "local"  # the reviewer while there are no users
-_MOST_REVIEWS = 200  # of one answer, all of which each reader of it is sent
+_MOST_REVIEWS = 200  # of one answer, since every response with that answer includes them all
 _OVERRULINGS_SECONDS = 7 * 86400  # long enough to be seen after a few days off
+_SEND_BATCH = 50  # reviews
+_POLL_SECONDS, _RETRY_SECONDS = 0.1, 30
 ReviewId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
@@ -102,7 +104,8 @@ def _refuse_clash(item: Item, reviewer: str, asked: Decision, named_revision: in
     if asked.undoes:
         is_unseen = asked.undoes != standing.id
     else:
-        # A script need not track revisions to change its own mind. With no logins, only an undo is taken for that.
+        # A script may change its own decision without sending `seen`. With no logins, everyone has the same name,
+        # so only an undo is accepted that way.
         is_own = asked.seen is None and last.reviewer == reviewer and last.action != "undo"
         is_excused = asked.outcome == standing.outcome or (is_own and (reviewer != LOCAL or asked.outcome == "undo"))
         is_unseen = not is_excused and last.revision > (named_revision if asked.seen is None else asked.seen)
@@ -146,21 +149,21 @@ def add_review(db: Connection, number: int, review: Review, is_sent: bool) -> No
 
 
 def send_reviews(database: Database, cluster: Cluster, stop: threading.Event) -> None:
-    """A review is stored before its moderator is answered, and waits there for as long as Kafka is away."""
+    """Sends stored reviews to Kafka until stopped. During an outage they wait in the database."""
     publisher = Publisher(cluster, spools=False)  # the database is the spool
-    while not stop.wait(0.1):
+    while not stop.wait(_POLL_SECONDS):
         with database.read() as db:
             waiting = db.execute(
                 "SELECT id, conversation_id, received, unsent FROM reviews JOIN items ON number = item "
-                "WHERE unsent IS NOT NULL ORDER BY reviews.time LIMIT 50"
+                f"WHERE unsent IS NOT NULL ORDER BY reviews.time LIMIT {_SEND_BATCH}"
             ).fetchall()
         dropped = publisher.dropped
         for _, conversation_id, received, event in waiting:
-            # With its answer's time, an order to forget covers a review made before the feed had erased that answer.
+            # The review carries its answer's time, so an order to forget covers it even if it was made after the order.
             publisher.put("assessments", conversation_id.encode(), event, Origin("reviews", 0, received, is_late=True))
         publisher.flush(None)
-        if publisher.dropped > dropped:  # the publisher has said why
-            stop.wait(30)
+        if publisher.dropped > dropped:  # the publisher has logged the cause
+            stop.wait(_RETRY_SECONDS)
         elif waiting:
             with database.write() as db:
                 db.executemany("UPDATE reviews SET unsent = NULL WHERE id = ?", [[row["id"]] for row in waiting])

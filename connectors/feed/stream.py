@@ -11,7 +11,9 @@ from doubtline.connectors.database import Database
 from doubtline.connectors.feed import queue
 from doubtline.connectors.feed.tables import latest_change
 
-_POLL, _COUNT, _BEAT = 0.2, 1.0, 5.0  # seconds
+_POLL_SECONDS = 0.2
+_RECOUNT_SECONDS = 1.0  # between status events while items are changing
+_HEARTBEAT_SECONDS = 5.0  # between status events otherwise
 
 
 async def events(
@@ -21,36 +23,37 @@ async def events(
     may_go_on: Callable[[], bool],
     trouble: Callable[[], str | None],
 ) -> AsyncIterator[bytes]:
-    position, counted, counted_at, spoke = after, -1, 0.0, 0.0
+    position, counted_position, status_sent_at = after, -1, 0.0
 
-    def news() -> bytes | None:
-        nonlocal position, counted, counted_at, spoke
+    def new_events() -> bytes | None:
+        nonlocal position, counted_position, status_sent_at
         if not may_go_on():
             return None
-        found, now = [], time.monotonic()
+        encoded, now = [], time.monotonic()
         with database.read() as db:
             latest = latest_change(db)
             if position is not None and position > latest:  # the database was replaced
-                found.append(_event(latest, "reset", {}))
+                encoded.append(_event(latest, "reset", {}))
             position = latest if position is None else min(position, latest)
             if position < latest:
                 changes, position = queue.changes(db, filters, position)
                 for number, change in changes:
                     is_item = isinstance(change, queue.Change)
-                    found.append(
+                    encoded.append(
                         _event(number, *(("item", change) if is_item else ("forget", {"conversation_id": change})))
                     )
-            if now - spoke > _BEAT or (counted < position and now - counted_at > _COUNT):
+            status_age = now - status_sent_at
+            if status_age > _HEARTBEAT_SECONDS or (counted_position < position and status_age > _RECOUNT_SECONDS):
                 status = {"open": queue.count(db, queue.Filters(status="open")), "trouble": trouble()}
-                found.append(_event(position, "status", status))
-                counted, counted_at, spoke = position, now, now
-        return b"".join(found)
+                encoded.append(_event(position, "status", status))
+                counted_position, status_sent_at = position, now
+        return b"".join(encoded)
 
     yield b"retry: 1000\n\n"
-    while (chunk := await run_in_threadpool(news)) is not None:
+    while (chunk := await run_in_threadpool(new_events)) is not None:
         if chunk:
             yield chunk
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _event(number: int, name: str, data: object) -> bytes:

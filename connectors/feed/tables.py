@@ -66,10 +66,11 @@ CREATE TABLE keys (  -- sessions and API tokens
 
 _COUNTED = "received, latency, model, origin, types, emotion, status, sampled, flagged, disputed, unchecked"
 _OLD, _NEW = (", ".join(f"{row}.{name}" for name in _COUNTED.split(", ")) for row in ("old", "new"))
-_TAKE_OLD = f"INSERT INTO uncounted SELECT -1, {_OLD} WHERE NOT old.warning"
+_SUBTRACT_OLD = f"INSERT INTO uncounted SELECT -1, {_OLD} WHERE NOT old.warning"
 _ADD_NEW = f"INSERT INTO uncounted SELECT 1, {_NEW} WHERE NOT new.warning"
-# Adds the overview's running counts (see tallies.py), the mark in an excerpt, and that logins stay on with no users.
-# `forgotten.until` is the event time up to which an order covers, if it is an old one that has no offsets.
+# Adds the overview's running counts (see tallies.py), the mark in an excerpt, and `access`, which keeps logins
+# on after the last user is removed.
+# `forgotten.until` is the event time up to which an order to forget applies, if the order has no offsets (old format).
 _FORMAT_2 = f"""
 CREATE TABLE tallies (
     step INTEGER, scope TEXT, period INTEGER, origin TEXT, facet TEXT, name TEXT,  -- scope: a model, or '' for all
@@ -83,9 +84,9 @@ CREATE TABLE latencies (
 CREATE INDEX empty_tallies ON tallies (answers) WHERE answers <= 0;
 CREATE TABLE uncounted AS SELECT 1 AS weight, {_COUNTED} FROM items WHERE NOT warning;
 CREATE TRIGGER item_added AFTER INSERT ON items BEGIN {_ADD_NEW}; END;
-CREATE TRIGGER item_deleted AFTER DELETE ON items BEGIN {_TAKE_OLD}; END;
+CREATE TRIGGER item_deleted AFTER DELETE ON items BEGIN {_SUBTRACT_OLD}; END;
 CREATE TRIGGER item_changed AFTER UPDATE ON items WHEN (old.warning, {_OLD}) IS NOT (new.warning, {_NEW})
-BEGIN {_TAKE_OLD}; {_ADD_NEW}; END;
+BEGIN {_SUBTRACT_OLD}; {_ADD_NEW}; END;
 ALTER TABLE texts ADD mark_start INTEGER;
 ALTER TABLE texts ADD mark_end INTEGER;
 ALTER TABLE forgotten ADD until REAL;

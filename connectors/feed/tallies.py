@@ -17,7 +17,7 @@ from doubtline.connectors.feed.queue import Filters
 PERIODS = 60  # in one overview
 HOURS = (1, 6, 24, 168, 720)  # the page's choices. A change here needs a new format, which counts everything again.
 _STEPS = tuple(hours * 3600 // PERIODS for hours in HOURS)
-_KEPT = PERIODS + 10  # periods; the extra ones allow for a clock that is set back
+_KEPT_PERIODS = PERIODS + 10  # the extra ones allow for a clock that is set back
 _FOLDED = 20_000  # rows at once, after which others get a turn to write
 _COUNTED_FILTERS = {"model", "origin"}  # labels and texts have too many values to keep counts for each
 _MEASURES = {
@@ -30,7 +30,7 @@ _MEASURES = {
     "samples_confirmed": "sampled AND NOT flagged AND status = 'confirmed'",
     "samples_dismissed": "sampled AND NOT flagged AND status = 'dismissed'",
 }
-_STORED = "step = ? AND scope = ? AND period >= ? AND origin = coalesce(?, origin)"
+_STORED_FILTER = "step = ? AND scope = ? AND period >= ? AND origin = coalesce(?, origin)"
 _SUMS = ", ".join(f"sum({name}) AS {name}" for name in _MEASURES)
 
 
@@ -57,13 +57,13 @@ class TallyWindow:
 
     def counts(self) -> Iterator[Count]:
         sources = [(f"({_facets(self._rows, self._step)}) WHERE 1", self._values)]
-        sources += [(f"tallies WHERE {_STORED}", self._key)] if self._key else []
+        sources += [(f"tallies WHERE {_STORED_FILTER}", self._key)] if self._key else []
         for source, values in sources:
             query = f"SELECT facet, name, {_SUMS} FROM {source} GROUP BY facet, name"
             yield from (Count(row[0], str(row[1]), row[2:]) for row in self._db.execute(query, values))
 
     def index_of(self, period: int) -> int:
-        """An answer can be stored between the reading of the clock and the reading of the database."""
+        """The period's index, capped because an answer can be stored after `now` was read."""
         return min(period - self.first, PERIODS - 1)
 
     def histograms(self) -> latencies.Histogram:
@@ -75,7 +75,7 @@ class TallyWindow:
         np.add.at(found, places, weights.astype(int))
         if self._key:
             for period, packed in self._db.execute(
-                f"SELECT period, histogram FROM latencies WHERE {_STORED}", self._key
+                f"SELECT period, histogram FROM latencies WHERE {_STORED_FILTER}", self._key
             ):
                 latencies.add_packed(found[self.index_of(period)], packed)
         return found
@@ -116,7 +116,7 @@ def drop_old(db: Connection, now: float) -> None:
 
 
 def _oldest_kept(step: int, now: float) -> int:
-    return int(now // step) + 1 - _KEPT
+    return int(now // step) + 1 - _KEPT_PERIODS
 
 
 def _period(step: float) -> str:
@@ -125,10 +125,10 @@ def _period(step: float) -> str:
 
 def _facets(rows: str, step: float, scope: str = "''") -> str:
     """A query for what these rows add to `tallies`."""
-    weighed = ", ".join(f"sum(weight * ({test})) AS {name}" for name, test in _MEASURES.items())
+    weighted = ", ".join(f"sum(weight * ({test})) AS {name}" for name, test in _MEASURES.items())
     grouped = (
         f"SELECT {scope} AS scope, {_period(step)} AS period, origin, coalesce(model, '') AS named, "
-        f"iif(flagged, types, '[]') AS found, emotion, {weighed} FROM {rows} GROUP BY 1, 2, 3, 4, 5, 6"
+        f"iif(flagged, types, '[]') AS found, emotion, {weighted} FROM {rows} GROUP BY 1, 2, 3, 4, 5, 6"
     )
     selects = (
         f"SELECT scope, period, origin, '{facet}' AS facet, {name} AS name, {_SUMS} FROM {source} GROUP BY 1, 2, 3, 5"

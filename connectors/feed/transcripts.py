@@ -14,7 +14,7 @@ REFRESHED_AFTER = 3600  # seconds, after which a resent message starts its reten
 
 
 def add_transcript(db: Connection, messages: Sequence[Message], received: float) -> None:
-    latest: dict[int, Message] = {}  # by turn; the choices of one response share theirs
+    latest: dict[int, Message] = {}  # by turn; the choices of one response have the same turn
     question: tuple[int | None, str] = None, ""
     last_asked = max((each.turn for each in messages if each.role == "user"), default=None)
     # A request with no conversation id is a conversation of its own, named for its response.
@@ -22,15 +22,15 @@ def add_transcript(db: Connection, messages: Sequence[Message], received: float)
     for message in messages:
         before = latest.get(message.turn - 1)
         latest[message.turn] = message
-        number = _known(db, message, received)
+        number = _stored_number(db, message, received)
         if number is None:
             exchange = objects_to = None
             if message.gets_verdict:
-                exchange = _exchange(question[1], message, is_alone)
+                exchange = _exchange_digest(question[1], message, is_alone)
             elif before and (before.role, message.role) == ("assistant", "user"):
-                is_news = message.turn == last_asked or not is_alone
-                if is_news and disputes(message.content, before.content):
-                    objects_to = _exchange(question[1], before, is_alone)
+                is_new = message.turn == last_asked or not is_alone
+                if is_new and disputes(message.content, before.content):
+                    objects_to = _exchange_digest(question[1], before, is_alone)
             place = [message.conversation_id, message.message_id, message.chain, before and before.chain, message.turn]
             number = db.execute(
                 "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
@@ -53,8 +53,8 @@ def add_transcript(db: Connection, messages: Sequence[Message], received: float)
             question = number, message.content
 
 
-def _known(db: Connection, message: Message, received: float) -> int | None:
-    """History is known by its chain. An answer is new unless it is the very one, since it brings its own context."""
+def _stored_number(db: Connection, message: Message, received: float) -> int | None:
+    """Finds a stored copy. History matches by chain. An answer has its own context, so it matches only itself."""
     for row in db.execute(
         "SELECT number, message_id, time, judged, received FROM messages WHERE conversation_id = ? AND chain = ?",
         [message.conversation_id, message.chain],
@@ -69,13 +69,13 @@ def _known(db: Connection, message: Message, received: float) -> int | None:
     return None
 
 
-def _exchange(question: str, answer: Message, is_alone: bool) -> bytes:
-    among = (answer.model, sorted(answer.labels.items())) if is_alone else answer.conversation_id
-    return hashlib.sha256(repr((among, question.strip(), answer.content.strip())).encode()).digest()[:DIGEST_BYTES]
+def _exchange_digest(question: str, answer: Message, is_alone: bool) -> bytes:
+    scope = (answer.model, sorted(answer.labels.items())) if is_alone else answer.conversation_id
+    return hashlib.sha256(repr((scope, question.strip(), answer.content.strip())).encode()).digest()[:DIGEST_BYTES]
 
 
 def _match_objections(db: Connection, exchange: bytes) -> None:
-    """Each goes to the latest such answer before it. Of two conversations, either may be read first."""
+    """Links each objection to the latest matching answer before it. The two may arrive in either order."""
     for objection in db.execute("SELECT * FROM messages WHERE objects_to = ?", [exchange]).fetchall():
         answer = db.execute(
             "SELECT number, conversation_id, message_id FROM messages WHERE exchange = ? "

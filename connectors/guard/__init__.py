@@ -9,7 +9,7 @@ __all__ = ["Guard"]
 
 
 def __getattr__(name: str) -> Any:
-    """Every command reads this package's settings, and should not load the rest."""
+    """Imports `Guard` lazily, because every command imports this package for its settings alone."""
     if name != "Guard":
         raise AttributeError(name)
     from doubtline.connectors.guard.library import Guard

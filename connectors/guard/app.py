@@ -1,4 +1,4 @@
-"""The guard's ASGI application: who may come in, how much at once, and where each request goes."""
+"""The guard's ASGI application: authentication, load limits and routing."""
 
 import asyncio
 import hmac
@@ -25,7 +25,8 @@ from doubtline.streams.stats import has_fault
 log = logging.getLogger("doubtline")
 
 _REFUSED = Counter("doubtline_guard_errors", "Requests that the guard itself answered with an error.", ["code"])
-_BODIES = 4  # of the largest size, that may be in memory at once
+_LARGEST_BODIES_IN_MEMORY = 4
+_LEAST_BODY_ALLOWANCE = 64 * 2**20  # bytes; a lower limit on one body does not lower the limit on all of them
 _ATTACHMENTS = "conversation_id", "context", "labels"
 _BODY_SECONDS = 60
 
@@ -35,14 +36,14 @@ class App:
         self._checker, self._upstream, self._settings = checker, upstream, checker.settings
         key = self._settings.guard_key
         self._key = key.get_secret_value().strip().encode() if key else None
-        self._largest = int(self._settings.guard_body_mb * 2**20)
+        self._body_limit = int(self._settings.guard_body_mb * 2**20)
         self._passing = PassThrough(checker, upstream) if upstream else None
-        self._open: dict[Client, int] = {}  # with the bytes of each one's body
-        self._bytes = 0
+        self._open: dict[Client, int] = {}  # the body bytes received from each open request
+        self._buffered_bytes = 0
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self._live(receive, send)
+            return await self._lifespan(receive, send)
         client = Client(scope, receive, send)
         serving, leaving = asyncio.create_task(self._serve(client)), asyncio.create_task(client.until_gone())
         try:
@@ -51,10 +52,10 @@ class App:
             serving.cancel()
             leaving.cancel()
             await asyncio.wait([serving])
-            self._bytes -= self._open.pop(client, 0)
+            self._buffered_bytes -= self._open.pop(client, 0)
         return None
 
-    async def _live(self, receive: Receive, send: Send) -> None:
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         await send({"type": "lifespan.startup.complete"})
         await receive()
@@ -152,7 +153,7 @@ class App:
 
     async def _body(self, client: Client) -> bytes:
         too_large = HttpError(413, "request_too_large", f"the body is over {self._settings.guard_body_mb:g} MB")
-        if int(client.headers.get(b"content-length", 0)) > self._largest:
+        if int(client.headers.get(b"content-length", 0)) > self._body_limit:
             raise too_large
         pieces = []
         try:
@@ -160,10 +161,10 @@ class App:
                 async for piece in client.body():
                     pieces.append(piece)
                     self._open[client] += len(piece)
-                    self._bytes += len(piece)
-                    if self._open[client] > self._largest:
+                    self._buffered_bytes += len(piece)
+                    if self._open[client] > self._body_limit:
                         raise too_large
-                    if self._bytes > _BODIES * max(self._largest, 2**26):
+                    if self._buffered_bytes > _LARGEST_BODIES_IN_MEMORY * max(self._body_limit, _LEAST_BODY_ALLOWANCE):
                         raise _busy("too many large requests are open")
         except TimeoutError:
             raise HttpError(408, "request_timeout", f"the body took over {_BODY_SECONDS} s") from None
@@ -183,7 +184,7 @@ def _object_in(body: bytes) -> dict[str, Any]:
         raise HttpError(400, "invalid_json", f"the body cannot be read: {error}") from None
     if not isinstance(fields, dict):
         raise ConversationError("the body must be a JSON object")
-    # A slip here would turn grounding off, and the answer would seem to have passed.
+    # A misspelt key would turn grounding off, and the answer would seem to have passed.
     attached = fields.get("doubtline")
     if attached is not None and not (isinstance(attached, dict) and attached.keys() <= set(_ATTACHMENTS)):
         raise ConversationError(f"doubtline must be an object, with no keys but {', '.join(_ATTACHMENTS)}")

@@ -1,4 +1,4 @@
-"""Runs checks on a few threads, each until its deadline, and knows when another would wait too long."""
+"""Runs checks on a few threads, each until its deadline, and estimates how long a new check would wait."""
 
 import hashlib
 import threading
@@ -13,7 +13,8 @@ from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
 _THREADS = 4  # so that one long check does not hold up the short ones
 _PAIRS_AT_ONCE = 6
-_READINGS = 2048  # a few KB each; enough for the streams that are open, whose last check reads every claim again
+_CACHED_PREDICTIONS = 2048  # a few KB each; enough for all open streams, whose last check repeats every claim
+_SMOOTHING = 0.2  # the weight of the newest task in the moving average of task times
 _task = threading.local()
 
 
@@ -24,24 +25,24 @@ def check_time() -> None:
 
 
 class SharedVerifier:
-    """Lets threads take turns at the model, a few pairs at a time, and remembers recent readings."""
+    """Lets threads take turns at the model, a few pairs at a time, and caches recent predictions."""
 
     def __init__(self, model: Verifier) -> None:
         self._model, self._lock = model, threading.Lock()
         self.identity, self.is_trained = model.identity, model.is_trained
         self._multilingual: Future[SharedVerifier | None] | None = None
-        self._known: LRUCache[bytes, Prediction] = LRUCache(_READINGS)
-        self._known_lock = threading.Lock()
+        self._cache: LRUCache[bytes, Prediction] = LRUCache(_CACHED_PREDICTIONS)
+        self._cache_lock = threading.Lock()
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        return self._remembered("read", self._model.read, pairs)
+        return self._cached("read", self._model.read, pairs)
 
     def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
-        return self._remembered("skim", self._model.skim, pairs)
+        return self._cached("skim", self._model.skim, pairs)
 
     def multilingual(self) -> "SharedVerifier | None":
-        """Its first use may download it. That goes on in a thread of its own, so that no check waits for long."""
-        with self._known_lock:
+        """Loads the multilingual model in a thread, because first use may download it and checks must not wait long."""
+        with self._cache_lock:
             loading = self._multilingual
             if loading is None or (loading.done() and loading.exception()):
                 loading = self._multilingual = Future()
@@ -55,19 +56,19 @@ class SharedVerifier:
         try:
             model = self._model.multilingual()
             loading.set_result(SharedVerifier(model) if model else None)
-        except Exception as error:  # whoever waits for it must hear
+        except Exception as error:  # passed on to the checks that are waiting
             loading.set_exception(error)
 
-    def _remembered(
+    def _cached(
         self, depth: str, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]
     ) -> list[Prediction]:
         keys = [hashlib.sha256(ascii((depth, pair)).encode()).digest() for pair in pairs]  # so that no text is kept
-        with self._known_lock:
-            readings = {key: self._known[key] for key in keys if key in self._known}
+        with self._cache_lock:
+            readings = {key: self._cache[key] for key in keys if key in self._cache}
         new = {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in readings}
         readings.update(zip(new, self._in_turns(run, list(new.values())), strict=True))
-        with self._known_lock:
-            self._known.update(readings)
+        with self._cache_lock:
+            self._cache.update(readings)
         return [readings[key] for key in keys]
 
     def _in_turns(self, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]) -> list[Prediction]:
@@ -94,7 +95,7 @@ class Workers:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether every thread is still at work that is past its deadline."""
+        """Whether every thread is still running a task that is past its deadline."""
         return sum(each < time.monotonic() for each in list(self._deadlines.values())) >= self._threads
 
     def submit(self, work: Callable[[], None], deadline: float) -> Future[None]:
@@ -107,8 +108,8 @@ class Workers:
                 work()
             finally:
                 del self._deadlines[threading.get_ident()]
-                own = (time.monotonic() - began) / max(1, min(self._pending, self._threads))
-                self._usual += 0.2 * (own - self._usual)
+                seconds = (time.monotonic() - began) / max(1, min(self._pending, self._threads))
+                self._usual += _SMOOTHING * (seconds - self._usual)
 
         self._count(1)
         future = self._pool.submit(run)

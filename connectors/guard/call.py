@@ -27,8 +27,8 @@ from doubtline.streams.stats import has_fault
 Result = TypeVar("Result")
 _ANSWERS = Counter("doubtline_guard_answers", "Answers, by what became of them.", ["action", "decision"])
 # A Responses server returns what these tools found only if it is asked to.
-_RESULTS = {"file_search": "file_search_call.results", "code_interpreter": "code_interpreter_call.outputs"}
-_SMALL = 32_000  # bytes
+_INCLUDE_BY_TOOL = {"file_search": "file_search_call.results", "code_interpreter": "code_interpreter_call.outputs"}
+_SMALL_BODY_BYTES = 32_000
 _detached: set[asyncio.Task[Any]] = set()
 
 
@@ -43,7 +43,7 @@ class ProxyCall:
         self._detector = checker.detector  # one policy for all the checks of a stream
         self._answers = Answers()  # those that were last checked
         self._instruction = ""
-        with suppress(*MALFORMED):  # the upstream will refuse it in its own words
+        with suppress(*MALFORMED):  # the upstream will reject a malformed request with its own error
             self._instruction = self._grounding() if self.settings.guard_instruct else ""
 
     @cached_property
@@ -58,14 +58,14 @@ class ProxyCall:
 
     @cached_property
     def _unreadable(self) -> Exchange:
-        """For a history that the upstream took and we cannot read. Its answer still gets what check it can."""
+        """A placeholder for a history that we cannot parse, so that the answer can still be checked alone."""
         request, history = self.request, [{"role": "user", "content": [UNREADABLE]}]
         attached = request.extras.get("context"), request.extras.get("labels")
         return Exchange([history], request.conversation_id, *attached, caller=request.caller, incomplete=True)
 
     def ask(self, correction: str = "") -> AbstractAsyncContextManager[httpx.Response]:
         request, fields = self.request, self.request.fields
-        with suppress(*MALFORMED):  # the upstream will refuse it in its own words
+        with suppress(*MALFORMED):  # the upstream will reject a malformed request with its own error
             fields = _asking_for_results(fields) if request.api == "responses" else fields
             if text := "\n\n".join(filter(None, (self._instruction, correction))):
                 fields = prompts.instructed(request.api, fields, text)
@@ -80,7 +80,7 @@ class ProxyCall:
         return prompts.grounding(history, answer, self._context or (), mode, self.settings)
 
     async def check(self, answers: Answers, beginning: str | None = None) -> list[Trial]:
-        """One for each prompt, or none if there is no answer to be read. `beginning` is checked for the whole text."""
+        """Returns a trial for each prompt, or none if no answer is readable. `beginning` replaces the answer's text."""
         self._answers = answers
         try:
             checked = answers if beginning is None else answers.beginning(beginning)
@@ -101,7 +101,7 @@ class ProxyCall:
             return self._unreadable.transcripts(answers)
 
     def settle(self, trials: Sequence[Trial], passing: str, holding: str | None = None) -> dict[int, Json]:
-        """What the client is told of each choice. The two names are of what becomes of an answer, held or not."""
+        """Returns the client's note for each choice. Its action is `holding` if the answer is held, else `passing`."""
         notes, conversations = {}, self.checker.conversations
         for trial in trials:
             held = [each.message_id for each in trial.verdicts if holding and self.settings.holds(each)]
@@ -126,7 +126,7 @@ class ProxyCall:
 
 def _asking_for_results(fields: Json) -> Json:
     given, kinds = fields.get("include") or [], [each.get("type") for each in fields.get("tools") or ()]
-    missing = [name for kind, name in _RESULTS.items() if kind in kinds and name not in given]
+    missing = [name for kind, name in _INCLUDE_BY_TOOL.items() if kind in kinds and name not in given]
     return fields | {"include": given + missing} if missing else fields
 
 
@@ -153,12 +153,12 @@ def as_headers(note: Json) -> Headers:
 
 
 async def reading(body: bytes, read: Callable[[], Result]) -> Result:
-    """A large request would hold up every stream, and a small one is quicker to read than to hand to a thread."""
-    return read() if len(body) < _SMALL else await asyncio.to_thread(read)
+    """Parses a large body in a thread, so that it blocks no stream. A small body is quicker to parse in place."""
+    return read() if len(body) < _SMALL_BODY_BYTES else await asyncio.to_thread(read)
 
 
 def detach(work: Coroutine[Any, Any, Result]) -> asyncio.Future[Result]:
-    """It goes on if the client leaves, since what a user has seen still needs its verdict."""
+    """Runs `work` even if the client disconnects, since text that a user has seen still needs a verdict."""
     _detached.add(task := asyncio.create_task(work))
     task.add_done_callback(_detached.discard)
     return asyncio.shield(task)

@@ -1,4 +1,4 @@
-"""Runs the stream's steps on one request, within the time budget. Nothing is remembered until it is settled."""
+"""Runs the stream's steps on one request, within the time budget. No state changes until `settle` is called."""
 
 import asyncio
 import logging
@@ -38,13 +38,17 @@ from doubtline.streams.verdicts import latest
 
 log = logging.getLogger("doubtline")
 
+_MODEL_CHECK_SECONDS, _FAST_CHECK_SECONDS = 0.5, 0.02  # first estimates, until real checks have been timed
+
 
 @dataclass
 class Trial:
+    """One check of a transcript: its input, and the results as they arrive."""
+
     transcript: Transcript
-    key: Key | None  # None if there is nothing to remember it by
-    detector: Detector | None = None  # None for the one that is in use when its check begins
-    is_whole: bool = True  # False for the beginning of an answer, which the judge does not hear
+    key: Key | None  # None if the conversation has no id, so that no state is kept
+    detector: Detector | None = None  # None means the checker's detector at the time when the check begins
+    is_whole: bool = True  # False for the beginning of an answer, which is not sent to the judge
     memory: Memory | None = None
     assessments: dict[str, Assessment] = field(default_factory=dict)  # these three are by message id
     requests: dict[str, JudgeRequest] = field(default_factory=dict)
@@ -63,10 +67,10 @@ class Checker:
         self.detector = with_fields(detector, verifier=detector.verifier and SharedVerifier(detector.verifier))
         with detector.snapshot() as snapshot:  # so that the first check does not pay for loading the index
             snapshot.search([], 0) if snapshot else None
-        self._checks = Workers(0.5 if detector.verifier else 0.02)
-        self._hearings = Workers(0, settings.detection.judge_concurrency)
-        is_open = settings.guard_on_failure == "allow" or settings.guard_mode == "observe"
-        self.health = Health("let it through unchecked" if is_open else "held it back")
+        self._checks = Workers(_MODEL_CHECK_SECONDS if detector.verifier else _FAST_CHECK_SECONDS)
+        self._judge_workers = Workers(0, settings.detection.judge_concurrency)
+        fails_open = settings.guard_on_failure == "allow" or settings.guard_mode == "observe"
+        self.health = Health("let it through unchecked" if fails_open else "held it back")
         self._reports = Reports(settings, partial(self.conversations.follow, detector=self.detector))
 
     @property
@@ -97,11 +101,11 @@ class Checker:
                 await asyncio.wait(waits, timeout=seconds)
             finally:
                 for each in waits:
-                    each.cancel() or each.cancelled() or each.exception()  # an error that nobody asks for is logged
+                    each.cancel() or each.cancelled() or each.exception()  # or asyncio logs the unread error
         return self._concluded(trial)
 
     def settle(self, trial: Trial, held: Sequence[str] = ()) -> list[Verdict]:
-        """Makes it part of its conversation, and reports it. `held` names the answers that their user did not get."""
+        """Saves the trial in its conversation and reports it. `held` has the ids of answers that were held back."""
         conversations = self.conversations
         with conversations.lock:
             mood, revisions = self._issue(trial)
@@ -130,11 +134,11 @@ class Checker:
 
     def close(self) -> None:
         self._checks.close()
-        self._hearings.close()
+        self._judge_workers.close()
         self._reports.close()
 
     def _stages(self, trial: Trial) -> Iterator[tuple[list[Future[None]], float]]:
-        """What to wait for, and for how long. Threads write to a copy, so that one that is late changes nothing."""
+        """Yields futures to wait for, with a timeout. Threads write to a copy, so a late thread changes nothing."""
         budget = self.settings.guard_budget
         deadline, copy = time.monotonic() + budget, Trial(trial.transcript, trial.key)
         checking = self._checks.submit(partial(self._assess, copy, trial.detector or self.detector), deadline)
@@ -144,24 +148,25 @@ class Checker:
             if answer.message_id not in trial.assessments:
                 trial.assessments[answer.message_id] = self._unchecked(answer, self._fault(checking))
         requests = {name: each for name, each in dict(copy.requests).items() if trial.is_whole}
-        hearings = {
-            name: self._hearings.submit(partial(self._hear, copy, each), deadline) for name, each in requests.items()
+        judge_calls = {
+            name: self._judge_workers.submit(partial(self._ask_judge, copy, each), deadline)
+            for name, each in requests.items()
         }
-        if hearings:
-            yield list(hearings.values()), max(0, deadline - time.monotonic())
-        for name, hearing in hearings.items():
+        if judge_calls:
+            yield list(judge_calls.values()), max(0, deadline - time.monotonic())
+        for name, judge_call in judge_calls.items():
             trial.judgements[name] = copy.judgements.get(name) or Judgement(
                 requests[name].conversation_id,
                 requests[name].assessment,
                 None,
                 None,
-                (Unchecked("judge", self._fault(hearing)),),
+                (Unchecked("judge", self._fault(judge_call)),),
             )
 
     def _assess(self, trial: Trial, detector: Detector) -> None:
         with self.conversations.lock:
             memory = (trial.key and self.conversations.memories.get(trial.key)) or Memory()
-        # Should the time run out, what was retrieved is still remembered.
+        # If the time runs out, what was retrieved is still remembered.
         trial.memory = claims.remember(memory, trial.transcript.messages)
         for assessed in claims.step(memory, trial.transcript.messages, with_fields(detector, interrupt=check_time)):
             check_time()
@@ -171,7 +176,7 @@ class Checker:
                 else:
                     trial.requests[assessed.answer.message_id] = output
 
-    def _hear(self, trial: Trial, request: JudgeRequest) -> None:
+    def _ask_judge(self, trial: Trial, request: JudgeRequest) -> None:
         assert self.detector.judge
         trial.judgements[request.assessment.message_id] = self.detector.judge.evaluate(request, self.detector)
 
@@ -199,7 +204,7 @@ class Checker:
         for answer in trial.answers:
             mood, issued = emotion.step(mood, trial.assessments[answer.message_id], self.detector)
             verdicts += issued
-            if heard := trial.judgements.get(answer.message_id):
-                mood, issued = judgement.step(mood, heard, self.detector)
+            if judged := trial.judgements.get(answer.message_id):
+                mood, issued = judgement.step(mood, judged, self.detector)
                 verdicts += issued
         return mood, verdicts

@@ -1,4 +1,4 @@
-"""What the guard remembers, in memory alone, and apart for each caller."""
+"""The guard's state of each conversation. It is kept in memory only, and separately for each caller."""
 
 import threading
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.steps import review
 
 _MEMORY_BYTES = 128 * 2**20
-_EMOTIONAL_EVENTS = 400_000  # apart from the memories, so that long texts do not push out anyone's bias
+_EMOTIONAL_EVENTS = 400_000  # moods have their own cache, so that long texts do not evict a conversation's bias
+_MEMORY_OVERHEAD_BYTES, _TURN_OVERHEAD_BYTES = 500, 400
 
 
 class Key(NamedTuple):
@@ -22,15 +23,17 @@ class Key(NamedTuple):
     name: str
 
 
+def _size_of(memory: Memory) -> int:
+    turns = (turn for branch in (memory.turns, *memory.branches) for turn in branch)
+    return _MEMORY_OVERHEAD_BYTES + sum(turn.size + _TURN_OVERHEAD_BYTES for turn in turns)
+
+
 class Conversations:
     """Hold `lock` to use `memories` and `moods`. `stored` and `reasoning_models` belong to the proxy's event loop."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.memories: LRUCache[Key, Memory] = LRUCache(
-            _MEMORY_BYTES,
-            lambda memory: 500 + sum(turn.size + 400 for turns in (memory.turns, *memory.branches) for turn in turns),
-        )
+        self.memories: LRUCache[Key, Memory] = LRUCache(_MEMORY_BYTES, _size_of)
         self.moods: LRUCache[Key, Mood] = LRUCache(_EMOTIONAL_EVENTS, lambda mood: 2 + len(mood.events + mood.others))
         self.continuations, self.stored, self.reasoning_models = Continuations(), StoredAnswers(), ReasoningModels()
 

@@ -26,10 +26,12 @@ from doubtline.streams.detect.text.reasoning import blanked
 from doubtline.streams.stats import has_fault
 
 _PAUSE = 1.0  # seconds of silence from the upstream, after which the sentences that wait are checked at once
-_STALL = 10.0  # and after which a failed sentence no longer waits for a mark that would show it to be reasoning
-_REST = 0.2  # seconds, at most, for which the upstream's events gather in the socket while no check is near
+_STALL = 10.0  # seconds of silence, after which a failed sentence stops waiting for an end-of-reasoning mark
+_LONGEST_READ_DELAY = (
+    0.2  # seconds, at most, for which the upstream's events gather in the socket while no check is near
+)
 _CAUGHT_UP = 0.001  # seconds; a read that took longer had to wait, so the socket was empty
-_SALVAGES = 4  # checks that may be spent on finding the sentences that can go out before a fallback
+_SALVAGE_CHECKS = 4  # checks that may be spent on finding the sentences that can go out before a fallback
 _KEEP_ALIVE = 15.0  # seconds between comments to a client that is kept waiting, so that no proxy drops it
 
 
@@ -61,7 +63,7 @@ class _Attempt:
         self.fallback = Fallback(call.request, call.fallback_text)
 
     async def run(self) -> Verdict | None:
-        """Answers the client, or else gives the verdict on a draft that is to be made again."""
+        """Answers the client and returns None, or returns the verdict on a draft that must be regenerated."""
         raw, answers = await whole_body(self.response), Answers()
         self.body = body = decode(raw) or {}
         try:
@@ -88,7 +90,7 @@ class _Attempt:
         await self.client.reply(200, encode(body), [*headers_of(self.response), *as_headers(note)])
 
     def withdrawn(self, trials: Sequence[Trial]) -> Verdict | None:
-        """Withdraws a held draft so that another can be asked for. A check that failed to run is no reason to."""
+        """Withdraws a held draft so that it can be regenerated, unless it is held only because a check broke."""
         verdicts = [each for trial in trials for each in trial.verdicts]
         if not (self.may_retry and len(verdicts) == 1 and self.settings.doubts(verdicts[0])):
             return None
@@ -104,12 +106,12 @@ class _Attempt:
 
 class _StreamAttempt(_Attempt):
     async def run(self) -> Verdict | None:
-        self.holding, self.has_news = Holding(self.fallback), asyncio.Event()
-        self.broke: HttpError | None = None
-        self.failed: list[Trial] = []  # on a beginning, which may yet turn out to be reasoning
+        self.holding, self.has_events = Holding(self.fallback), asyncio.Event()
+        self.upstream_error: HttpError | None = None
+        self.failed: list[Trial] = []  # failed checks of the text so far, which may still turn out to be reasoning
         self.has_passages = False  # whether a check has found any in the prompt
-        self.wanted = 0  # the length of text at which a check is next due
-        self.heard_at = self.written_at = time.monotonic()
+        self.next_check_length = 0
+        self.received_at = self.written_at = time.monotonic()
         holding, reading = self.holding, asyncio.create_task(self._read())
         try:
             try:
@@ -126,14 +128,14 @@ class _StreamAttempt(_Attempt):
             if holding.sent:
                 detach(self._settle_what_was_seen())
             raise
-        if not trials and self.broke:
-            raise self.broke
+        if not trials and self.upstream_error:
+            raise self.upstream_error
         notes = self.settle(trials) if trials or not holding.tells_of_error else {}
         held = {index: each for index, each in notes.items() if each["action"] == "fallback"}
         rest = holding.finish({index: each for index, each in notes.items() if index not in held}, held)
         await self._write(rest, as_headers(worst(notes)) if notes else [])
-        if self.broke and not held:
-            raise self.broke
+        if self.upstream_error and not held:
+            raise self.upstream_error
         await self.client.write(b"", more=False)
         return None
 
@@ -147,35 +149,35 @@ class _StreamAttempt(_Attempt):
         frames, began = Frames(), time.monotonic()
         try:
             async for piece in self.response.aiter_bytes():
-                has_waited = time.monotonic() - self.heard_at > _CAUGHT_UP
+                has_waited = time.monotonic() - self.received_at > _CAUGHT_UP
                 for each in frames.add(piece):
                     self.holding.add(each)
                 if self.holding.size > LARGEST_ANSWER:
                     raise too_large()
                 length = self.holding.length
-                if length >= self.wanted or self.holding.has_due:
-                    self.has_news.set()
+                if length >= self.next_check_length or self.holding.has_due:
+                    self.has_events.set()
                 elif has_waited:  # waking for each token would cost more than all the checks
-                    until_wanted = (time.monotonic() - began) * (self.wanted - length) / length
-                    await asyncio.sleep(min(_REST, until_wanted / 2))
-                self.heard_at = time.monotonic()
+                    until_check = (time.monotonic() - began) * (self.next_check_length - length) / length
+                    await asyncio.sleep(min(_LONGEST_READ_DELAY, until_check / 2))
+                self.received_at = time.monotonic()
             for each in frames.end():
                 self.holding.add(each)
         except (httpx.HTTPError, HttpError) as error:
-            self.broke = error if isinstance(error, HttpError) else failure_of(error)
+            self.upstream_error = error if isinstance(error, HttpError) else failure_of(error)
         finally:
-            self.has_news.set()
+            self.has_events.set()
 
     async def _until_one_fails(self, reading: asyncio.Task[None]) -> list[Trial]:
-        """Lets sentences out as they pass. Gives the trials that failed, or none if the stream came to its end."""
+        """Sends sentences as they pass. Returns the trials that failed, or none if the stream ended."""
         holding, tried = self.holding, 0
-        while await self._next_news(reading):
-            silence = time.monotonic() - self.heard_at
+        while await self._wait_for_events(reading):
+            silence = time.monotonic() - self.received_at
             if self.failed and not holding.reasoning.spans:
                 if silence >= _STALL or holding.length > limits.ANSWER_CHARACTERS:
                     return self.failed
                 continue
-            if holding.length < self.wanted and silence < _PAUSE:
+            if holding.length < self.next_check_length and silence < _PAUSE:
                 continue
             if not (cuts := holding.cuts()) or (cut := cuts[-1]) <= tried:
                 continue
@@ -190,14 +192,14 @@ class _StreamAttempt(_Attempt):
         is_checked = bool(trials) and not has_fault(trials[0].verdicts[0])
         return trials if is_checked or self.holding.reasoning.spans else self.failed or trials
 
-    async def _next_news(self, reading: asyncio.Task[None]) -> bool:
+    async def _wait_for_events(self, reading: asyncio.Task[None]) -> bool:
         """Waits for the upstream, or for a pause to pass. False at the end of the stream."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_PAUSE):
-                await self.has_news.wait()
+                await self.has_events.wait()
         if reading.done():
             return False
-        self.has_news.clear()
+        self.has_events.clear()
         if self.holding.sent or not self.may_retry:  # once anything has gone out, no other draft can follow
             await self._write(self.holding.release(self.holding.sent))
             if time.monotonic() - self.written_at > _KEEP_ALIVE and self.client.is_started:
@@ -205,7 +207,7 @@ class _StreamAttempt(_Attempt):
         return True
 
     async def _try(self, cuts: list[int]) -> list[Trial]:
-        """Checks what has come up to the last cut, and lets it out if it passes. Gives the trials if it fails."""
+        """Checks the text up to the last cut, and sends it if it passes. Returns the trials if it fails."""
         holding, cut, spans = self.holding, cuts[-1], self.holding.reasoning.spans
         text = holding.text
         spoken = blanked(text, spans)[:cut]
@@ -214,8 +216,8 @@ class _StreamAttempt(_Attempt):
             return []
         start = len(spoken) - len(spoken.lstrip())
         cuts = cuts[bisect_right(cuts, start) :]
-        self.wanted = next_check_at(cuts, start)
-        # An excerpt is quicker to check, but it is not judged quite as the whole text is, so only that can fail.
+        self.next_check_length = next_check_at(cuts, start)
+        # An excerpt is quicker to check, but may score differently, so only the whole text can fail an answer.
         short = excerpt(spoken, cuts[: bisect_right(cuts, holding.sent)])
         for each in filter(None, (short, text[:cut])):
             if not (trials := await self.call.check(holding.answers, each)):
@@ -229,35 +231,35 @@ class _StreamAttempt(_Attempt):
                     self.call.checker.note_health(verdict)
                 await self._write(holding.release(cut))
                 return []
-        return trials if self.settings.holds(verdict) and not _may_yet_own_up(verdict) else []
+        return trials if self.settings.holds(verdict) and not _may_pass_later(verdict) else []
 
     def _is_clear(self, verdict: Verdict) -> bool:
-        """Passages are known in part by how an answer draws on them, which a made-up excerpt does not."""
+        """Whether an excerpt is safe. Passages are found partly by overlap, so a made-up excerpt can lose them."""
         has_lost_passages = self.has_passages and not verdict.passages
         return not has_lost_passages and all(each.severity != "high" for each in verdict.findings)
 
     def _may_be_reasoning(self) -> bool:
-        """Whether a closing mark may still come, for an opening one that was in the chat template."""
+        """Whether the text may be reasoning whose opening mark was in the chat template, and is not closed yet."""
         answers = self.holding.answers
-        has_its_own_place = answers.by_index[0].entries()[-1].get("reasoning")
+        has_reasoning_field = answers.by_index[0].entries()[-1].get("reasoning")
         starts_in_reasoning = self.call.checker.conversations.reasoning_models.starts_in_reasoning(
             self.call.request, answers
         )
-        return not (has_its_own_place or self.holding.reasoning.spans) and starts_in_reasoning is not False
+        return not (has_reasoning_field or self.holding.reasoning.spans) and starts_in_reasoning is not False
 
     def _has_passed(self, verdict: Verdict) -> bool:
-        """Names after an empty search do not block alone, but their dates and prices, which do, tend to follow."""
+        """Names after an empty search wait too: they do not block, but dates and prices that do often follow."""
         return not self.settings.holds(verdict) and all(each.type != "empty_retrieval" for each in verdict.findings)
 
     async def _release_what_came_before(self, trials: Sequence[Trial]) -> None:
-        """Sentences that came together with the one that failed go out as if they had come sooner."""
+        """Sends the good sentences that came before the failed sentence, but were checked together with it."""
         verdict = trials[0].verdicts[0] if trials and self.settings.holds(trials[0].verdicts[0]) else None
         holding = self.holding
         cuts = [each for each in holding.cuts() if each > holding.sent]
         if verdict and (closed := [end for start, end in holding.reasoning.spans if start < holding.sent < end]):
             await self._write(holding.release(closed[0]) if closed[0] in cuts else b"")  # with its closing mark
-        for _ in range(_SALVAGES):
-            if not (verdict and (cuts := [each for each in cuts if each <= _first_fault(verdict)])):
+        for _ in range(_SALVAGE_CHECKS):
+            if not (verdict and (cuts := [each for each in cuts if each <= _worst_finding_start(verdict)])):
                 break
             [trial] = await self.call.check(holding.answers, holding.text[: cuts[-1]])
             if self._has_passed(verdict := trial.verdicts[0]):
@@ -276,12 +278,12 @@ class _StreamAttempt(_Attempt):
             await self.client.write(body)
 
 
-def _first_fault(verdict: Verdict) -> int:
+def _worst_finding_start(verdict: Verdict) -> int:
     """Where the earliest of the most severe findings starts."""
     findings = verdict.findings
     return min((each.start for each in findings if each.severity == findings[0].severity), default=0)
 
 
-def _may_yet_own_up(verdict: Verdict) -> bool:
-    """The rules for agents also go by what an answer leaves unsaid, and by calls that come after its text."""
+def _may_pass_later(verdict: Verdict) -> bool:
+    """Whether the rest of the answer may clear the finding. Agent rules depend on omissions and on later tool calls."""
     return bool(verdict.findings) and verdict.findings[0].check == "actions"

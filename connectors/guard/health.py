@@ -12,10 +12,10 @@ log = logging.getLogger("doubtline")
 
 _WINDOW = 60  # seconds that the health looks back, and the least time between two warnings for one cause
 _FAILING_FROM = 3  # answers; one odd answer must not make a load balancer drop a guard that works
-_CAUSES = 20
+_MOST_CAUSES_LOGGED = 20
 
 
-class _Second(NamedTuple):
+class _CountsInSecond(NamedTuple):
     time: int
     counts: Counter[str]
 
@@ -23,19 +23,19 @@ class _Second(NamedTuple):
 class Health:
     def __init__(self, consequence: str) -> None:
         self._consequence, self._lock = consequence, threading.Lock()
-        self._seconds: deque[_Second] = deque(maxlen=_WINDOW)
+        self._seconds: deque[_CountsInSecond] = deque(maxlen=_WINDOW)
         self._warned: dict[str, float] = {}
 
     def checked(self) -> None:
         self._count("checked")
 
     def unchecked(self, cause: str, is_partial: bool = False) -> None:
-        """`is_partial` if only the judge is missing, which says nothing about this process."""
+        """`is_partial` means that only the judge failed, which does not make this process unhealthy."""
         self._count("partial" if is_partial else "unchecked")
         now = time.monotonic()
         with self._lock:
             self._warned = {each: at for each, at in self._warned.items() if now - at < _WINDOW}
-            if cause in self._warned or len(self._warned) >= _CAUSES:
+            if cause in self._warned or len(self._warned) >= _MOST_CAUSES_LOGGED:
                 return
             self._warned[cause] = now
         log.warning("The guard could not check an answer, and %s: %a (said once a minute)", self._consequence, cause)
@@ -55,5 +55,5 @@ class Health:
         now = int(time.monotonic())
         with self._lock:
             if not self._seconds or self._seconds[-1].time < now:
-                self._seconds.append(_Second(now, Counter()))
+                self._seconds.append(_CountsInSecond(now, Counter()))
             self._seconds[-1].counts[outcome] += 1

@@ -26,8 +26,8 @@ _DONE = b"data: [DONE]\n\n"
 
 class _HeldFrame(NamedTuple):
     frame: Frame
-    start: int  # where its text lies in the answer's
-    due: float  # how much of the answer must have passed; infinity for the whole of it
+    start: int  # the offset of the frame's text in the answer
+    due: float  # characters that must pass before the frame is sent; infinity for the whole answer
 
 
 class Holding:
@@ -35,13 +35,13 @@ class Holding:
         self._fallback, self._api = fallback, fallback.request.api
         self.answers, self.reasoning = Answers(), InlineReasoning()
         self.text = ""  # of the first answer, as far as it came in deltas
-        self.size = 0  # in bytes that came
-        self.length = self.sent = 0  # in characters that came, and that went
+        self.size = 0  # bytes received
+        self.length = self.sent = 0  # characters received, and characters sent
         self.is_readable, self.tells_of_error = True, False
         self._held: deque[_HeldFrame] = deque()
-        self._gone: list[Json] = []
+        self._sent_events: list[Json] = []
         self._cuts: list[int] = []
-        self._reach: float = inf  # where the first event lies that waits for the whole answer
+        self._cut_limit: float = inf  # the offset of the first event that waits for the whole answer
         self._has_role = False
         self._envelope: Json = {}
         self._by_sentence = fallback.request.choices == 1 and not wants_json(fallback.request.fields)
@@ -72,33 +72,33 @@ class Holding:
             if isinstance(whole := event.get("response", event), dict) and whole.get("id"):
                 self._envelope = whole
         if due == inf:
-            self._reach = min(self._reach, start)
+            self._cut_limit = min(self._cut_limit, start)
         self._held.append(_HeldFrame(received, start, due))
 
     def cuts(self) -> list[int]:
-        """Where each sentence and each stretch of reasoning ends, as far as nothing else stands in their way."""
+        """The ends of sentences and of reasoning spans, up to the first event that waits for the whole answer."""
         if not (self._by_sentence and self.is_readable):
             return []
-        reach, last = int(min(self._reach, self.length)), self._cuts[-1] if self._cuts else 0
-        if reach > last:
+        limit, last = int(min(self._cut_limit, self.length)), self._cuts[-1] if self._cuts else 0
+        if limit > last:
             closed = self.reasoning.spans[: -1 if self.reasoning.is_open else None]
-            found = {*ends(self.text[:reach], last), *(end for _, end in closed)}
-            self._cuts += sorted(each for each in found if last < each <= reach)
+            found = {*ends(self.text[:limit], last), *(end for _, end in closed)}
+            self._cuts += sorted(each for each in found if last < each <= limit)
         return self._cuts
 
     def release(self, until: int) -> bytes:
-        """Every event whose text lies before `until`, and that part of one that runs past it."""
+        """Returns the events whose text lies before `until`. An event that crosses `until` is split there."""
         out, held = [], self._held
         while held and held[0].due <= until:
             out.append(held.popleft().frame)
         if held and held[0].start < until and held[0].due < inf and (event := held[0].frame.data):
             text, cut = streamed_text(event), until - held[0].start
             if text[:cut].strip() and event.get("type") != "content_block_start":
-                out.append(self._saying(event, text[:cut], False))
-                held[0] = _HeldFrame(self._saying(event, text[cut:], True), until, held[0].due)
+                out.append(self._with_text(event, text[:cut], False))
+                held[0] = _HeldFrame(self._with_text(event, text[cut:], True), until, held[0].due)
         self.sent = max(self.sent, min(until, held[0].start if held else until))
         if self._api in ("responses", "messages"):
-            self._gone += [each.data for each in out if each.data]
+            self._sent_events += [each.data for each in out if each.data]
         elif not self._has_role:
             choices = (choice for each in out if each.data for choice in each.data.get("choices") or ())
             self._has_role = any((each.get("delta") or {}).get("role") for each in choices)
@@ -109,19 +109,19 @@ class Holding:
         if not held:
             return b"".join(self._rest(notes))
         if self._api in ("chat", "completions"):
-            return b"".join([*map(encode_event, self._sifted(notes, held)), _DONE])
+            return b"".join([*map(encode_event, self._events_by_choice(notes, held)), _DONE])
         out, sent = self.release(self.sent), self.text[: self.sent]
         if self._api == "responses":
-            closing = self._fallback.response_events(self._envelope, self._gone, sent, held[0])
+            closing = self._fallback.response_events(self._envelope, self._sent_events, sent, held[0])
         else:
             usage = next((each["usage"] for each in self._waiting() if each.get("type") == "message_delta"), None)
-            closing = self._fallback.message_events(self._gone, sent, usage, held[0])
+            closing = self._fallback.message_events(self._sent_events, sent, usage, held[0])
         return out + b"".join(map(encode_event, closing))
 
     def _waiting(self) -> list[Json]:
         return [each.frame.data for each in self._held if each.frame.data]
 
-    def _sifted(self, notes: Mapping[int, Json], held: Mapping[int, Json]) -> Iterator[Json]:
+    def _events_by_choice(self, notes: Mapping[int, Json], held: Mapping[int, Json]) -> Iterator[Json]:
         """The held events, one choice after another, since clients expect choices in order."""
         events = self._waiting()
         for index in sorted({*notes, *held}):
@@ -136,19 +136,19 @@ class Holding:
         yield from [each | {"choices": []} for each in events if each.get("usage")][-1:]
 
     def _rest(self, notes: Mapping[int, Json]) -> Iterator[bytes]:
-        untold, last = dict(notes), next(reversed(self._waiting()), None)
+        unsent_notes, last = dict(notes), next(reversed(self._waiting()), None)
         for (raw, event), _, _ in self._held:
-            if not (self.is_readable and event and untold):
+            if not (self.is_readable and event and unsent_notes):
                 yield raw
             elif self._api == "responses" and isinstance(event.get("response"), dict) and event is last:
-                yield encode_event(event | {"response": event["response"] | {"doubtline": untold.pop(0)}})
+                yield encode_event(event | {"response": event["response"] | {"doubtline": unsent_notes.pop(0)}})
             elif event.get("type") == "message_delta":
-                yield encode_event(event | {"doubtline": untold.pop(0)})
+                yield encode_event(event | {"doubtline": unsent_notes.pop(0)})
             else:
                 ended = [each.get("index") or 0 for each in event.get("choices") or () if each.get("finish_reason")]
-                told = [untold.pop(each) for each in ended if each in untold]
-                yield encode_event(event | {"doubtline": told[0]}) if told else raw
-        yield from (b"\n\n" + comment(each) for each in untold.values())  # no event ended these answers
+                ending_notes = [unsent_notes.pop(each) for each in ended if each in unsent_notes]
+                yield encode_event(event | {"doubtline": ending_notes[0]}) if ending_notes else raw
+        yield from (b"\n\n" + comment(each) for each in unsent_notes.values())  # no event ended these answers
 
     def _due(self, event: Json, start: int) -> float:
         if self._api == "responses":
@@ -177,7 +177,7 @@ class Holding:
         ]
         if any(each not in self.text for each in texts):  # it came in no delta, so no sentence's check has read it
             return inf
-        return self._with_next_words() if kind.endswith(".added") else self.length
+        return self._due_with_next_text() if kind.endswith(".added") else self.length
 
     def _due_in_message(self, event: Json) -> float:
         kind = event.get("type")
@@ -186,17 +186,17 @@ class Holding:
         if kind == "content_block_start":
             block = event["content_block"]
             if block["type"] == "text":
-                return self.length if block.get("text") else self._with_next_words()
+                return self.length if block.get("text") else self._due_with_next_text()
             is_aside = block["type"].endswith(("thinking", "_tool_result")) or block["type"] in SERVER_CALLS
             return self.length if is_aside else inf
         return self.length if kind in ("content_block_delta", "content_block_stop") else inf
 
-    def _with_next_words(self) -> int:
-        """One character on, or two after the line break that parts it from earlier text."""
+    def _due_with_next_text(self) -> int:
+        """The answer's length once its next character has come, counting the line break after any earlier text."""
         return self.length + 1 + bool(self.length)
 
-    def _saying(self, event: Json, text: str, is_rest: bool) -> Frame:
-        """The event with another text. Its logprobs spell all of the text, so they go with the last of it."""
+    def _with_text(self, event: Json, text: str, is_rest: bool) -> Frame:
+        """One part of a split event. The logprobs cover the event's whole text, so they go with the last part."""
         if self._api == "responses":
             event = event | {"delta": text} | ({} if is_rest else {"logprobs": []})
         elif self._api == "messages":
@@ -204,7 +204,9 @@ class Holding:
         else:
             choice = event["choices"][0]
             delta = choice.get("delta") or {}
-            said = {"content" if delta.get("content") else "refusal": text}
-            part = {"text": text} if self._api == "completions" else {"delta": said if is_rest else delta | said}
+            new_text = {"content" if delta.get("content") else "refusal": text}
+            part = (
+                {"text": text} if self._api == "completions" else {"delta": new_text if is_rest else delta | new_text}
+            )
             event = event | {"choices": [(choice if is_rest else {"index": 0, "finish_reason": None}) | part]}
         return Frame(encode_event(event), event)

@@ -25,13 +25,13 @@ from doubtline.schemas.events import Transcript, Verdict
 from doubtline.streams import limits
 
 File = str | os.PathLike[str] | None
-# The guard's memory ends with its process, so its digests of callers' keys need not last longer.
 _NAME_DIGITS = 24  # of the digest that names a conversation with no id
+# Keys the digests of callers' API keys. It can be random, because the guard's state ends with its process.
 SECRET = secrets.token_bytes(16)
 
 
 class Guard(AbstractContextManager["Guard"]):
-    """Loads the model, so make one and share it; threads and tasks can. What is not given comes from the settings."""
+    """Loads the model, so share one instance between threads and tasks. Omitted arguments come from the settings."""
 
     def __init__(
         self,
@@ -60,10 +60,10 @@ class Guard(AbstractContextManager["Guard"]):
         system: Any = None,
         tools: Sequence[Any] | None = None,
     ) -> Verdict:
-        """The verdict on the last assistant message. Raises `ValueError` for what is no conversation.
+        """The verdict on the last assistant message. Raises `ValueError` if `messages` is not a conversation.
 
         `context` is what was retrieved for that message. With `conversation_id`, earlier context and bias are
-        remembered, apart for each `caller`. `system` and `tools` are as the request had them.
+        remembered, separately for each `caller`. `system` and `tools` are as the request had them.
         """
         trial = _trial(messages, context, conversation_id, labels, caller, system, tools)
         return self._checker.settle(self._checker.run(trial))[0]
@@ -123,7 +123,7 @@ def _trial(
 
 
 def trial_of(row: Any, extras: Mapping[str, Any], caller: str | None, name: Any = None) -> Trial:
-    """Of the last answer in a conversation. `name` is its id, if the row has none."""
+    """Builds the trial of a conversation's last answer. `name` is the conversation's id, if the row has none."""
     if isinstance(row, dict) and isinstance(row.get("messages"), list):
         if len(row["messages"]) > limits.GUARDED_TURNS:
             raise ConversationError(f"there are more than {limits.GUARDED_TURNS:,} messages")
@@ -139,7 +139,7 @@ def trial_of(row: Any, extras: Mapping[str, Any], caller: str | None, name: Any 
     context = read_context(joined_context(extras.get("context"), documents_of(row)), "context")
     labels = answer.labels | read_labels(extras.get("labels"))
     answer = replace(answer, labels=labels, context=answer.context if context is None else context)
-    # The same words can come again with other evidence, or from another caller, and then earn another verdict.
+    # The same words can come again with other evidence, or from another caller, and then need a new verdict.
     name = f"check-{hashlib.sha256(msgpack.encode([caller, read[: answer.turn], answer])).hexdigest()[:_NAME_DIGITS]}"
     conversation_id, now = answer.conversation_id or name, time.time()
     messages = [

@@ -1,4 +1,4 @@
-"""Requests that ask for no answer that the guard can check. They pass, or in `enforce` may be refused."""
+"""Requests with no answer that the guard can check. They are forwarded, but `enforce` mode may refuse them."""
 
 import re
 from collections.abc import AsyncIterator
@@ -50,7 +50,7 @@ class PassThrough:
         await self._relay(client, f"{path} in the background", body, True)
 
     async def create_conversation(self, client: Client, body: bytes, caller: str | None) -> None:
-        """OpenAI's only stores items. Other servers generate an answer on the same route, from other fields."""
+        """At OpenAI this route only stores items. Other servers generate an answer on it, from other fields."""
         fields = decode(body) or {}
         if not fields.keys() <= {"items", "metadata"}:
             return await self.forward(client, client.path, body, True)
@@ -74,10 +74,8 @@ class PassThrough:
         stored = self._conversations.stored
         pattern = re.sub(r"/(responses|conversations|completions)/.*", r"/\1/*", path)
         refusal = self._refusal(path, "it has no record of checking this stored answer", pattern)
-        if client.scope["method"] == "POST" and re.search(
-            "/conversations/|/compact$", path
-        ):  # it returns what the client wrote
-            refusal = None
+        if client.scope["method"] == "POST" and re.search("/conversations/|/compact$", path):
+            refusal = None  # these routes return what the client wrote
         async with self._upstream.ask(client, body, is_api=False, will_read=True) as response:
             if response.status_code != 200:
                 return await relay(response, client)

@@ -22,7 +22,7 @@ _FAULTS_SHOWN = 3  # to the model, when it is asked for a second draft
 def grounding(
     history: list[Message], answer: Message, attached: Sequence[Document], mode: Mode, settings: GuardSettings
 ) -> str:
-    """`answer` has no text yet. `attached` is the part of its context that the model may not have been given."""
+    """The grounding instruction, if any. `answer` has no text yet. `attached` is context that the prompt may lack."""
     context = answer.context
     since_user = takewhile(lambda each: each.role != "user", reversed(history))
     results = [each.content for each in since_user if each.role == "tool" and each.content.strip()]
@@ -36,7 +36,7 @@ def grounding(
 
 
 def _has_passages(history: list[Message], answer: Message, mode: Mode) -> bool:
-    """Whether the system prompt or the question plainly holds some. An empty search beside them leaves them valid."""
+    """Whether the system prompt or the question clearly holds passages. They count even if a search was empty."""
     question = [each for each in history if each.role == "user"][-1:]
     prompts = [*(each for each in history if each.role == "system"), *question]
     turns = [Turn(each.turn, "", "", each.role, each.content[: limits.CONTEXT_CHARACTERS], size=0) for each in prompts]
@@ -56,20 +56,20 @@ def correction(verdict: Verdict) -> str:
 def instructed(api: Api, fields: Json, text: str) -> Json:
     """Adds an instruction to the system prompt. Many chat templates take one system message, and only at the start."""
     if api == "responses":
-        return fields | {"instructions": _after(fields.get("instructions"), text)}
+        return fields | {"instructions": _appended(fields.get("instructions"), text)}
     if api == "messages":
-        return fields | {"system": _after(fields.get("system"), text)}
+        return fields | {"system": _appended(fields.get("system"), text)}
     if api == "completions":
         prompt = fields.get("prompt")
         return fields | {"prompt": f"{text}\n\n{prompt}"} if isinstance(prompt, str) else fields
     messages = fields["messages"]
     if messages and messages[0].get("role") in ("system", "developer"):
-        first = messages[0] | {"content": _after(messages[0].get("content"), text)}
+        first = messages[0] | {"content": _appended(messages[0].get("content"), text)}
         return fields | {"messages": [first, *messages[1:]]}
     return fields | {"messages": [{"role": "system", "content": text}, *messages]}
 
 
-def _after(content: Any, text: str) -> Any:
+def _appended(content: Any, text: str) -> Any:
     if isinstance(content, list):
         return [*content, {"type": "text", "text": text}]
     return f"{content}\n\n{text}" if content else text

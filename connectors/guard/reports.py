@@ -1,4 +1,4 @@
-"""Tells Kafka and the knowledge store of the guard's verdicts, and hears of reviews. No caller waits for any of it."""
+"""Sends the guard's verdicts to Kafka and the knowledge store, and receives reviews, all in the background."""
 
 import logging
 import queue
@@ -18,6 +18,9 @@ from doubtline.schemas.events import GUARDED, Forget, Review, Transcript, Verdic
 
 log = logging.getLogger("doubtline")
 
+_MOST_UNLOGGED = 10_000  # verdicts that wait for the knowledge store
+_CLOSE_SECONDS = 5  # for each step of closing
+
 
 class Reports:
     def __init__(self, settings: GuardSettings, on_news: Callable[[Review | Forget], None]) -> None:
@@ -25,11 +28,13 @@ class Reports:
         self._publisher = Publisher(settings.cluster) if settings.publishes else None
         if self._publisher:
             threading.Thread(target=follow_reviews, args=[settings.cluster, self._stop, on_news], daemon=True).start()
-        self._unlogged: queue.Queue[Verdict | None] = queue.Queue(10_000)
+        self._unlogged: queue.Queue[Verdict | None] = queue.Queue(_MOST_UNLOGGED)
         store = settings.detection.store()
-        self._logger = store and threading.Thread(target=self._log, args=[store.database], daemon=True)
-        if self._logger:
-            self._logger.start()
+        self._feedback_thread = store and threading.Thread(
+            target=self._write_feedback, args=[store.database], daemon=True
+        )
+        if self._feedback_thread:
+            self._feedback_thread.start()
 
     def add(self, transcript: Transcript, verdicts: Sequence[Verdict]) -> None:
         if self._publisher:
@@ -38,20 +43,20 @@ class Reports:
         for verdict in verdicts:
             if self._publisher:
                 self._publisher.publish("verdicts", verdict)
-            if self._logger and verdict.sources:
-                with suppress(queue.Full):  # the log's thread has said why
+            if self._feedback_thread and verdict.sources:
+                with suppress(queue.Full):  # the feedback thread has already logged the cause
                     self._unlogged.put_nowait(verdict)
 
     def close(self) -> None:
         self._stop.set()
-        if self._logger:
+        if self._feedback_thread:
             with suppress(queue.Full):
-                self._unlogged.put(None, timeout=5)
-            self._logger.join(5)
+                self._unlogged.put(None, timeout=_CLOSE_SECONDS)
+            self._feedback_thread.join(_CLOSE_SECONDS)
         if self._publisher:
-            self._publisher.close(5)
+            self._publisher.close(_CLOSE_SECONDS)
 
-    def _log(self, database: Database) -> None:
+    def _write_feedback(self, database: Database) -> None:
         verdicts: list[Verdict | None] = []
         while None not in verdicts:
             verdicts = [self._unlogged.get() for _ in range(1 + self._unlogged.qsize() // 2)]

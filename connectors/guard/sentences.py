@@ -16,14 +16,14 @@ _FENCE = re.compile(r"^ {0,3}(?:```|~~~).*\n", re.M)
 _TABLE_HEAD = re.compile(r"^.*\|.*\n[ \t:-]*\|[ \t|:-]*\n", re.M)
 _HEADING = re.compile(r"^(?:#.*|.*[:：][*_ ]*)\n", re.M)
 # The first sentences are checked one by one. After them, each check waits for a third as much text again, so that
-# the number of checks grows only with the logarithm of the length. The reader has the rest to read meanwhile.
+# the number of checks grows only with the logarithm of the length. Meanwhile the user reads the text already sent.
 _ONE_BY_ONE = 4
 _GROWTH = 1 / 3
 _CONTEXT_CHARACTERS = 400  # of one earlier sentence
 
 
 def ends(text: str, after: int) -> Iterator[int]:
-    """Each is past the space that follows its sentence. A table's row and a heading end only with their line."""
+    """Yields each sentence's end, including the space after it. Table rows and headings end only with their line."""
     for line in _LINE.finditer(text, text.rfind("\n", 0, after) + 1):
         whole, first = line.group(), max(after, line.start())
         if not _CELL_BORDER.search(whole) and not whole.startswith("#"):
@@ -52,7 +52,7 @@ def next_check_at(checked: Sequence[int], start: int) -> int:
 
 
 def excerpt(text: str, passed: Sequence[int]) -> str | None:
-    """What is new in `text`, after what gives it its meaning. None if the whole text is about as short.
+    """The new part of `text`, after the context that it needs. None if the whole text is about as short.
 
     `passed` holds the ends of the sentences that have passed. The excerpt keeps the first of them, which names the
     subject, and the last, with the heading, table or code block that it stands in.

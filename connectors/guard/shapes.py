@@ -1,4 +1,4 @@
-"""How each API spells a fallback, whole and streamed."""
+"""Builds the fallback in each API's format, whole and streamed."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +9,9 @@ from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.llm.request import ApiRequest
 from doubtline.streams.detect.text.reasoning import closing_mark
 
-# Anything else could repeat the answer, as token ids or a server's debugging fields do.
-_ENVELOPE = "id", "object", "created", "model", "system_fingerprint", "service_tier"
-_MESSAGE = "id", "type", "role", "model", "usage"
+# Only these fields are kept. Others could repeat the held answer, as token ids or a server's debugging fields do.
+_ENVELOPE_FIELDS = "id", "object", "created", "model", "system_fingerprint", "service_tier"
+_MESSAGE_FIELDS = "id", "type", "role", "model", "usage"
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ class Fallback:
             return self._response(body, [self._item(f"msg_{uuid.uuid4().hex}", self.text)])
         if self.request.api == "messages":
             content = [] if self._kind == "refusal" else [{"type": "text", "text": self.text}]
-            return {name: body[name] for name in _MESSAGE if name in body} | {"content": content} | self._stop()
+            return {name: body[name] for name in _MESSAGE_FIELDS if name in body} | {"content": content} | self._stop()
         choices = [
             self._choice(each.get("index") or 0, "message", self.text) if (each.get("index") or 0) in held else each
             for each in body["choices"]
         ]
-        return {name: body[name] for name in (*_ENVELOPE, "usage") if name in body} | {"choices": choices}
+        return {name: body[name] for name in (*_ENVELOPE_FIELDS, "usage") if name in body} | {"choices": choices}
 
     def chunk(self, like: Json, index: int, sent: str, note: Json, has_role: bool) -> Iterator[Json]:
-        """Of a chat or a completion, of which the text `sent` has gone out. Clients add up a role that comes twice."""
-        envelope = {name: like[name] for name in _ENVELOPE if name in like}
-        choice = self._choice(index, "delta", self._following(sent))
-        if has_role and "delta" in choice:
+        """The chunks that end a chat or completion with the fallback, after the text `sent`."""
+        envelope = {name: like[name] for name in _ENVELOPE_FIELDS if name in like}
+        choice = self._choice(index, "delta", self._text_after(sent))
+        if has_role and "delta" in choice:  # clients concatenate a role that is sent twice
             del choice["delta"]["role"]
         yield envelope | {"choices": [choice | {"finish_reason": None}]}
         yield envelope | {"choices": [self._choice(index, "delta", "")], "doubtline": note}
@@ -51,7 +51,7 @@ class Fallback:
             if not is_in_text:
                 index += 1
                 yield {"type": "content_block_start", "index": index, "content_block": {"type": "text", "text": ""}}
-            delta = {"type": "text_delta", "text": self._following(sent)}
+            delta = {"type": "text_delta", "text": self._text_after(sent)}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
         yield {
@@ -77,7 +77,7 @@ class Fallback:
     def _events(self, response: Json, gone: Sequence[Json], sent: str, note: Json) -> Iterator[Json]:
         done = [each["item"] for each in gone if each.get("type") == "response.output_item.done"]
         begun = sum(each.get("type") == "response.output_item.added" for each in gone)
-        # The fallback goes on in the text that is open, if one is.
+        # If a text part is still open, the fallback continues it.
         deltas = list(
             takewhile(lambda each: not str(each.get("type")).endswith((".done", "part.added")), reversed(gone))
         )
@@ -85,7 +85,7 @@ class Fallback:
         last, shown = deltas[-1] if deltas else {}, "".join(each["delta"] for each in deltas)
         fresh = {"item_id": f"msg_{uuid.uuid4().hex}", "output_index": begun, "content_index": 0}
         place = {name: last.get(name, value) for name, value in fresh.items()}
-        text = self._following(sent)
+        text = self._text_after(sent)
         item, kind = self._item(place["item_id"], shown + text), self._kind
         if not last:
             opening = item | {"status": "in_progress", "content": []}
@@ -102,7 +102,7 @@ class Fallback:
         """A client that asked for JSON would fail to parse prose, and knows what to do with a refusal."""
         return "refusal" if wants_json(self.request.fields) else "output_text"
 
-    def _following(self, sent: str) -> str:
+    def _text_after(self, sent: str) -> str:
         if not sent.strip():
             return self.text
         if mark := closing_mark(sent):
@@ -114,11 +114,11 @@ class Fallback:
         return "\n" * (2 - breaks) + self.text
 
     def _choice(self, index: int, part: str, text: str) -> Json:
-        said: Json = {"content": None, "refusal": text} if self._kind == "refusal" else {"content": text}
+        content: Json = {"content": None, "refusal": text} if self._kind == "refusal" else {"content": text}
         body = (
             {"text": text}
             if self.request.api == "completions"
-            else {part: {"role": "assistant", **said} if text else {}}
+            else {part: {"role": "assistant", **content} if text else {}}
         )
         return {"index": index, **body, "logprobs": None, "finish_reason": "stop"}
 

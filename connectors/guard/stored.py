@@ -18,12 +18,12 @@ _ROUTES = {
     "GET": re.compile(
         r"/(?:responses/[^/]+(?:/input_items)?|conversations/[^/]+/items(?:/[^/]+)?|chat/completions(?:/[^/]+)?)$"
     ),
-    # These change something, and return it. The ids tell OpenAI's routes from others' that generate text.
+    # These change a stored object and return it. The id prefixes exclude other servers' routes that generate text.
     "POST": re.compile(
         r"/(?:responses/(?:[^/]+/cancel|compact)|conversations/conv_[^/]+(?:/items)?|chat/completions/chatcmpl-[^/]+)$"
     ),
 }
-_PASSED, _HELD = 300_000, 50_000  # ids and texts; about 40 MB. An answer that is no longer among them is refused.
+_MOST_PASSED, _MOST_HELD = 300_000, 50_000  # ids and texts; about 40 MB. An evicted answer is refused.
 
 
 class _HeldAnswer(NamedTuple):
@@ -41,11 +41,11 @@ class StoredAnswers:
     """What became of each answer. It is not kept by caller, since other keys of one account can fetch it too."""
 
     def __init__(self) -> None:
-        self._passed: LRUCache[bytes, None] = LRUCache(_PASSED)
-        self._held: LRUCache[bytes, _HeldAnswer] = LRUCache(_HELD)
+        self._passed: LRUCache[bytes, None] = LRUCache(_MOST_PASSED)
+        self._held: LRUCache[bytes, _HeldAnswer] = LRUCache(_MOST_HELD)
 
     def add_passed(self, answers: Answers) -> None:
-        """Texts too, since a client may save a copy of what it was given under an id of its own."""
+        """Remembers the texts as well as the ids, since a client may store a copy of an answer under its own id."""
         texts = ("".join(each.text) for each in answers.by_index.values())
         for name in (answers.id, *answers.item_ids, *texts):
             self._passed[_digest(name)] = None
@@ -63,7 +63,7 @@ class StoredAnswers:
         return name is not None and _digest(name) in self._passed and not self.was_held(name)
 
     def filtered(self, body: Json, refusal: HttpError | None) -> Json:
-        """With the fallback for each answer that was held. Raises `refusal` for one that the guard does not know."""
+        """Replaces each held answer with its fallback. Raises `refusal` for an answer that the guard does not know."""
         for key in ("data", "output"):
             if isinstance(body.get(key), list) and not is_response(body):
                 return body | {key: [self.filtered(each, refusal) for each in body[key]]}

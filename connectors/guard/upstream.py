@@ -1,4 +1,4 @@
-"""The one server that the guard sends requests, and so its callers' keys, to."""
+"""The client for the upstream, which is the only server that receives callers' requests and API keys."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -10,9 +10,9 @@ from doubtline.connectors.guard.wire import Client, Headers, HttpError
 from doubtline.connectors.llm.routes import api_of
 from doubtline.schemas.errors import DoubtlineError
 
-_OF_ONE_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-authenticate", b"te", b"trailer"}
-_OF_ONE_HOP |= {b"transfer-encoding", b"upgrade", b"expect", b"host"}
-_OF_THE_BYTES = {b"content-length", b"content-encoding", b"accept-encoding", b"etag"}
+_HOP_BY_HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-authenticate", b"te", b"trailer"}
+_HOP_BY_HOP_HEADERS |= {b"transfer-encoding", b"upgrade", b"expect", b"host"}
+_ENCODING_HEADERS = {b"content-length", b"content-encoding", b"accept-encoding", b"etag"}
 LARGEST_ANSWER = 128 * 2**20  # logprobs make an answer a hundred times its text
 _TIMEOUT = {"connect": 10.0, "read": 600.0, "write": 600.0, "pool": 10.0}
 
@@ -21,10 +21,10 @@ class Upstream:
     def __init__(self, url: str) -> None:
         try:
             parts, self._url = urlsplit(url), httpx.URL(url)
-            is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except (ValueError, httpx.InvalidURL):
-            is_sound = False
-        if not is_sound or parts.username is not None or parts.query or parts.fragment:
+            is_valid = False
+        if not is_valid or parts.username is not None or parts.query or parts.fragment:
             raise DoubtlineError(
                 "the upstream must be a base URL such as http://127.0.0.1:8000/v1, with no login or query"
             )
@@ -38,7 +38,7 @@ class Upstream:
         self, client: Client, body: bytes | AsyncIterator[bytes], is_api: bool, will_read: bool = False
     ) -> AsyncIterator[httpx.Response]:
         """Sends a request upstream. Leaving the context closes the connection, which cancels the generation."""
-        headers = _without(client.scope["headers"], _OF_THE_BYTES if isinstance(body, bytes) else set())
+        headers = _without(client.scope["headers"], _ENCODING_HEADERS if isinstance(body, bytes) else set())
         if will_read:  # or the upstream might compress it in a way that we cannot undo
             headers = _without(headers, {b"accept-encoding"})
         url = self._url.copy_with(raw_path=self._target(client, is_api))
@@ -60,7 +60,7 @@ class Upstream:
         await self._client.aclose()
 
     def _target(self, client: Client, is_api: bool) -> bytes:
-        """The guard's /v1 stands for the base URL. Other paths lie beside it."""
+        """The guard's /v1 stands for the base URL. Other paths are relative to the base URL without its /v1."""
         path, query = client.scope["raw_path"], client.scope["query_string"]
         if client.is_anthropic and path.startswith(b"/v1/"):  # that client's base URL does not include the /v1
             path = self._base.removesuffix(b"/v1") + path
@@ -101,11 +101,11 @@ def failure_of(error: httpx.HTTPError) -> HttpError:
 
 def headers_of(response: httpx.Response) -> Headers:
     """The upstream's headers to pass on with a body that has been decompressed."""
-    return _without(response.headers.raw, _OF_THE_BYTES)
+    return _without(response.headers.raw, _ENCODING_HEADERS)
 
 
 def _without(headers: Iterable[tuple[bytes, bytes]], others: set[bytes]) -> Headers:
     pairs = [(name.lower(), value) for name, value in headers]
     named = {each.strip() for name, value in pairs if name == b"connection" for each in value.lower().split(b",")}
-    dropped = _OF_ONE_HOP | others | named
+    dropped = _HOP_BY_HOP_HEADERS | others | named
     return [(name, value) for name, value in pairs if name not in dropped and not name.startswith(b"x-doubtline-")]

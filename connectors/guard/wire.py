@@ -17,9 +17,9 @@ Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
 
-MALFORMED = AttributeError, LookupError, TypeError, ValueError  # what JSON of another shape raises
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
-_ANTHROPIC_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_too_large", 500: "api_error"}
+MALFORMED = AttributeError, LookupError, TypeError, ValueError  # raised by code that reads JSON of an unexpected shape
+_ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
+_ANTHROPIC_ERROR_TYPES = {403: "permission_error", 404: "not_found_error", 413: "request_too_large", 500: "api_error"}
 
 
 class HttpError(Exception):
@@ -28,10 +28,10 @@ class HttpError(Exception):
         self.status, self.code = status, code
 
     def as_json(self, is_anthropic: bool) -> Json:
-        kind = _TYPES.get(min(self.status, 500), "invalid_request_error")
+        kind = _ERROR_TYPES.get(min(self.status, 500), "invalid_request_error")
         error = {"message": f"Doubtline's guard: {self}", "type": kind, "param": None, "code": self.code}
         if is_anthropic:
-            return {"type": "error", "error": error | {"type": _ANTHROPIC_TYPES.get(min(self.status, 500), kind)}}
+            return {"type": "error", "error": error | {"type": _ANTHROPIC_ERROR_TYPES.get(min(self.status, 500), kind)}}
         return {"error": error}
 
 
@@ -64,10 +64,8 @@ class Client:
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
         headers = list(headers)
-        self.is_started, self.is_stream = (
-            True,
-            sse.is_event_stream(dict(headers).get(b"content-type", b"").decode("latin-1")),
-        )
+        self.is_stream = sse.is_event_stream(dict(headers).get(b"content-type", b"").decode("latin-1"))
+        self.is_started = True
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, body: bytes, more: bool = True) -> None:
@@ -82,7 +80,7 @@ class Client:
         await self.write(body, more=False)
 
     async def refuse(self, error: HttpError) -> None:
-        """Anything but a stream that has begun is left unfinished, so that the client sees it break."""
+        """Sends the error. A started response that is not a stream is left unfinished, so the client sees it fail."""
         body = error.as_json(self.is_anthropic)
         if not self.is_started:
             await self.reply(error.status, encode(body), [(b"retry-after", b"1")] if error.status == 429 else [])
@@ -113,7 +111,7 @@ class Frames:
 
 def decode(text: bytes) -> Json | None:
     try:
-        data = json.loads(text)  # unlike msgspec, it takes the -Infinity and half surrogates that servers send
+        data = json.loads(text)  # unlike msgspec, it takes the -Infinity and lone surrogates that servers send
     except (ValueError, RecursionError):
         return None
     return data if isinstance(data, dict) else None

@@ -31,7 +31,7 @@ def slow_digest(caller: str) -> str:
 
 
 class ShortKeyPublisher:
-    """Publishes transcripts with `slow_digest` of their caller, in the order in which each caller's came."""
+    """Publishes transcripts with `slow_digest` of their caller, keeping each caller's transcripts in order."""
 
     def __init__(self, publish: Callable[[Transcript], object]) -> None:
         self._publish = publish
@@ -64,7 +64,7 @@ class ShortKeyPublisher:
             self._waiting.remove(caller)
 
     def _own_digest(self, caller: str) -> str | None:
-        """Hides the key as well, but matches no other digest, so the answer is checked without remembered context."""
+        """A fast substitute. It matches no slow digest, so the answer is checked without remembered context."""
         return caller_digest(caller.encode(), self._own_secret)
 
 

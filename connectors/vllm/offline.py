@@ -7,6 +7,10 @@ from typing import Any
 from doubtline.connectors.llm.entries import Json
 from doubtline.connectors.producer import Producer
 
+_RUN_ID_DIGITS = 16
+_FLUSH_EVERY = 100  # outputs
+_FLUSH_SECONDS = 60
+
 
 def publish_outputs(
     producer: Producer,
@@ -17,20 +21,20 @@ def publish_outputs(
     model: str | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """Gives each output's conversation id. It waits for Kafka, since a batch job can outrun any buffer.
+    """Returns each output's conversation id. It waits for Kafka, since a batch job can overflow any buffer.
 
     `messages` and `contexts` have an entry for each output. Without `messages`, the prompt is the history.
     """
     for name, given in (("messages", messages), ("contexts", contexts)):
         if given is not None and len(given) != len(outputs):
             raise ValueError(f"{name} has {len(given)} entries for {len(outputs)} outputs")
-    run = uuid.uuid4().hex[:16]  # offline request ids count from 0 in every process
+    run = uuid.uuid4().hex[:_RUN_ID_DIGITS]  # offline request ids count from 0 in every process
     ids = [f"offline-{run}-{output.request_id}" for output in outputs]
     for index, output in enumerate(outputs):
         response = {"id": ids[index], "model": model, "choices": list(map(_choice, output.outputs))}
         history = messages[index] if messages else output.prompt or ""
         producer.publish(history, response, context=contexts[index] if contexts else None, labels=labels)
-        if (index % 100 == 99 or index + 1 == len(outputs)) and not producer.flush(60):
+        if ((index + 1) % _FLUSH_EVERY == 0 or index + 1 == len(outputs)) and not producer.flush(_FLUSH_SECONDS):
             raise TimeoutError(f"Kafka has not stored the first {index + 1} outputs after a minute")
     return ids
 

@@ -13,9 +13,9 @@ Event = MutableMapping[str, Any]
 Send = Callable[[Event], Awaitable[None]]
 
 _REFUSAL = re.compile(rb'\s*(?:event: ?error\s|(?:event:[^\n]*\n)?(?:data: ?)?\{\s*"error").*logprob', re.I | re.S)
-_REFUSAL_BYTES = 4096  # a refusal says its cause within this many
+_REFUSAL_BYTES = 4096  # only the start of a response is searched, since a refusal gives its cause early
 # The Responses API sends these before it has looked at the sampling parameters.
-_OPENINGS = b"response.created", b"response.in_progress"
+_OPENING_EVENTS = b"response.created", b"response.in_progress"
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 
 
@@ -78,7 +78,7 @@ class Relay:
             await self._send({**start, "headers": headers})
 
     def _past_openings(self) -> bytes:
-        return b"".join(each for each in self._held if not (self._is_stream and sse.name_of(each) in _OPENINGS))
+        return b"".join(each for each in self._held if not (self._is_stream and sse.name_of(each) in _OPENING_EVENTS))
 
     def _json(self, text: bytes) -> bytes:
         if self._is_stream and not text.startswith(b"{"):  # such as [DONE]

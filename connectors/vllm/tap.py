@@ -1,4 +1,4 @@
-"""ASGI middleware that publishes what a vLLM server answers. Whatever goes wrong in here, the chat goes on."""
+"""ASGI middleware that publishes what a vLLM server answers. An error in the tap never fails the request."""
 
 import atexit
 import json
@@ -41,10 +41,10 @@ _MISSED = Counter("doubtline_tap_missed", "Requests that the tap could not follo
 
 class Tap:
     def __init__(self, app: App) -> None:
-        _make_warnings_heard()
+        _enable_warnings()
         self._app = app
-        self._said: set[str] = set()
-        self._gives_logprobs: set[str] = set()  # the APIs on which the server has been seen to
+        self._logged_causes: set[str] = set()
+        self._gives_logprobs: set[str] = set()  # the APIs on which the server has accepted added logprobs
         self._continuations, self._reasoning_models = Continuations(), ReasoningModels()
         self._unread = routes.UnreadRoutes("tap", _UNREAD)
         self._publisher: Publisher | None = None
@@ -75,14 +75,14 @@ class Tap:
             return await self._pass(path, routes.may_generate("POST", path), scope, receive, send)
 
         received, body = await _read(receive)
-        untouched = scope, _again(received, receive)
+        untouched = scope, _replaying(received, receive)
         if body is None and received[-1]["type"] == "http.request":
             self._miss("too_large", f"a request is over {LARGEST_BODY // 2**20} MB, so its answer is checked alone")
             unread = {"messages": [{"role": "user", "content": [UNREADABLE], "incomplete": True}]}
             request = request_of("chat", unread, dict(scope["headers"]), self._secret)
             await self._follow(publisher, request, False, *untouched, send)
             return None
-        if (fields := _object_in(body)) is None:  # vLLM will refuse it in its own words
+        if (fields := _object_in(body)) is None:  # vLLM will reject the body with its own error
             return await self._app(*untouched, send)
         if (api := api or routes.api_of_invocation(fields)) is None:
             return await self._pass(path, not routes.is_pooling_invocation(fields), *untouched, send)
@@ -101,8 +101,10 @@ class Tap:
     async def _answer(
         self, publisher: Publisher, request: ApiRequest, scope: Event, receive: Receive, send: Send
     ) -> None:
-        async def follow(adds: bool) -> bool:
-            return await self._follow(publisher, request, adds, *_with_body(scope, receive, request.body(adds)), send)
+        async def follow(adds_logprobs: bool) -> bool:
+            return await self._follow(
+                publisher, request, adds_logprobs, *_with_body(scope, receive, request.body(adds_logprobs)), send
+            )
 
         if not request.can_be_tapped:
             self._miss("unsupported", "echo requests, and background requests that are not streamed, are not checked")
@@ -125,7 +127,7 @@ class Tap:
         await send(event)
 
     async def _follow(
-        self, publisher: Publisher, request: ApiRequest, adds: bool, scope: Event, receive: Receive, send: Send
+        self, publisher: Publisher, request: ApiRequest, adds_logprobs: bool, scope: Event, receive: Receive, send: Send
     ) -> bool:
         """False if the server refused the added logprobs, in which case the client has been sent nothing."""
         watch: ResponseWatcher | None = None
@@ -140,34 +142,38 @@ class Tap:
                 watch.see(event)
             except Exception as error:
                 self._miss("unreadable", f"{type(error).__name__}: {error}")
-            if adds:
+            if adds_logprobs:
                 with suppress(AttributeError, TypeError):  # an event of no known shape
                     request.hide_logprobs(event)
 
         on_chunk = partial(publisher.publish, "tokens")
         # A streamed refusal comes with status 200, so until the first success the headers wait for the first event.
-        relay = Relay(send, see, may_retry=adds, eager=request.api in self._gives_logprobs)
+        relay = Relay(send, see, may_retry=adds_logprobs, eager=request.api in self._gives_logprobs)
         try:
             await self._app(scope, receive, relay)
         except Exception as error:  # in a Responses stream, vLLM raises its refusal
-            if not (adds and relay.has_sent_nothing and "logprob" in "".join(format_exception(error, limit=0)).lower()):
+            if not (
+                adds_logprobs
+                and relay.has_sent_nothing
+                and "logprob" in "".join(format_exception(error, limit=0)).lower()
+            ):
                 raise
             return False
         finally:
-            if watch and self._publish(publisher, request, watch, scope) and adds:
+            if watch and self._publish(publisher, request, watch, scope) and adds_logprobs:
                 self._gives_logprobs.add(request.api)
         if relay.status == 200 and not (relay.was_refused or (watch and watch.has_read)):
             self._miss("unreadable", "a response ended with no answer in a known shape")
         return not relay.was_refused
 
     def _exchange(self, request: ApiRequest) -> Exchange:
-        name = self._if_sound(request.conversation_id, partial(read_name, place="conversation_id"))
-        context = self._if_sound(request.extras.get("context"), partial(read_context, place="context"))
-        labels = self._if_sound(request.extras.get("labels"), read_labels)
-        sound = replace(request, conversation_id=name, extras={"context": context, "labels": labels})
-        return self._continuations.exchange(sound)
+        name = self._if_valid(request.conversation_id, partial(read_name, place="conversation_id"))
+        context = self._if_valid(request.extras.get("context"), partial(read_context, place="context"))
+        labels = self._if_valid(request.extras.get("labels"), read_labels)
+        valid = replace(request, conversation_id=name, extras={"context": context, "labels": labels})
+        return self._continuations.exchange(valid)
 
-    def _if_sound(self, attachment: object, read: Callable[[object], object]) -> object:
+    def _if_valid(self, attachment: object, read: Callable[[object], object]) -> object:
         try:
             read(attachment)
         except ConversationError as error:
@@ -192,14 +198,14 @@ class Tap:
 
     def _miss(self, cause: str, why: str) -> None:
         _MISSED.labels(cause).inc()
-        if cause not in self._said:
-            self._said.add(cause)
+        if cause not in self._logged_causes:
+            self._logged_causes.add(cause)
             log.warning(
                 "Doubtline's tap: %a (said once; doubtline_tap_missed_total counts the rest)", why[:CAUSE_CHARACTERS]
             )
 
 
-def _make_warnings_heard() -> None:
+def _enable_warnings() -> None:
     """One of vLLM's dependencies raises the root logger, and its handlers, to ERROR."""
     log.setLevel(log.level or min(logging.WARNING, log.getEffectiveLevel()))
     if not log.handlers and all(each.level > logging.WARNING for each in logging.root.handlers):
@@ -230,10 +236,10 @@ async def _read(receive: Receive) -> tuple[list[Event], bytes | None]:
 def _with_body(scope: Event, receive: Receive, body: bytes) -> tuple[Event, Receive]:
     headers = [each for each in scope["headers"] if each[0] not in (b"content-length", b"accept-encoding")]
     scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
-    return scope, _again([{"type": "http.request", "body": body}], receive)
+    return scope, _replaying([{"type": "http.request", "body": body}], receive)
 
 
-def _again(received: list[Event], receive: Receive) -> Receive:
+def _replaying(received: list[Event], receive: Receive) -> Receive:
     waiting = received[::-1]
 
     async def replay() -> Event:

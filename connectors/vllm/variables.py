@@ -40,7 +40,7 @@ def token_settings() -> Tokens:
 
 
 def _read(variable: str) -> tuple[str, str]:
-    """The name that is set, and its value."""
+    """Returns the variable's name and value. The DOUBTLINE_ spelling wins if it is set."""
     own = variable.replace("VLLM_", "DOUBTLINE_")
     name = own if os.environ.get(own) else variable
     return name, os.environ.get(name, "").strip().lower()

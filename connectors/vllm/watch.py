@@ -1,4 +1,4 @@
-"""Follows one response: scores its tokens, marks it up for the client, and makes its events. It does no I/O."""
+"""Follows one response: scores its tokens, adds the scores for the client, and builds its events. It does no I/O."""
 
 import time
 from collections import defaultdict
@@ -46,9 +46,9 @@ class ResponseWatcher:
         on_chunk: Callable[[TokenChunk], object],
     ) -> None:
         self._request, self._exchange, self._settings, self._on_chunk = request, exchange, settings, on_chunk
-        self._reasoning_models, self._marks = reasoning_models, request.asks_for_logprobs
+        self._reasoning_models, self._should_annotate = reasoning_models, request.asks_for_logprobs
         self._starts_in_reasoning: bool | None = None
-        self.has_read = False  # an answer or an error
+        self.has_read = False  # whether an answer or an error has been seen
         self._is_streamed = bool(request.fields.get("stream"))
         self._answers = Answers()
         self._streams: dict[int, _StreamState] = defaultdict(_StreamState)
@@ -58,23 +58,23 @@ class ResponseWatcher:
         for update in self._answers.add(event):
             answer, holder = update.answer, update.holder
             stream = self._streams[answer.index]
-            if update.tokens and self._marks:
-                self._mark(holder["logprobs"], update.tokens, stream.logprobs)
+            if update.tokens and self._should_annotate:
+                self._annotate(holder["logprobs"], update.tokens, stream.logprobs)
             if answer.is_finished and self._request.api != "messages":  # that API has no logprobs
                 holder["sequence_hallucination_info"] = self._summary(answer)
             if self._is_streamed:
                 self._follow_reasoning(update, stream)
                 self._collect(update, stream)
         self.has_read |= bool(self._answers.by_index or event.get("error"))
-        if self._request.api == "responses" and self._marks:  # it repeats the whole list of logprobs as it closes
+        if self._request.api == "responses" and self._should_annotate:  # its closing events repeat all logprobs
             for part in text_parts(event):
-                self._mark(part.get("logprobs") or [], read_logprobs(part.get("logprobs"), "logprobs"), [])
+                self._annotate(part.get("logprobs") or [], read_logprobs(part.get("logprobs"), "logprobs"), [])
 
     def transcripts(self) -> list[Transcript]:
         self._reasoning_models.learn(self._request, self._answers)
         return self._exchange.transcripts(self._answers)
 
-    def _mark(self, logprobs: Any, tokens: Sequence[Token], earlier: list[float]) -> None:
+    def _annotate(self, logprobs: Any, tokens: Sequence[Token], earlier: list[float]) -> None:
         infos: list[Json | None] = []
         for token in tokens:
             if confidence.is_usable(token.logprob):
@@ -91,7 +91,7 @@ class ResponseWatcher:
 
     def _summary(self, answer: GeneratedAnswer) -> Json:
         settings = self._settings
-        tokens = [] if confidence.are_logits(answer.tokens) else _spoken(answer)
+        tokens = [] if confidence.are_logits(answer.tokens) else _tokens_outside_reasoning(answer)
         usable = [each.logprob for each in tokens if confidence.is_usable(each.logprob)]
         score = confidence.lowest(usable, settings.method, settings.window) if usable else None
         return _scored(score) | {"method": settings.method, "window_size": settings.window, "tokens": len(usable)}
@@ -131,15 +131,15 @@ class ResponseWatcher:
         stream.unsent = []
 
 
-def _spoken(answer: GeneratedAnswer) -> list[Token]:
-    """The tokens outside reasoning. They spell the model's raw output, even where a parser took the reasoning out."""
-    spelled = "".join(each.text for each in answer.tokens)
-    spans = reasoning_spans(spelled)
+def _tokens_outside_reasoning(answer: GeneratedAnswer) -> list[Token]:
+    """An answer's tokens hold the model's raw output, even where a parser removed the reasoning from the text."""
+    raw_text = "".join(each.text for each in answer.tokens)
+    spans = reasoning_spans(raw_text)
     if not spans and answer.reasoning and answer.text:
-        spans = [(0, max(0, spelled.rfind("".join(answer.text).strip())))]
+        spans = [(0, max(0, raw_text.rfind("".join(answer.text).strip())))]
     if not spans:
         return answer.tokens
-    is_reasoning = bytearray(len(spelled) + 1)
+    is_reasoning = bytearray(len(raw_text) + 1)
     for start, end in spans:
         is_reasoning[start:end] = b"\1" * (end - start)
     ends = accumulate(len(each.text) for each in answer.tokens)
