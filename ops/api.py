@@ -27,7 +27,7 @@ __all__ = ["DoubtlineError", "Result", "Results", "check"]
 
 File = str | os.PathLike[str] | None
 _CAUSES_SHOWN = 3  # in the error, when every record was rejected
-_ROWS = "rows.jsonl"
+_SPOOL_NAME = "rows.jsonl"
 _MESSAGE_KEYS = {
     *("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations", "audio", "function_call"),
     *("context", "logprobs", "alternatives", "reasoning", "reasoning_content"),
@@ -63,11 +63,11 @@ def check(
     results: list[Result] = []
     rejected: list[str] = []
     with TemporaryDirectory(prefix="doubtline-") as folder:
-        spool = Path(folder, _ROWS)
+        spool = Path(folder, _SPOOL_NAME)
         files, index = _as_files(data, spool)
         logs, engine = Logs(files, options), Engine(Tables("the state", {}), settings.detection.detector())
-        # A row with no id of its own gets its place as one.
-        rows = {f"{_ROWS}:{number}": each for number, each in enumerate(index, 1)}
+        # A row with no id of its own gets its position in the file as its id.
+        rows = {f"{_SPOOL_NAME}:{number}": each for number, each in enumerate(index, 1)}
         with tqdm(total=logs.size, bar_format=_BAR, disable=not is_shown) as bar:
             for record in logs:
                 if isinstance(record, Rejected):
@@ -89,7 +89,7 @@ def check(
 
 
 def _as_files(data: Any, spool: Path) -> tuple[list[Path], Sequence[Any]]:
-    """Rows go through a file, so that they are read exactly as a log of them is. Also gives each row's index."""
+    """The files to read, and each row's index. Rows are written to `spool`, to be parsed exactly like a log."""
     if isinstance(data, str | os.PathLike):
         return [Path(data)], ()
     if hasattr(data, "to_pandas"):  # Polars, Arrow and Hugging Face

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from doubtline.schemas.errors import DoubtlineError
 
-# Each command's place under doubtline.ops, and its line in --help. Only the command that runs is imported.
+# Each command's import path under doubtline.ops, and its line in --help. Only the command that runs is imported.
 GROUPS = {
     "Check logs": {
         "demo": ("commands.offline:demo", "Check a few sample conversations."),
@@ -47,12 +47,12 @@ GROUPS = {
         "bench": ("commands.accuracy:bench", "Measure speed or memory."),
     },
 }
-_PLACES = {name: place for group in GROUPS.values() for name, (place, _) in group.items()}
+_IMPORT_PATHS = {name: path for group in GROUPS.values() for name, (path, _) in group.items()}
 
 
 class _LazyCommands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        found = resolve_name(f"doubtline.ops.{_PLACES[name]}")
+        found = resolve_name(f"doubtline.ops.{_IMPORT_PATHS[name]}")
         if isinstance(found, typer.Typer):
             return typer.main.get_group(found)
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -60,10 +60,10 @@ class _LazyCommands(Mapping[str, Any]):
         return typer.main.get_command(single)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_PLACES)
+        return iter(_IMPORT_PATHS)
 
     def __len__(self) -> int:
-        return len(_PLACES)
+        return len(_IMPORT_PATHS)
 
 
 class _Root(TyperGroup):
@@ -72,7 +72,7 @@ class _Root(TyperGroup):
         super().__init__(**options)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, _PLACES))
+        width = max(map(len, _IMPORT_PATHS))
         for title, group in GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in group.items()])
@@ -109,7 +109,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
-    # These log every retry, and what matters is reported anyway.
+    # These libraries log every retry. Doubtline itself reports the errors that matter.
     for library in ("aiokafka", "faust", "huggingface_hub.utils._http", "kafka", "mode"):
         logging.getLogger(library).setLevel(logging.INFO if os.environ.get("DOUBTLINE_DEBUG") else logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary state is removed

@@ -28,7 +28,7 @@ class Settings(SettingsGroup):
     feed_retention_days: Annotated[float, Field(gt=0, le=36500)] = 30
     feed_sample: Annotated[float, Field(ge=0, le=1)] = 0.01
     alert_rules: Path | None = None
-    webhook: SecretStr = SecretStr("")  # each of these three is URLs, with spaces between
+    webhook: SecretStr = SecretStr("")  # this and the next two hold space-separated URLs
     slack: SecretStr = SecretStr("")
     alertmanager: SecretStr = SecretStr("")
     webhook_secret: SecretStr | None = None
@@ -41,7 +41,7 @@ class Settings(SettingsGroup):
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
-        """Only this group knows every name, so only it can tell that a name in the file is a mistake."""
+        """Also rejects unknown names in doubtline.toml. Only this class can, since it includes every setting."""
         if unknown := settings_in_file().keys() - cls.names():
             raise DoubtlineError(f"doubtline.toml: {min(unknown)} is none of {', '.join(sorted(cls.names()))}")
         return super().load(**flags)

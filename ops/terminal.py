@@ -17,13 +17,14 @@ from doubtline.schemas.errors import DoubtlineError
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LOG_EVERY = 15  # seconds between progress lines when stderr is not a terminal
+_MIN_LOG_WIDTH = 120  # columns, when the output is not a terminal
 
 
 def console(stderr: bool = False) -> Console:
-    """It reads no markup, so that brackets and colons in an answer stay as they are."""
+    """A console that parses no markup, so that brackets and colons in an answer stay as they are."""
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not made.is_terminal:
-        made.width = max(made.width, 120)
+        made.width = max(made.width, _MIN_LOG_WIDTH)
     return made
 
 
@@ -45,7 +46,7 @@ def visible(text: str) -> str:
 
 
 def percent(share: float) -> str:
-    """What happened at all is never shown as 0%, nor what fell short as 100%."""
+    """Never rounds to 0% or 100%: those are shown only when they are exact."""
     if share in (0, 1):
         return f"{share:.0%}"
     return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
@@ -67,7 +68,7 @@ class LogReader(AbstractContextManager["LogReader"]):
         )
         self._task = self._bar.add_task("", total=logs.size)
         self._started = self._logged = time.monotonic()
-        self.record = 0, 0  # where the latest one starts and ends
+        self.record = 0, 0  # the start and end positions of the latest record
         self._has_answers = False
         self.conversations = self.answers = self.rejected = 0
 
@@ -93,7 +94,7 @@ class LogReader(AbstractContextManager["LogReader"]):
             if isinstance(record, Rejected):
                 self.reject(record.place, record.cause)
             else:
-                self.conversations += record.messages[0].conversation_id != latest  # a branch is no new one
+                self.conversations += record.messages[0].conversation_id != latest  # branches count once
                 latest = record.messages[0].conversation_id
                 self._has_answers = self._has_answers or any(each.role == "assistant" for each in record.messages)
                 yield record
@@ -111,7 +112,7 @@ class LogReader(AbstractContextManager["LogReader"]):
             raise DoubtlineError(f"no assistant message in {self._logs.name}, so nothing was checked")
 
     def count_answer(self, share_of_record: float = 1, record: tuple[int, int] | None = None) -> None:
-        """`record` is for a caller that reads ahead."""
+        """A caller that reads ahead passes `record`, the start and end positions of the answer's own record."""
         self.answers += 1
         now = time.monotonic()
         start, end = record or self.record

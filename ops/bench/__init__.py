@@ -6,8 +6,9 @@ from pathlib import Path
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 
-_ON_A_LOG = "nli", "confidence", "memory", "jobs", "rules", "guard", "knowledge"
-_NAMES = *_ON_A_LOG, "logs", "turns", "shapes", "tokens", "latency", "tap", "worker", "feed", "history", "restore"
+_NEED_A_LOG = "nli", "confidence", "memory", "jobs", "rules", "guard", "knowledge"
+_NAMES = *_NEED_A_LOG, "logs", "turns", "shapes", "tokens", "latency", "tap", "worker", "feed", "history", "restore"
+_ALL_ROWS = 10**9
 
 
 def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
@@ -16,7 +17,7 @@ def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
 
     if name not in _NAMES:
         raise DoubtlineError(f"there is no benchmark {name!r}; choose from {', '.join(_NAMES)}")
-    if name in _ON_A_LOG:
+    if name in _NEED_A_LOG:
         if file is None:
             raise DoubtlineError(f"the {name} benchmark needs a log to replay")
         if name == "rules":
@@ -26,7 +27,7 @@ def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
         if name == "guard":
             return guard.compare(replay.sample_of(file, rows), settings.detection.fast)
         if name == "knowledge":
-            return knowledge.compare(replay.sample_of(file, 10**9), rows, settings.detection)
+            return knowledge.compare(replay.sample_of(file, _ALL_ROWS), rows, settings.detection)
         if name == "jobs":
             return jobs.compare(replay.sample_of(file, rows))
         if name == "memory":
@@ -44,5 +45,5 @@ def bench(name: str, file: Path | None, rows: int, settings: Settings) -> None:
         return replay.turns(settings.detection)
     if name != "tap" and find_spec("faust") is None:
         raise DoubtlineError(f"the {name} benchmark needs Faust: install Doubtline with its extra, `worker`")
-    ours = {"tokens": live.tokens, "latency": live.latency, "worker": live.memory, "restore": live.restore}
-    return (ours | {"tap": tap.compare, "feed": feed.compare})[name]()
+    on_workers = {"tokens": live.tokens, "latency": live.latency, "worker": live.memory, "restore": live.restore}
+    return (on_workers | {"tap": tap.compare, "feed": feed.compare})[name]()

@@ -1,4 +1,4 @@
-"""How well logprobs tell wrong answers from right ones: the token check beside the plain scores."""
+"""How well logprobs tell wrong answers from right ones: the token check compared with simple baselines."""
 
 import math
 import time
@@ -30,7 +30,7 @@ def _entropies(tokens: Sequence[Token]) -> list[float]:
     return list(map(confidence.entropy, tokens))
 
 
-_PLAIN: dict[str, Callable[[Sequence[Token]], float]] = {
+_BASELINES: dict[str, Callable[[Sequence[Token]], float]] = {
     "lowest probability": lambda tokens: 1 - math.exp(min(_logprobs(tokens))),
     "geometric mean": lambda tokens: 1 - math.exp(fmean(_logprobs(tokens))),
     "mean entropy": lambda tokens: fmean(_entropies(tokens)),
@@ -51,21 +51,23 @@ def compare(file: Path, detector: Detector) -> None:
     answers = [each.messages[-1] for each in conversations]
     verdicts = [verdict for each in conversations for verdict in verdicts_of(each.last_only(), detector)]
     scores = {"Doubtline's risk": [each.risk for each in verdicts]}
-    scores |= {name: [score(each.logprobs or ()) for each in answers] for name, score in _PLAIN.items()}
-    scores |= _theirs([each.row["messages"][-1]["logprobs"]["content"] for each in conversations], answers, detector)
+    scores |= {name: [score(each.logprobs or ()) for each in answers] for name, score in _BASELINES.items()}
+    scores |= _uqlm_risks(
+        [each.row["messages"][-1]["logprobs"]["content"] for each in conversations], answers, detector
+    )
     print(f"{len(rows)} held-out answers, of which {sum(wrong)} are wrong. Brackets hold 95% intervals.")
     for name, risks in scores.items():
-        print(f"AUROC, {name}: {_shown(Sample(wrong, wrong, risks, groups).auroc())}")
+        print(f"AUROC, {name}: {_format(Sample(wrong, wrong, risks, groups).auroc())}")
     flags = {
         "A verdict flags": [each.decision != "ALLOW" for each in verdicts],
-        "An early warning fires on": [_is_warned_of(each, detector) for each in answers],
+        "An early warning fires on": [_gets_warning(each, detector) for each in answers],
     }
     for name, flagged in flags.items():
         sample = Sample(wrong, flagged, flagged, groups)
-        print(f"{name} {_shown(sample.recall())} of wrong answers and {_shown(sample.false_flags())} of right ones.")
+        print(f"{name} {_format(sample.recall())} of wrong answers and {_format(sample.false_flags())} of right ones.")
 
 
-def _theirs(logprobs: list[Any], answers: Sequence[Message], detector: Detector) -> dict[str, list[float]]:
+def _uqlm_risks(logprobs: list[Any], answers: Sequence[Message], detector: Detector) -> dict[str, list[float]]:
     """The risks of uqlm's scorers, where it is installed. It also prints their speed beside ours."""
     if find_spec("uqlm") is None:
         return {}
@@ -83,10 +85,10 @@ def _theirs(logprobs: list[Any], answers: Sequence[Message], detector: Detector)
     return {f"uqlm's {name}": [1 - each for each in values] for name, values in found.items()}
 
 
-def _is_warned_of(answer: Message, detector: Detector) -> bool:
+def _gets_warning(answer: Message, detector: Detector) -> bool:
     chunk = TokenChunk(**subject_of(answer), index=0, offset=0, tokens=answer.logprobs or ())
     return bool(token_risk.step(Windows(), chunk, detector)[1])
 
 
-def _shown(figure: Figure | None) -> str:
+def _format(figure: Figure | None) -> str:
     return f"{figure.value:.3f} ({figure.low:.2f}–{figure.high:.2f})" if figure else "n/a"

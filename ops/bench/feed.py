@@ -1,4 +1,4 @@
-"""The feed: how fast it stores beside a worker, and its pages as the database grows."""
+"""How fast the feed stores verdicts compared with a worker's output, and its query times as the database grows."""
 
 import random
 import shutil
@@ -24,10 +24,10 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
 
 _BACKLOG, _ROUNDS = 10_000, 3
-_LARGE, _BATCH = 1_000_000, 10_000
+_LARGE_DATABASE, _BATCH = 1_000_000, 10_000
 _MODELS, _TENANTS = 30, 10
 _DAYS = 29
-_QUERIES = {
+_QUERIES = {  # the URL of each, and how many times to run it
     "first page by risk": ("verdicts?status=open&sort=risk", 100),
     "first page by time": ("verdicts?status=open&sort=newest", 100),
     "text that no open answer has": ("verdicts?status=open&text=zebra", 3),
@@ -39,11 +39,11 @@ _QUERIES = {
 
 def compare() -> None:
     with open_rig() as rig:
-        _storing(rig)
+        _compare_store_rate(rig)
     paging()
 
 
-def _storing(rig: Rig) -> None:
+def _compare_store_rate(rig: Rig) -> None:
     ratios = []
     for _ in range(_ROUNDS):
         load(cluster := rig.topics(), "messages", islice(answers(), _BACKLOG))
@@ -72,8 +72,8 @@ def _lag(feed: MeasuredService) -> int | None:
     return int(health["lag"]) if health["status"] == "ok" else None
 
 
-def paging(large: int = _LARGE) -> None:
-    """A tenth as many answers can be the same traffic for fewer days, or less traffic, so both are measured."""
+def paging(large: int = _LARGE_DATABASE) -> None:
+    """Compares a large database with two that are a tenth of its size: one with fewer days, one with less traffic."""
     with TemporaryDirectory() as folder, ExitStack() as stack:
         early, quiet, full = paths = [Path(folder, f"{name}.db") for name in ("early", "quiet", "full")]
         _fill(quiet, large // 10)
@@ -103,25 +103,25 @@ def _cpu_seconds(client: TestClient, query: str) -> float:
 
 
 def _fill(path: Path, size: int, first_tenth: Path | None = None) -> None:
-    """Through the feed's own intake. None is reviewed, so the queue is as long as it can be."""
+    """Stores `size` verdicts through the feed's intake. None is reviewed, so the queue is as long as possible."""
     database = open_feed(path)
-    intake, draw = Intake(database, 30, 0.01), random.Random(0)
-    kinds = [next(verdicts_of(each.messages, Detector())) for each in islice(answers(), 100)]
+    intake, rng = Intake(database, 30, 0.01), random.Random(0)
+    templates = [next(verdicts_of(each.messages, Detector())) for each in islice(answers(), 100)]
     now, batch = time.time(), min(_BATCH, size // 10)
     for first in range(0, size, batch):
         with database.write() as db:
             for number in range(first, first + batch):
-                kind, at = draw.choice(kinds), now - _DAYS * 86400 * (1 - number / size)
+                template, at = rng.choice(templates), now - _DAYS * 86400 * (1 - number / size)
                 verdict = replace(
-                    kind,
-                    **{name: f"{draw.getrandbits(128):032x}" for name in ("id", "conversation_id", "message_id")},
-                    model=f"model-{draw.randrange(_MODELS)}",
-                    labels={"tenant": str(draw.randrange(_TENANTS))},
-                    time=at - draw.lognormvariate(-1, 1),
-                    risk=kind.risk * draw.uniform(0.9, 1),
+                    template,
+                    **{name: f"{rng.getrandbits(128):032x}" for name in ("id", "conversation_id", "message_id")},
+                    model=f"model-{rng.randrange(_MODELS)}",
+                    labels={"tenant": str(rng.randrange(_TENANTS))},
+                    time=at - rng.lognormvariate(-1, 1),
+                    risk=template.risk * rng.uniform(0.9, 1),
                 )
                 intake.store(db, Arrival(verdict, at))
         if first_tenth and first + batch == size // 10:
-            database.must_scrub = True  # which moves the log into the file
+            database.must_scrub = True  # so that the write-ahead log is merged into the file before the copy
             database.scrub()
             shutil.copy(path, first_tenth)

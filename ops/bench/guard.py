@@ -1,4 +1,4 @@
-"""What the guard adds: to the first token, to a check, and to a long answer when it is streamed."""
+"""The guard's overhead: on the time to the first token, on a check, and on a long streamed answer."""
 
 import json
 import re
@@ -37,13 +37,13 @@ def compare(sample: Sequence[Conversation], is_fast: bool) -> None:
         bare = stack.enter_context(start("bench.relays", "proxy", url))
         flags = "guard", f"--upstream={url}", "--mode=observe", "--fast" if is_fast else "--no-fast"
         with start("cli", *flags) as guard:
-            _checks(rows, guard, is_fast)
-        for clients in _CLIENTS:  # in another process, which has not seen these answers
+            _time_checks(rows, guard, is_fast)
+        for clients in _CLIENTS:  # each in a new process, which has not cached these answers
             with start("cli", *flags) as guard:
-                _first_tokens(rows, bare, guard, clients)
+                _time_first_tokens(rows, bare, guard, clients)
         Path(folder, "doubtline.toml").write_text("guard_budget = 600")  # so that no check is cut short
         enforcing = partial(start, "cli", *flags[:2], "--mode=enforce", flags[3])
-        _streams(rows, enforcing, bare)
+        _time_streams(rows, enforcing, bare)
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def _post(connection: HTTPConnection, path: str, body: bytes) -> HTTPResponse:
     return response
 
 
-def _checks(rows: Sequence[dict[str, Any]], port: int, is_fast: bool) -> None:
+def _time_checks(rows: Sequence[dict[str, Any]], port: int, is_fast: bool) -> None:
     checker = Checker(
         GuardSettings.model_construct(
             detection=Detection.model_construct(fast=is_fast), cluster=Cluster.model_construct()
@@ -86,7 +86,7 @@ def _checks(rows: Sequence[dict[str, Any]], port: int, is_fast: bool) -> None:
 
 
 def timed_in_turn(ways: dict[str, Callable[[Any], object]], rows: Sequence[Any]) -> dict[str, list[float]]:
-    """Each goes first as often as the others."""
+    """Times each function on each row. The order rotates, so that each runs first equally often."""
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for number, row in enumerate(rows):
         for name in [*ways, *ways][number % len(ways) :][: len(ways)]:
@@ -96,9 +96,9 @@ def timed_in_turn(ways: dict[str, Callable[[Any], object]], rows: Sequence[Any])
     return seconds
 
 
-def _streams(rows: Sequence[dict[str, Any]], start: Callable[[], AbstractContextManager[int]], bare: int) -> None:
-    """The guard's CPU for long answers that pass. Each way has a process of its own, which has not seen them."""
-    warming, *requests = _long_answers(rows)
+def _time_streams(rows: Sequence[dict[str, Any]], start: Callable[[], AbstractContextManager[int]], bare: int) -> None:
+    """The guard's CPU time for long answers that pass. Each streaming mode gets a new process, with empty caches."""
+    warm_up, *requests = _long_answers(rows)
     ways: dict[str, dict[str, Any]] = {
         "whole": {},
         "a sentence": {"stream": True, "by": "sentence"},
@@ -107,7 +107,7 @@ def _streams(rows: Sequence[dict[str, Any]], start: Callable[[], AbstractContext
     seconds = {}
     for name, way in ways.items():
         with start() as guard:
-            _cpu_for([warming | way], guard)
+            _cpu_for([warm_up | way], guard)
             seconds[name] = _cpu_for([each | way for each in requests], guard)
     print(f"An answer of {_SENTENCES} sentences, not streamed: {1000 * seconds['whole']:,.0f} ms of the guard's CPU.")
     for name in list(ways)[1:]:
@@ -122,22 +122,22 @@ def _long_answers(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Requests whose answers are made of their passages' own sentences."""
     requests: list[dict[str, Any]] = []
     passages: list[str] = []
-    said: dict[str, None] = {}
+    sentences: dict[str, None] = {}
     documents = (each for row in rows for each in read_context(row["messages"][-1].get("context"), "context") or ())
     for passage in dict.fromkeys(each.text for each in documents):
         passages.append(passage)
-        said |= dict.fromkeys(_SENTENCE.findall(passage))
-        if len(said) >= _SENTENCES:
+        sentences |= dict.fromkeys(_SENTENCE.findall(passage))
+        if len(sentences) >= _SENTENCES:
             asked = {"messages": [{"role": "user", "content": "What do the passages say?"}], "pace": 0.002}
-            requests.append(asked | {"say": " ".join(list(said)[:_SENTENCES]), "doubtline": {"context": passages}})
-            passages, said = [], {}
+            requests.append(asked | {"say": " ".join(list(sentences)[:_SENTENCES]), "doubtline": {"context": passages}})
+            passages, sentences = [], {}
     if len(requests) < 2:
         raise DoubtlineError(f"the rows' passages hold fewer than {2 * _SENTENCES} sentences; give more --rows")
     return requests[: 1 + _LONG_ANSWERS]
 
 
 def _cpu_for(requests: Sequence[dict[str, Any]], port: int) -> float:
-    """Seconds for each request, by the process's own metrics."""
+    """Mean CPU seconds per request, read from the service's /metrics."""
 
     def used() -> float:
         metrics = _post(HTTPConnection("127.0.0.1", port), "/metrics", b"").read()
@@ -153,8 +153,8 @@ def _cpu_for(requests: Sequence[dict[str, Any]], port: int) -> float:
     return (used() - before) / len(requests)
 
 
-def _first_tokens(rows: Sequence[dict[str, Any]], bare: int, guard: int, clients: int) -> None:
-    """A client reads to the very end, so the guard's checks run beside its own streams and never the bare proxy's."""
+def _time_first_tokens(rows: Sequence[dict[str, Any]], bare: int, guard: int, clients: int) -> None:
+    """Clients read each stream to its end, so the guard's checks never run while the bare proxy is being timed."""
     seconds: dict[int, list[float]] = defaultdict(list)
 
     def stream(port: int, row: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from doubtline.schemas.events import Transcript
 _RUNS = (200, 4000), (500, 8000)  # steps, and the characters of each result; about 200,000 and a million tokens
 
 
-def _results(characters: int) -> Iterator[tuple[str, str]]:
+def _tool_results(characters: int) -> Iterator[tuple[str, str]]:
     """Python's own source, as a coding agent would read it. Made-up text would compress too well."""
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
         text = path.read_text(encoding="utf-8", errors="replace")
@@ -28,7 +28,7 @@ def _results(characters: int) -> Iterator[tuple[str, str]]:
 
 def _requests(steps: int, characters: int) -> Iterator[Transcript]:
     turns: list[dict[str, object]] = [{"role": "user", "content": "Find the cause of the crash."}]
-    for step, (name, text) in enumerate(islice(_results(characters), steps)):
+    for step, (name, text) in enumerate(islice(_tool_results(characters), steps)):
         call = {"id": f"call_{step}", "function": {"name": "read", "arguments": json.dumps({"path": name})}}
         turns.append({"role": "assistant", "content": f"I will read more of {name}.", "tool_calls": [call]})
         turns.append({"role": "tool", "tool_call_id": call["id"], "content": text})

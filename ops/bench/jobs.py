@@ -15,16 +15,16 @@ from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.schemas.errors import DoubtlineError
 
 _ROUNDS = 3
-_LONG_ENOUGH = 10  # seconds
+_MIN_USEFUL_SECONDS = 10  # a shorter run measures mostly start-up
 
 
 def compare(sample: Sequence[Conversation]) -> None:
-    """Whole commands, start-up included. They take turns, so that machine noise hits both."""
+    """Times whole commands, start-up included. The two alternate, so that machine noise affects both."""
     seconds: dict[int, list[float]] = {1: [], 2: []}
     written = set()
     with TemporaryDirectory() as folder:
         log, out = Path(folder, "log.jsonl"), Path(folder, "out.jsonl")
-        rows = sorted(sample, key=lambda each: (len(each.place), each.place))  # the log's order, which caches feel
+        rows = sorted(sample, key=lambda each: (len(each.place), each.place))  # log order; it affects cache hits
         log.write_text("".join(f"{json.dumps(each.row)}\n" for each in rows), encoding="utf-8")
         for jobs in (1, 2) * _ROUNDS:
             command = [sys.executable, "-m", "doubtline.ops.cli", "replay", "--fast", f"--jobs={jobs}", f"--out={out}"]
@@ -43,5 +43,5 @@ def compare(sample: Sequence[Conversation]) -> None:
     for jobs, each in seconds.items():
         print(f"--jobs {jobs}: {median(each):.1f} s ({min(each):.1f} to {max(each):.1f}) for {answers:,} answers")
     print(f"Two jobs are {median(seconds[1]) / median(seconds[2]):.2f} times as fast as one, with the same verdicts.")
-    if median(seconds[1]) < _LONG_ENOUGH:
+    if median(seconds[1]) < _MIN_USEFUL_SECONDS:
         print("So short a run times mostly start-up; take more --rows.")

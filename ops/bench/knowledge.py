@@ -1,4 +1,4 @@
-"""A check against a large knowledge store, beside the same check against the passages that the answer was given."""
+"""Times a check against a large knowledge store, and the same check against only the answer's own passages."""
 
 import random
 import time
@@ -29,14 +29,14 @@ from doubtline.streams.engines.embedded.engine import verdicts_of
 _CHUNKS = 100_000
 
 
-class _Noise:
-    """Stands in for the model on the filler, which would take it half an hour. A search costs the same."""
+class _RandomEmbedder:
+    """Random vectors for the filler chunks, which the model would take half an hour to embed. Search costs the same."""
 
     def __init__(self, model: MiniLm) -> None:
-        self.identity, self._size, self._draw = model.identity, len(model.embed("")), np.random.default_rng(0)
+        self.identity, self._size, self._rng = model.identity, len(model.embed("")), np.random.default_rng(0)
 
     def embed(self, text: str) -> NDArray[np.int8]:
-        return self._draw.integers(-127, 128, self._size, np.int8)
+        return self._rng.integers(-127, 128, self._size, np.int8)
 
 
 def compare(conversations: Sequence[Conversation], rows: int, settings: Detection) -> None:
@@ -52,7 +52,7 @@ def compare(conversations: Sequence[Conversation], rows: int, settings: Detectio
             store.put("own", [Chunk(f"own {number}", *each) for number, each in enumerate(own)])
             list(store.embed(store.lacking_vectors(model), model) if model else ())
         large.put("filler", _filler(grounded[rows:], _CHUNKS - len(own)))
-        list(large.embed(large.lacking_vectors(model), _Noise(model)) if model else ())
+        list(large.embed(large.lacking_vectors(model), _RandomEmbedder(model)) if model else ())
         began = time.perf_counter()
         with large.snapshot() as snapshot:
             snapshot.search([], 0)
@@ -77,11 +77,11 @@ def _passages(conversation: Conversation) -> list[str]:
 
 
 def _filler(conversations: Sequence[Conversation], count: int) -> list[Chunk]:
-    """The log's other sentences, dealt out again, so that common words are as common as in life."""
+    """Chunks of random sentences from the rest of the log, so that word frequencies are realistic."""
     texts = dict.fromkeys(text for each in conversations for text in _passages(each))
-    said = [text[start:end] for text in texts for start, end in sentences(text, 0, len(text))]
-    draw = random.Random(0)
-    return [Chunk(f"filler {number}", "", " ".join(draw.choices(said, k=4))) for number in range(count)]
+    all_sentences = [text[start:end] for text in texts for start, end in sentences(text, 0, len(text))]
+    rng = random.Random(0)
+    return [Chunk(f"filler {number}", "", " ".join(rng.choices(all_sentences, k=4))) for number in range(count)]
 
 
 def _check(detector: Detector, keeps_context: bool, conversation: Conversation) -> None:

@@ -26,24 +26,25 @@ from doubtline.streams.engines.cipher import PLAIN
 from doubtline.streams.engines.faust.roles import CLAIMS, EMOTION
 from doubtline.streams.engines.faust.rows import Row, pack
 
-_ROUNDS = 3  # the contenders take turns, so that machine noise hits both
+_ROUNDS = 3  # the worker and the baseline alternate, so that machine noise affects both
 _CHUNKS = 60_000
 _IN_FLIGHT, _CHUNKS_AN_ANSWER = 200, 20
 _BACKLOG, _TIMED_SECONDS = 2500, 15
-_RESTORED = 100_000
+_WARM_UP_ANSWERS = 200
+_RESTORED = 100_000  # conversations
 WORKER = ("cli", "worker", "--fast")
-_APART = (*WORKER, "--role", "claims"), (*WORKER, "--role", "tokens,emotion")
+_SPLIT_WORKERS = (*WORKER, "--role", "claims"), (*WORKER, "--role", "tokens,emotion")
 _RELAY = ("bench.noop", "messages:assessments"), ("bench.noop", "assessments:verdicts")
 _GOODS = ("lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer")
 
 
 def _chunks() -> Iterator[TokenChunk]:
-    """Answers of 320 tokens, 200 at a time. One in fifty turns doubtful."""
-    draw = random.Random(0)
+    """Answers of 320 tokens, 200 at a time. One answer in fifty has low logprobs after its first 100 tokens."""
+    rng = random.Random(0)
     for first in range(0, _CHUNKS // _CHUNKS_AN_ANSWER, _IN_FLIGHT):
         for index in range(0, 16 * _CHUNKS_AN_ANSWER, 16):
             for number in range(first, first + _IN_FLIGHT):
-                sureness = 1 if number % 50 == 0 and index > 100 else 8
+                confidence = 1 if number % 50 == 0 and index > 100 else 8
                 yield TokenChunk(
                     conversation_id=f"c{number}",
                     message_id=f"chatcmpl-{number:016x}:0",
@@ -52,16 +53,16 @@ def _chunks() -> Iterator[TokenChunk]:
                     time=time.time(),
                     index=index,
                     offset=5 * index,
-                    tokens=tuple(Token(" word", -draw.expovariate(sureness)) for _ in range(16)),
+                    tokens=tuple(Token(" word", -rng.expovariate(confidence)) for _ in range(16)),
                     final=index == 16 * (_CHUNKS_AN_ANSWER - 1),
                 )
 
 
 def answers(first: int = 0) -> Iterator[Transcript]:
-    """A conversation each, of two claims with three sentences of context. One in ten has a wrong price."""
-    draw = random.Random(first)
+    """One answer per conversation, with two claims and three sentences of context. One in ten has a wrong price."""
+    rng = random.Random(first)
     for order in range(first, 10**9):
-        item, price, day = draw.choice(_GOODS), draw.randrange(20, 900), draw.randrange(1, 29)
+        item, price, day = rng.choice(_GOODS), rng.randrange(20, 900), rng.randrange(1, 29)
         context = f"Order {order} holds one {item}. Its price is ${price}. The warehouse will ship it on {day} May."
         answer = (
             f"Your {item}, order {order}, costs ${price + 40 if order % 10 == 0 else price}. It ships on {day} May."
@@ -102,12 +103,12 @@ def latency() -> None:
 
         for _ in range(_ROUNDS):
             load(cluster := rig.topics(), "messages", islice(answers(), _BACKLOG))
-            with _running(rig, cluster, _APART) as (claims, others):
-                # Not the last role's own rate: it may start late, and would then seem fast as it caught up.
+            with _running(rig, cluster, _SPLIT_WORKERS) as (claims, others):
+                # Measure `claims`, not `emotion`, which may start late and then seem fast while it catches up.
                 next(others.progress("emotion", 1))
                 rate = claims.rate("claims", _BACKLOG) / 2
             print(f"The roles clear a backlog at {2 * rate:,.0f} answers a second. At half that:")
-            ratios.append(p99("roles apart", _APART, "emotion") / p99("no-op relay", _RELAY, "assessments"))
+            ratios.append(p99("roles apart", _SPLIT_WORKERS, "emotion") / p99("no-op relay", _RELAY, "assessments"))
         p99("roles in one process", [WORKER], "emotion")
     print(f"From message to verdict, with the roles apart, p99 is {median(ratios):.2f} times the relay's.")
 
@@ -119,11 +120,11 @@ def _running(rig: Rig, cluster: Cluster, commands: Sequence[Sequence[str]]) -> I
 
 
 def _delays(cluster: Cluster, service: MeasuredService, last_role: str, rate: float) -> list[float]:
-    """From when each message was due, so that a stall cannot hide by holding back the sender."""
-    load(cluster, "messages", islice(answers(), 200))
-    list(service.progress(last_role, 200))
+    """Latencies from each message's scheduled send time, so that a stall that also delays the sender still counts."""
+    load(cluster, "messages", islice(answers(), _WARM_UP_ANSWERS))
+    list(service.progress(last_role, _WARM_UP_ANSWERS))
     time.sleep(1)
-    timed = islice(answers(200), int(rate * _TIMED_SECONDS))
+    timed = islice(answers(_WARM_UP_ANSWERS), int(rate * _TIMED_SECONDS))
     waiting = {each.conversation_id.encode(): codec.encode(each) for each in timed}
     with open_producer(cluster) as producer, Reader(cluster, "verdicts") as reader:
         producer.partitions_for(cluster.topic("messages"))
@@ -156,7 +157,7 @@ def memory() -> None:
 
 
 def restore() -> None:
-    """The changelogs are written directly, with the rows that the roles make for a thousand conversations in turn."""
+    """Times a worker's restore. The changelogs are filled directly, by repeating the rows of 1,000 conversations."""
     detector, stored = Detector(), list[list[bytes]]()
     for transcript in islice(answers(), 1000):
         events: Sequence[Struct] = [transcript]
@@ -182,5 +183,5 @@ def _seconds_to_start(rig: Rig, cluster: Cluster) -> float:
     with rig.service(cluster, *WORKER) as service:
         service.wait_until_ready()
         seconds = time.monotonic() - began
-        service.stop()  # so that the next need not wait for this one's session to end
+        service.stop()  # a clean stop, so that the next worker need not wait for a Kafka session timeout
     return seconds

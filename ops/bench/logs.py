@@ -24,7 +24,7 @@ def _turns(number: int, answers: int) -> list[dict[str, str]]:
 
 
 def _scattered(conversations: int, rows: int) -> Iterator[tuple[int, int]]:
-    """The last row of every conversation, then the one before: none is whole until the file's last part."""
+    """Interleaves the conversations, last rows first, so that none is complete until near the end of the file."""
     return ((number, row) for row in reversed(range(rows)) for number in range(conversations))
 
 
@@ -61,8 +61,8 @@ def growth(megabytes: Sequence[float] = (20, 200)) -> None:
         for name, write in _KINDS.items():
             with log.open("w", newline="") as out:
                 write(out, 10)
-            each = log.stat().st_size / 10
-            small, large = (_measured(log, write, round(size * 2**20 / each)) for size in megabytes)
+            conversation_bytes = log.stat().st_size / 10
+            small, large = (_measured(log, write, round(size * 2**20 / conversation_bytes)) for size in megabytes)
             times = large[0] / small[0]
             print(
                 f"{name}: {megabytes[0]} MB in {small[0]:.1f} s and {small[1]:.0f} MB of memory, "
@@ -91,7 +91,7 @@ def _read(log: Path) -> None:
         assert isinstance(record, Conversation), record
         conversations += 1
         answers += sum(each.gets_verdict for each in record.messages)
-    # Linux's own count, since getrusage's begins at the size of the parent.
+    # Read the peak from /proc, since the peak from getrusage starts at the parent process's size.
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
     print(json.dumps([conversations, answers, time.process_time() - began, peak]))
 

@@ -20,7 +20,7 @@ from doubtline.streams.engines.embedded.engine import verdicts_of
 from doubtline.streams.ports.verifier import Pair, Prediction
 
 _OURS, _FP32, _BF16 = "Doubtline", "transformers fp32, a sentence at a time", "transformers bf16, a sentence at a time"
-# Without the processor's help bf16 is many times slower than fp32, and then a few answers have to do.
+# Without hardware support, bf16 is many times slower than fp32. It is then timed on only this many answers.
 _BF16_ANSWERS = 2
 
 Logits = Callable[[Sequence[Pair]], Array]
@@ -33,7 +33,7 @@ class _Recorder:
     runtime: Runtime
     identity: str
     is_trained = True
-    pairs: dict[Pair, bool] = field(default_factory=dict)  # and whether each ran the whole model
+    pairs: dict[Pair, bool] = field(default_factory=dict)  # True if the pair went through every layer
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
         self.pairs |= dict.fromkeys(pairs, True)
@@ -90,7 +90,7 @@ def compare(conversations: Sequence[Conversation], settings: Settings) -> None:
     exact = load_model(settings.detection.model, exact=True)
     gaps: list[float] = []
 
-    # The contenders take turns on each answer, so that machine noise hits them all.
+    # Every implementation runs on each answer in turn, so that machine noise affects them all.
     for number, conversation in enumerate(conversations):
         runtime.forget()
         exact.forget()

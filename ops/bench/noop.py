@@ -15,14 +15,14 @@ from doubtline.streams.engines.faust.app import WorkerConfig, make_app
 
 def _app(route: str, settings: Settings) -> Any:
     source, _, sink = route.partition(":")
-    site = WorkerConfig(
+    config = WorkerConfig(
         settings.cluster.servers,
         None,
         settings.cluster.prefix,
         settings.storage.home / "noop",
         settings.session_timeout,
     )
-    app, count = make_app(site, f"noop-{source}", 2048), metrics.EVENTS.labels(source, "processed")
+    app, count = make_app(config, f"noop-{source}", 2048), metrics.EVENTS.labels(source, "processed")
 
     async def consume(stream: Any) -> None:
         async for event in stream.events():

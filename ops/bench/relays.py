@@ -16,11 +16,11 @@ from doubtline.connectors.guard.wire import Event, Receive, Send
 from doubtline.connectors.llm.sse import encode_event
 from doubtline.ops.services.feed import listen
 
-_FIRST_TOKEN, _TOKEN = 0.1, 0.01  # seconds
+_FIRST_TOKEN_SECONDS, _TOKEN_SECONDS = 0.1, 0.01
 
 
 async def _generate(text: str, by: str, pace: float) -> AsyncIterator[bytes]:
-    await asyncio.sleep(_FIRST_TOKEN)
+    await asyncio.sleep(_FIRST_TOKEN_SECONDS)
     for piece in re.split(r"(?<=\. )" if by == "sentence" else "(?<= )", text):
         yield encode_event({"id": "r", "choices": [{"index": 0, "delta": {"content": piece}}]})
         await asyncio.sleep(pace * piece.count(" "))
@@ -33,7 +33,7 @@ async def _model(scope: Event, receive: Receive, send: Send) -> None:
     fields = json.loads(await Request(scope, receive).body())
     text = fields.get("say", "")
     if fields.get("stream"):
-        events = _generate(text, fields.get("by", "word"), fields.get("pace", _TOKEN))
+        events = _generate(text, fields.get("by", "word"), fields.get("pace", _TOKEN_SECONDS))
         return await StreamingResponse(events, media_type="text/event-stream")(scope, receive, send)
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     return await JSONResponse({"id": "r", "choices": [choice]})(scope, receive, send)

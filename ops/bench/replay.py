@@ -58,7 +58,7 @@ def _peak_megabytes(log: Path, settings: Detection) -> float:
 
 
 def rules(file: Path) -> None:
-    """Whole replays, each a process of its own, so that neither has the other's caches."""
+    """Times replays with and without the actions check. Each is a new process, so that they share no caches."""
     seconds: dict[str, list[float]] = defaultdict(list)
     with TemporaryDirectory() as folder:
         for setting in ("false", "true") * 5:
@@ -89,12 +89,12 @@ def rules(file: Path) -> None:
 
 
 def turns(settings: Detection) -> None:
-    """Times turns near 1,000 and near 10,000 of one conversation, taking turns so that machine noise hits both."""
-    draw = random.Random(0)
+    """Times turns near 1,000 and near 10,000 of one conversation, alternating so that machine noise affects both."""
+    rng = random.Random(0)
     goods = ["lamp", "desk", "kettle", "tent", "drill", "sofa", "camera", "printer"]
     texts = []
     for order in range(10_000, 15_100):
-        item, price, day = draw.choice(goods), draw.randrange(20, 900), draw.randrange(1, 29)
+        item, price, day = rng.choice(goods), rng.randrange(20, 900), rng.randrange(1, 29)
         texts += [
             f"What about order {order}, the {item}?",
             f"Order {order} is a {item} for ${price}. It ships on {day} May.",

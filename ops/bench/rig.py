@@ -22,7 +22,7 @@ from doubtline.ops.services.broker import broker, free_port
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import TokenChunk, Transcript
 
-_STALLED = 120.0
+_STALL_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -59,21 +59,21 @@ class MeasuredService:
         self.process.wait()
 
     def progress(self, role: str, total: float) -> Iterator[tuple[float, float]]:
-        """The time and the number of records read, a few times a second, until there are `total`."""
-        count, moved = 0.0, time.monotonic()
+        """Yields the time and the number of records read, a few times a second, until that number reaches `total`."""
+        count, last_progress = 0.0, time.monotonic()
         while count < total:
             time.sleep(0.2)
             before, count = count, self.metric("doubtline_events_total", role=role)
             if count > before:
-                moved = time.monotonic()
-                yield moved, count
-            elif time.monotonic() - moved > _STALLED:
+                last_progress = time.monotonic()
+                yield last_progress, count
+            elif time.monotonic() - last_progress > _STALL_SECONDS:
                 raise DoubtlineError(
                     f"the service that was being measured stalled: {self.log.read_text()[-CAUSE_CHARACTERS:]}"
                 )
 
     def rate(self, role: str, total: int) -> float:
-        """Records a second, from the first sight of progress, so that start-up does not count."""
+        """Records a second, measured from the first progress, so that start-up does not count."""
         (began, first), *_, (ended, last) = self.progress(role, total)
         return (last - first) / (ended - began)
 

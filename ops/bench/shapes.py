@@ -26,13 +26,13 @@ def _text(size: int, piece: Piece, opening: str = "") -> str:
     return "".join(pieces)
 
 
-def _asked(answer: str, question: str = "What are the values?", **more: Any) -> Turns:
+def _exchange(answer: str, question: str = "What are the values?", **more: Any) -> Turns:
     return [{"role": "user", "content": question}, {"role": "assistant", "content": answer, **more}]
 
 
 def _after_result(result: str, answer: str = _FACT, tool: str = "get_report") -> Turns:
     call = {"id": "1", "function": {"name": tool, "arguments": '{"path": "report.py"}'}}
-    asked, answered = _asked(answer)
+    asked, answered = _exchange(answer)
     return [asked, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": result}, answered]
 
 
@@ -45,7 +45,7 @@ def _rows(size: int) -> str:
     return f"[{rows[:-1]}]"
 
 
-_LOOPS: dict[str, tuple[Piece, str]] = {
+_REPEATS: dict[str, tuple[Piece, str]] = {
     "one number, repeated": (lambda _: "1, ", "The values are "),
     "distinct numbers": (lambda n: f"{13 * n + 100}, ", "The values are "),
     "distinct prices": (lambda n: f"${n}.{n % 90 + 10}, ", "The prices are "),
@@ -65,26 +65,33 @@ _LOOPS: dict[str, tuple[Piece, str]] = {
 
 
 def _answer_shape(piece: Piece, opening: str) -> Callable[[int, int], Turns]:
-    return lambda answer, _: _asked(_text(answer, piece, opening), context=[_FACT])
+    return lambda answer, _: _exchange(_text(answer, piece, opening), context=[_FACT])
 
 
 # Each takes the size of an answer and of its evidence, in characters.
 SHAPES: dict[str, Callable[[int, int], Turns]] = {
-    **{f"answer: {name}": _answer_shape(*loop) for name, loop in _LOOPS.items()},
-    "answer: JSON": lambda answer, _: _asked(_rows(answer), context=[_FACT]),
-    "answer: numbers, twice": lambda answer, _: 2 * _asked(_text(answer, _LOOPS["distinct numbers"][0], "They are ")),
-    "answer: numbers, with samples": lambda answer, _: _asked(
-        _text(answer, _LOOPS["distinct numbers"][0], "They are "), alternatives=[_text(answer, lambda n: f"{n}, ")] * 2
+    **{f"answer: {name}": _answer_shape(*loop) for name, loop in _REPEATS.items()},
+    "answer: JSON": lambda answer, _: _exchange(_rows(answer), context=[_FACT]),
+    "answer: numbers, twice": lambda answer, _: (
+        2 * _exchange(_text(answer, _REPEATS["distinct numbers"][0], "They are "))
     ),
-    "evidence: prose": lambda _, evidence: _asked(_FACT, context=[_text(evidence, _sentence)]),
-    "evidence: numbers": lambda _, evidence: _asked(_FACT, context=[_text(evidence, lambda n: f"{n}, ", "Counts: ")]),
+    "answer: numbers, with samples": lambda answer, _: _exchange(
+        _text(answer, _REPEATS["distinct numbers"][0], "They are "),
+        alternatives=[_text(answer, lambda n: f"{n}, ")] * 2,
+    ),
+    "evidence: prose": lambda _, evidence: _exchange(_FACT, context=[_text(evidence, _sentence)]),
+    "evidence: numbers": lambda _, evidence: _exchange(
+        _FACT, context=[_text(evidence, lambda n: f"{n}, ", "Counts: ")]
+    ),
     "evidence: rows": lambda _, evidence: _after_result(_rows(evidence)),
     "evidence: CSV": lambda _, evidence: _after_result(_text(evidence, lambda n: f"D{n},{n}\n", "depot,parcels\n")),
     "evidence: brackets": lambda _, evidence: _after_result(_text(evidence, lambda _: '[{"a', ""), tool="search"),
-    "prompt: passages": lambda _, evidence: _asked(_FACT, _text(evidence, lambda n: f"[{n}] {_sentence(n)}\n")),
-    "prompt: tags": lambda _, evidence: _asked(_FACT, _text(evidence, lambda n: f"<a{n % 9}>\nNotes:\n</a{n % 7}>")),
-    "both: sentences": lambda answer, evidence: _asked(_text(answer, _sentence), context=[_text(evidence, _sentence)]),
-    "both: misquotes": lambda answer, evidence: _asked(
+    "prompt: passages": lambda _, evidence: _exchange(_FACT, _text(evidence, lambda n: f"[{n}] {_sentence(n)}\n")),
+    "prompt: tags": lambda _, evidence: _exchange(_FACT, _text(evidence, lambda n: f"<a{n % 9}>\nNotes:\n</a{n % 7}>")),
+    "both: sentences": lambda answer, evidence: _exchange(
+        _text(answer, _sentence), context=[_text(evidence, _sentence)]
+    ),
+    "both: misquotes": lambda answer, evidence: _exchange(
         _text(answer, lambda n: f"You said that depot {n} was late. "), _text(evidence, _sentence)
     ),
     "both: rows": lambda answer, evidence: _after_result(_rows(evidence), _text(answer, _sentence)),
@@ -92,7 +99,7 @@ SHAPES: dict[str, Callable[[int, int], Turns]] = {
 
 
 def seconds_for(turns: Turns, detector: Detector) -> float:
-    """CPU time. Texts are cached once read, so a shape should not repeat another's."""
+    """CPU seconds. Parsed texts are cached, so a shape should not reuse the text of another shape."""
     messages = read_conversation({"messages": turns}, "shape")
     began = time.process_time()
     list(verdicts_of(messages, detector))
@@ -101,7 +108,7 @@ def seconds_for(turns: Turns, detector: Detector) -> float:
 
 def growth(settings: Detection) -> None:
     detector = settings.detector()
-    seconds_for(_asked(_FACT, context=[_FACT]), detector)
+    seconds_for(_exchange(_FACT, context=[_FACT]), detector)
     ratios, longest = [], 0.0
     for name, make in SHAPES.items():
         sizes = [(limits.ANSWER_CHARACTERS // part, limits.CONTEXT_CHARACTERS // part) for part in (10, 1)]

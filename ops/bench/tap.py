@@ -22,10 +22,10 @@ _REQUESTS = {"the client wants no logprobs": {}, "the client wants them": {"logp
 
 def _events() -> list[bytes]:
     """As vLLM streams a chat answer: a token an event, with five candidates."""
-    draw, events = random.Random(0), []
+    rng, events = random.Random(0), []
     for index in range(_TOKENS):
-        words = draw.sample([" the", " capital", " of", " France", " is", " Paris", ".", " and"], 5)
-        top = [{"token": each, "logprob": -draw.expovariate(4), "bytes": list(each.encode())} for each in words]
+        words = rng.sample([" the", " capital", " of", " France", " is", " Paris", ".", " and"], 5)
+        top = [{"token": each, "logprob": -rng.expovariate(4), "bytes": list(each.encode())} for each in words]
         choice = {
             "index": 0,
             "delta": {"content": words[0]},
@@ -70,7 +70,7 @@ def compare() -> None:
         tap = Tap(server)
         for _ in range(_ROUNDS):
             for name in (_JSON, _BARE, *_REQUESTS):
-                began = time.process_time()  # of every thread
+                began = time.process_time()  # counts every thread
                 if name == _JSON:
                     for event in events * _ANSWERS:
                         json.dumps(json.loads(event))
@@ -82,8 +82,8 @@ def compare() -> None:
                 seconds[name].append(time.process_time() - began)
         with Reader(cluster, "messages") as reader:
             published = sum(reader.ends().values())
-    each = {name: 1e6 * median(taken) / (_ANSWERS * _TOKENS) for name, taken in seconds.items()}
-    print(f"json: {each[_JSON]:.1f} µs an event. The tap published {published:,} answers.")
+    microseconds = {name: 1e6 * median(taken) / (_ANSWERS * _TOKENS) for name, taken in seconds.items()}
+    print(f"json: {microseconds[_JSON]:.1f} µs an event. The tap published {published:,} answers.")
     for name in _REQUESTS:
-        cost = each[name] - each[_BARE]
-        print(f"When {name}: {cost:.1f} µs, {cost / each[_JSON]:.2f} times json")
+        cost = microseconds[name] - microseconds[_BARE]
+        print(f"When {name}: {cost:.1f} µs, {cost / microseconds[_JSON]:.2f} times json")

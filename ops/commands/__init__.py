@@ -1,1 +1,1 @@
-"""The commands that run to an end."""
+"""The commands that do one job and exit."""

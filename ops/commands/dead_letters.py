@@ -1,4 +1,4 @@
-"""`doubtline dead-letters`: the records that workers set aside."""
+"""`doubtline dead-letters`: the records that workers could not process."""
 
 from datetime import UTC, datetime
 
@@ -53,7 +53,7 @@ def resend(numbers: list[int], settings: Settings) -> int:
                 role = roles[letter.topic]
                 value = _original(letter, role.source, settings) if letter.value is None else letter.value
                 event = read_record(None, value, *role.events, is_keyed=False)
-            except RecordError as error:  # it would only come back
+            except RecordError as error:  # resending would only make another dead letter
                 refused += 1
                 console(stderr=True).print(safe(f"{number} is still unreadable: {error}", "red"), soft_wrap=True)
                 continue

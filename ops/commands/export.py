@@ -28,12 +28,12 @@ from doubtline.schemas.events import Verdict
 from doubtline.streams import limits
 
 _TRIES = 3  # few, since the file keeps the verdicts for another run
-_FIRST_LINES = 3  # if none of them is a verdict, it is the wrong file
+_MAX_LEADING_BAD_LINES = 3  # a file that starts with this many is not a file of verdicts
 
 
 @dataclass
 class _Upload:
-    """One sink's part in the export of files."""
+    """Sends verdicts to one sink, and counts the outcomes."""
 
     outbox: ExportOutbox
     sent: int = 0
@@ -58,7 +58,7 @@ class _Upload:
                     self._send([record])
             elif refusal.blames_body:
                 self.refused += 1
-                _complain(f"{self.outbox.sink.kind} refused the answer {records[0].answer_id}: {refusal}")
+                _print_error(f"{self.outbox.sink.kind} refused the answer {records[0].answer_id}: {refusal}")
             elif attempt < _TRIES:
                 time.sleep(max(refusal.at_least, backoff(attempt, refusal.at_most)))
                 self._send(records, attempt + 1)
@@ -100,19 +100,19 @@ def export_files(files: Sequence[Path], settings: Settings) -> int:
 
 def _verdicts(path: Path, stream: io.BufferedReader) -> Iterator[Verdict | None]:
     """The verdicts in a file, with None for each line that is rejected."""
-    misses = 0  # in a row, from the file's start
+    leading_bad_lines = 0
     text = TextReader(stream)
     for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_BYTES), ""), 1):
         try:
             if line.strip():
                 yield msgspec.json.decode(text.check(line), type=Verdict)
         except (msgspec.DecodeError, DecodingError) as error:
-            misses += misses == number - 1
-            if misses == _FIRST_LINES:
+            leading_bad_lines += leading_bad_lines == number - 1
+            if leading_bad_lines == _MAX_LEADING_BAD_LINES:
                 raise DoubtlineError(f"{path} is not the JSON Lines that `doubtline replay --out` writes") from None
-            _complain(f"{path}:{number}: not a verdict: {error}")
+            _print_error(f"{path}:{number}: not a verdict: {error}")
             yield None
 
 
-def _complain(text: str) -> None:
+def _print_error(text: str) -> None:
     console(stderr=True).print(safe(text, "red"), soft_wrap=True)

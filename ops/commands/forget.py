@@ -19,7 +19,7 @@ from doubtline.streams.engines.embedded import engine as embedded
 from doubtline.streams.engines.embedded.store import StateStore
 from doubtline.streams.engines.faust.rows import unpack
 
-_SEARCH_SECONDS = 20.0  # to look for the conversation, once the order is out
+_SEARCH_SECONDS = 20.0  # to look for the conversation, after the order to forget is sent
 
 
 def forget(conversation_id: str, settings: Settings) -> None:
@@ -45,7 +45,7 @@ def forget(conversation_id: str, settings: Settings) -> None:
 
 
 def _forget_live(conversation_id: str, settings: Settings) -> str:
-    """The order goes out even for an unknown id, since the feed keeps a conversation longer than Kafka does."""
+    """Sends the order to forget even for an unknown id, since the feed keeps a conversation longer than Kafka does."""
     key = conversation_id.encode()
     with publishing(settings.cluster) as publisher:
 
@@ -77,5 +77,5 @@ def _was_known(key: bytes, messages_end: int, rows_end: int, settings: Settings)
         stored = reader.latest(key, rows_end, deadline)
     try:
         return bool(stored and unpack(stored, key, settings.storage.cipher(), Memory).state != Memory())
-    except DoubtlineError:  # it has a row, under a state key that forgetting does not need
+    except DoubtlineError:  # a row exists, but cannot be decrypted; forgetting does not need the state key
         return True

@@ -31,7 +31,7 @@ class Totals:
 class Gate:
     most_flagged: float | None = None
     least_coverage: float | None = None
-    floors: Mapping[str, float] = field(default_factory=dict)  # these two are by the name of a figure of `eval`
+    floors: Mapping[str, float] = field(default_factory=dict)  # like `ceilings`, keyed by `eval` figure name
     ceilings: Mapping[str, float] = field(default_factory=dict)
 
     def check_eval(self, verdicts: Iterable[Verdict], figures: Mapping[str, Any]) -> int:
@@ -74,7 +74,7 @@ class Gate:
 def _compare(value: float | None, limit: float, is_floor: bool) -> tuple[bool, str]:
     if value is None:
         return False, "cannot be measured with these labels"
-    value = round(value, 12)  # so that an error of floating point cannot cross the limit
+    value = round(value, 12)  # so that a floating-point error cannot cross the limit
     passes = value >= limit if is_floor else value <= limit
     # Enough digits to tell the value from the limit.
     shown = next(text for digits in range(3, 18) if float(text := f"{value:.{digits}g}") != limit or value == limit)

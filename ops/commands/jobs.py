@@ -1,7 +1,7 @@
 """`replay --jobs`: other processes judge, and this one keeps the state and the order of the log.
 
-A job borrows its conversations' rows and gives back the changes. A conversation is with one job at a time, so the
-verdicts, their order and the state are those of a single process.
+A job gets a copy of its conversations' state and returns the changes. Only one job handles a conversation at a time,
+so the verdicts, their order and the state are the same as with a single process.
 """
 
 import multiprocessing
@@ -24,9 +24,10 @@ from doubtline.streams.engines.embedded.engine import Engine, rows_read
 from doubtline.streams.engines.embedded.store import StateStore, Tables
 
 Row = Sequence[Message]
-_TASKS = 4  # for each job in a round, so that one slow task leaves the others work
-_FAST_ROWS = 16  # in a task; with no model, one row costs less to judge than to send to a job
-_CHARACTERS = 2**21  # for each job in a round
+_TASKS_PER_JOB = 4  # in each round; several, so that the other jobs still have work while one task is slow
+_FAST_ROWS_PER_TASK = 16  # with no model, one row costs less to judge than to send to a job
+_CHARACTERS_PER_JOB = 2**21  # in each round
+_MESSAGE_OVERHEAD, _TOKEN_OVERHEAD = 200, 100  # estimated sizes, in characters
 
 
 class Done(NamedTuple):
@@ -36,7 +37,7 @@ class Done(NamedTuple):
     changes: dict[bytes, bytes]
 
 
-_Pending = dict[str, Future[dict[str, list[Done]]]]  # by conversation, as is each task's result
+_Pending = dict[str, Future[dict[str, list[Done]]]]  # both dicts are keyed by conversation id
 
 
 def skipped_of(engine: Engine, row: Row) -> list[bool]:
@@ -55,10 +56,10 @@ def timed(answers: Iterable[list[Verdict]]) -> Iterator[tuple[list[Verdict], flo
 class Jobs(AbstractContextManager["Jobs"]):
     def __init__(self, count: int, settings: Detection) -> None:
         self._count = count
-        self._rows = count * _TASKS * (_FAST_ROWS if settings.fast else 1)
-        self._others = set(multiprocessing.active_children())
+        self._rows_per_round = count * _TASKS_PER_JOB * (_FAST_ROWS_PER_TASK if settings.fast else 1)
+        self._unrelated_children = set(multiprocessing.active_children())
         # A fork would inherit RocksDB's threads in whatever state they were.
-        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _begin, (settings,))
+        self._pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _init_job, (settings,))
 
     def __enter__(self) -> Self:
         """Bad settings fail here, before any output is opened."""
@@ -72,21 +73,21 @@ class Jobs(AbstractContextManager["Jobs"]):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind:
-            for child in set(multiprocessing.active_children()) - self._others:
+            for child in set(multiprocessing.active_children()) - self._unrelated_children:
                 child.kill()
         self._pool.shutdown(cancel_futures=True)
         if kind is BrokenProcessPool:
             raise DoubtlineError("a job was killed, perhaps for memory; use fewer --jobs, and --state to resume")
 
     def judge(self, rows: Iterable[Row], store: StateStore) -> Iterator[tuple[Row, Done]]:
-        """Yields results in the order of `rows`. The caller commits each one's changes before it asks for the next."""
+        """Yields results in the order of `rows`. The caller must commit each result before it asks for the next."""
         before: list[Row] = []
         pending: _Pending = {}
         for batch in self._rounds(rows):
             by_id: dict[str, list[Row]] = {}
             for row in batch:
                 by_id.setdefault(row[0].conversation_id, []).append(row)
-            waiting = {name: by_id.pop(name) for name in list(by_id) if name in pending}
+            waiting = {chat_id: by_id.pop(chat_id) for chat_id in list(by_id) if chat_id in pending}
             started = self._submit(by_id, store)
             yield from _collect(before, pending)
             before, pending = batch, started | self._submit(waiting, store)
@@ -98,17 +99,17 @@ class Jobs(AbstractContextManager["Jobs"]):
         for row in rows:
             batch.append(row)
             size += sum(map(_size, row))
-            if len(batch) >= self._rows or size >= self._count * _CHARACTERS:
+            if len(batch) >= self._rows_per_round or size >= self._count * _CHARACTERS_PER_JOB:
                 yield batch
                 batch, size = [], 0
         yield batch
 
     def _submit(self, by_id: dict[str, list[Row]], store: StateStore) -> _Pending:
-        names = list(by_id)
+        chat_ids = list(by_id)
         pending: _Pending = {}
-        each = -(-len(names) // (self._count * _TASKS)) or 1
-        for first in range(0, len(names), each):
-            task = {name: by_id[name] for name in names[first : first + each]}
+        task_size = -(-len(chat_ids) // (self._count * _TASKS_PER_JOB)) or 1
+        for first in range(0, len(chat_ids), task_size):
+            task = {chat_id: by_id[chat_id] for chat_id in chat_ids[first : first + task_size]}
             tables = store.lend(key for rows in task.values() for row in rows for key in rows_read(row))
             pending |= dict.fromkeys(task, self._pool.submit(_judge, task, tables))
         return pending
@@ -116,21 +117,22 @@ class Jobs(AbstractContextManager["Jobs"]):
 
 def _size(message: Message) -> int:
     texts = message.content, *message.alternatives, *(each.text for each in message.context or ())
-    return 200 + sum(map(len, texts)) + 100 * sum(1 + len(token.top) for token in message.logprobs)
+    tokens = sum(1 + len(token.top) for token in message.logprobs)
+    return _MESSAGE_OVERHEAD + sum(map(len, texts)) + _TOKEN_OVERHEAD * tokens
 
 
 def _collect(rows: list[Row], pending: _Pending) -> Iterator[tuple[Row, Done]]:
     for row in rows:
-        name = row[0].conversation_id
-        yield row, pending[name].result()[name].pop(0)
+        chat_id = row[0].conversation_id
+        yield row, pending[chat_id].result()[chat_id].pop(0)
 
 
-# The rest runs in the jobs.
+# The code below runs in the job processes.
 
 _settings: Detection
 
 
-def _begin(settings: Detection) -> None:
+def _init_job(settings: Detection) -> None:
     global _settings
     _settings = settings
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
@@ -155,7 +157,7 @@ def _load() -> None:
 
 def _judge(task: dict[str, list[Row]], tables: Tables) -> dict[str, list[Done]]:
     engine = Engine(tables, _detector())
-    return {name: [_judge_row(engine, row) for row in rows] for name, rows in task.items()}
+    return {chat_id: [_judge_row(engine, row) for row in rows] for chat_id, rows in task.items()}
 
 
 def _judge_row(engine: Engine, row: Row) -> Done:

@@ -16,6 +16,6 @@ Dates = Annotated[str | None, typer.Option(metavar="dmy|mdy", help="How to read 
 
 
 def log_options(format: str | None, columns: list[str] | None, encoding: str | None, dates: str | None) -> "Options":
-    from doubtline.connectors.logs import Options  # --help loads no reader
+    from doubtline.connectors.logs import Options  # imported here, so that --help does not load the log readers
 
     return Options.parse(format, columns or [], encoding, dates)

@@ -1,4 +1,4 @@
-"""Finds out before a long run, and not after it, that a result has nowhere to go."""
+"""Checks output paths before a long run starts."""
 
 import errno
 import os

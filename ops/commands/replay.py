@@ -59,7 +59,7 @@ class _Replay:
         self.console = console(stderr=self.is_piped)
         self.summary, self.totals = Summary(), Totals()
         self.page = ReplayPage() if outputs.report else None
-        self.skipped: Counter[bool] = Counter()  # by whether the policy was this one
+        self.skipped: Counter[bool] = Counter()  # the key is True if they were judged under the current policy
         self.wordings: dict[str, AnswerTexts] = {}
         self.file = VerdictFile(store, outputs.out, self._show)
 
@@ -79,15 +79,15 @@ class _Replay:
             self._commit(verdicts)
 
     def judge_in(self, jobs: Jobs, conversations: Iterable[Sequence[Message]]) -> None:
-        ahead: deque[tuple[int, int]] = deque()
+        positions: deque[tuple[int, int]] = deque()  # log positions of the records not yet judged
 
-        def noted() -> Iterator[Sequence[Message]]:
+        def tracking_positions() -> Iterator[Sequence[Message]]:
             for messages in conversations:
-                ahead.append(self.reading.record)
+                positions.append(self.reading.record)
                 yield messages
 
-        for messages, done in jobs.judge(noted(), self.store):
-            record = ahead.popleft()
+        for messages, done in jobs.judge(tracking_positions(), self.store):
+            record = positions.popleft()
             self.wordings = wordings_of(messages)
             self.skipped.update(done.skipped)
             for seconds in done.seconds:
@@ -97,7 +97,8 @@ class _Replay:
             self._commit(done.verdicts)
 
     def _commit(self, verdicts: Sequence[Verdict]) -> None:
-        if self.feedback and any(each.sources for each in verdicts):  # first, since to log twice does no harm
+        # Feedback is logged before the commit, since logging it again after a crash does no harm.
+        if self.feedback and any(each.sources for each in verdicts):
             with self.feedback.write() as db:
                 for verdict in verdicts:
                     log_feedback(db, verdict)
@@ -129,7 +130,7 @@ class _Replay:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C and SIGTERM back, since a pipe, unlike a file, cannot be asked later what it received."""
+    """Delays Ctrl-C and SIGTERM, since a resumed run cannot check what was written to a pipe, as it can for a file."""
     held: list[int] = []
     handlers = {
         each: signal.signal(each, lambda number, _: held.append(number)) for each in (signal.SIGINT, signal.SIGTERM)
@@ -169,7 +170,7 @@ def replay(
     if comparison:
         comparison.print(run.console)
     if run.page and outputs.report:
-        if isinstance(source, Logs):  # whoever is sent the page never saw stderr
+        if isinstance(source, Logs):  # the report's readers did not see these notes on stderr
             notes += (f"{note}: {count:,}" for note, count in source.notes.items())
         run.page.write(outputs.report, source.name, reading.conversations, run.summary, comparison, notes, settings)
         run.console.print(safe(f"Wrote {outputs.report}."), soft_wrap=True)

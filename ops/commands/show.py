@@ -27,7 +27,7 @@ from doubtline.streams.engines.faust.rows import unpack
 from doubtline.streams.steps.emotion import RECENT, statistics
 
 _STYLES = {"supported": "green", "consistent": "green", "unchecked": "dim"}
-_QUOTED = 200  # characters of a passage or of reasoning, which is enough to recognise it
+_QUOTE_CHARACTERS = 200  # of a passage or of reasoning, which is enough to recognise it
 
 
 def show(conversation_id: str, settings: Settings) -> None:
@@ -89,7 +89,7 @@ def _claims(memory: Memory, mood: Mood) -> Table:
 
 def _answer_rows(turn: Turn) -> Iterator[tuple[Text, str, Text]]:
     for start, end in reasoning_spans(turn.text):
-        yield Text("reasoning", "dim"), "", safe(clipped(turn.text[start:end], _QUOTED), "dim italic")
+        yield Text("reasoning", "dim"), "", safe(clipped(turn.text[start:end], _QUOTE_CHARACTERS), "dim italic")
     for claim in turn.claims:
         text = safe(turn.text[claim.start : claim.end])
         reason = Text("\n") + safe(f"Not checked: {claim.reason}", "dim") if claim.reason else Text()
@@ -110,7 +110,7 @@ def _passages(memory: Memory) -> Table:
     table.columns[-1].overflow = "fold"
     for passage in dict.fromkeys(each for turn in memory.turns for each in turn.passages):
         text = texts.get(passage.turn, "")[passage.start : passage.end]
-        quoted = safe(clipped(text, _QUOTED)) if text else Text("(no longer remembered)", "dim")
+        quoted = safe(clipped(text, _QUOTE_CHARACTERS)) if text else Text("(no longer remembered)", "dim")
         table.add_row(safe(passage.source, "cyan"), safe(passage.id or ""), quoted)
     return table
 

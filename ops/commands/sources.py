@@ -10,7 +10,7 @@ from doubtline.connectors.logs import Conversation, Logs, LogSource, Options
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def open_source(
@@ -33,13 +33,13 @@ def open_source(
         if start is not None and end is not None and start >= end:
             raise DoubtlineError(f"--since {since} is not before --until {until}")
         return History(settings.cluster, start, end)
-    if out and out.is_file() and any(_is_read(out, each, options) for each in files):
+    if out and out.is_file() and any(_is_input(out, each, options) for each in files):
         raise DoubtlineError(f"--out {out} would overwrite a log that is being replayed")
     return Logs(files, options, leave_out=out)
 
 
-def _is_read(out: Path, given: Path, options: Options) -> bool:
-    """A folder may hold the verdicts of an earlier run, which are left out and may be replaced."""
+def _is_input(out: Path, given: Path, options: Options) -> bool:
+    """Whether `out` is a log in `given`. An earlier run's verdicts in a folder are not input, so may be replaced."""
     if given.is_dir() and out.resolve().is_relative_to(given.resolve()):
         return any(isinstance(each, Conversation) for each in Logs([out], options))
     return given.is_file() and out.samefile(given)
@@ -49,7 +49,7 @@ def _moment(text: str | None, flag: str) -> float | None:
     if text is None:
         return None
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
-        return time.time() - float(age[1]) * _SECONDS[age[2]]
+        return time.time() - float(age[1]) * _UNIT_SECONDS[age[2]]
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -22,8 +22,9 @@ from doubtline.streams import limits
 from doubtline.streams.engines.faust.records import RecordError, read_record
 
 PATIENCE = 20.0  # seconds that a command waits for the broker
-_STORED_WITHIN = 120.0
-_AHEAD = 8 * 2**20  # bytes that may be waiting to go out
+_FLUSH_SECONDS = 120.0
+_MAX_UNSENT_BYTES = 8 * 2**20
+_REMEMBERED_IDS = 200_000  # of verdicts, so that `tail` skips one that is delivered twice
 
 
 @contextmanager
@@ -40,8 +41,8 @@ def publishing(cluster: Cluster) -> Iterator[Publisher]:
         raise DoubtlineError(f"Kafka refused {plural(publisher.dropped, 'record')}")
 
 
-def keep_pace(publisher: Publisher, down_to: int = _AHEAD) -> None:
-    if not publisher.flush(_STORED_WITHIN, down_to):
+def keep_pace(publisher: Publisher, down_to: int = _MAX_UNSENT_BYTES) -> None:
+    if not publisher.flush(_FLUSH_SECONDS, down_to):
         raise DoubtlineError(f"Kafka has stopped taking records ({publisher.trouble}); it is safe to run this again")
 
 
@@ -73,7 +74,7 @@ def tail(from_start: bool, idle: float | None, settings: Settings) -> None:
     with Reader(settings.cluster, "verdicts") as reader:
         starts = reader.starts() if from_start else reader.ends()
         forgotten = reader.forgotten(starts)
-        recent: FIFOCache[str, None] = FIFOCache(200_000)
+        recent: FIFOCache[str, None] = FIFOCache(_REMEMBERED_IDS)
         for record in reader.follow(starts, idle):
             try:
                 verdict = read_record(record.key, record.value, Verdict)

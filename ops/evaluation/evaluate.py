@@ -56,7 +56,7 @@ _EXPORT_NOTE = (
     "The feed's export is mostly flagged answers, so recall, false flags and review load are too high here. "
     "`doubtline calibrate` allows for that."
 )
-_CURVES, _FEWEST = 5, 30  # kinds that get a line of their own, and the rows that it takes
+_MAX_CURVES, _MIN_CURVE_ROWS = 5, 30  # for the kinds that get their own curve in the chart
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def evaluate(
     slices = {_ALL: rows} | {kind: [row for row in rows if str(row.labels.kind) == kind] for kind in kinds}
     results = {kind: figures(some) for kind, some in slices.items()}
     missed = sorted((r for r in rows if r.labels.expect == "flag" and not r.flagged), key=lambda r: r.verdict.risk)
-    false = sorted((r for r in rows if r.labels.expect == "allow" and r.flagged), key=lambda r: -r.verdict.risk)
+    false_flags = sorted((r for r in rows if r.labels.expect == "allow" and r.flagged), key=lambda r: -r.verdict.risk)
     judged = {
         "new_types": new_types((row.labels.expect, row.verdict) for row in rows),
         "judge": agreement((row.labels.expect, row.opinion) for row in rows),
@@ -115,9 +115,9 @@ def evaluate(
     if as_json:
         worst = {
             name: [{"id": row.verdict.conversation_id, "risk": row.verdict.risk} for row in some[:misses]]
-            for name, some in (("missed", missed), ("false_flags", false))
+            for name, some in (("missed", missed), ("false_flags", false_flags))
         }
-        counts = {"missed_count": len(missed), "false_flag_count": len(false)}
+        counts = {"missed_count": len(missed), "false_flag_count": len(false_flags)}
         body = {"policy": detector.digest, "kinds": results, "thresholds": thresholds, **worst, **counts, **judged}
         sys.stdout.buffer.write(msgspec.json.encode(body | {"coverage": coverage, "notes": notes + caveats}) + b"\n")
     else:
@@ -128,13 +128,13 @@ def evaluate(
         _print_thresholds(out, thresholds, caveats)
         print_judged(out, **judged)
         _print_worst(out, "Missed", missed, misses)
-        _print_worst(out, "Falsely flagged", false, misses)
+        _print_worst(out, "Falsely flagged", false_flags, misses)
     for note in notes:
         console(stderr=as_json).print(note, style="yellow", soft_wrap=True)
     if report:
         errors = [
             ("Missed", "Labelled bad, and allowed. Marks are the labels' own.", missed),
-            ("Falsely flagged", "Labelled good. Some may be faults that the labels miss.", false),
+            ("Falsely flagged", "Labelled good. Some may be faults that the labels miss.", false_flags),
         ]
         write_page(
             report,
@@ -183,17 +183,17 @@ def _sample(rows: Sequence[Scored]) -> Sample:
     return Sample(wrong, [r.flagged for r in rows], [r.verdict.risk for r in rows], [r.group for r in rows])
 
 
-def _decided(rows: Sequence[Scored]) -> list[Scored]:
+def _flag_or_allow(rows: Sequence[Scored]) -> list[Scored]:
     return [row for row in rows if row.labels.expect in ("flag", "allow")]
 
 
 def _charts(slices: dict[str, list[Scored]]) -> dict[str, Any]:
-    rows = [(row.labels.expect == "flag", row.verdict) for row in _decided(slices[_ALL])]
-    # A kind of few rows draws only noise, and a kind of all of them draws the same line twice.
-    kinds = (kind for kind, some in slices.items() if _FEWEST <= len(_decided(some)) < len(rows))
-    largest = sorted(kinds, key=lambda kind: -len(slices[kind]))[:_CURVES]
-    curves = {kind: curve for kind in (_ALL, *largest) if (curve := curve_of(_sample(_decided(slices[kind]))))}
-    undrawn = sum(kind not in curves and len(_decided(some)) < len(rows) for kind, some in slices.items())
+    rows = [(row.labels.expect == "flag", row.verdict) for row in _flag_or_allow(slices[_ALL])]
+    # A kind with few rows gives a noisy curve, and a kind with all the rows would repeat the overall curve.
+    kinds = (kind for kind, some in slices.items() if _MIN_CURVE_ROWS <= len(_flag_or_allow(some)) < len(rows))
+    largest = sorted(kinds, key=lambda kind: -len(slices[kind]))[:_MAX_CURVES]
+    curves = {kind: curve for kind in (_ALL, *largest) if (curve := curve_of(_sample(_flag_or_allow(slices[kind]))))}
+    undrawn = sum(kind not in curves and len(_flag_or_allow(some)) < len(rows) for kind, some in slices.items())
     return {"curves": curves, "undrawn": undrawn, "bins": list(bins_of(rows)), "checks": contributions(rows)}
 
 
@@ -208,7 +208,7 @@ def _tables(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, str]]:
 
 
 def figures(rows: Sequence[Scored]) -> dict[str, Any]:
-    judged = _sample(_decided(rows))
+    judged = _sample(_flag_or_allow(rows))
     sentences = [(row, *each) for row in rows if row.labels.expect for each in row.labels.sentences or ()]
     by_sentence = Sample(
         [is_wrong for *_, is_wrong in sentences],
@@ -230,13 +230,15 @@ def figures(rows: Sequence[Scored]) -> dict[str, Any]:
         "recall_at_1_percent": judged.recall_at(0.01),
         "recall_at_5_percent": judged.recall_at(0.05),
         "sentence_auc_pr": by_sentence.average_precision(),
-        "marked_f1": _marked_f1([row for row in _decided(rows) if row.labels.spans or row.labels.expect == "allow"]),
+        "marked_f1": _marked_f1(
+            [row for row in _flag_or_allow(rows) if row.labels.spans or row.labels.expect == "allow"]
+        ),
         "unlabelled_flag_rate": _sample([row for row in rows if not row.labels.expect]).false_flags(),
     }
 
 
 def _marked_f1(rows: Sequence[Scored]) -> Figure | None:
-    """Over characters. Each answer is three weighted rows: labelled and marked, only labelled, and only marked."""
+    """Character-level F1. Each answer gives three weighted rows: labelled and marked, only labelled, only marked."""
     if not any(row.labels.spans for row in rows):
         return None
     counts = []

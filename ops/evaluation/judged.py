@@ -18,7 +18,7 @@ from doubtline.streams.stats import wilson
 from doubtline.streams.verdicts import RECOMMENDATIONS
 
 _ROWS_SHOWN = 30  # about one screen
-_BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # of confidence, from these up
+_CONFIDENCE_BANDS = (0.9, 0.8, 0.7, 0.5, 0.0)  # the lower bound of each
 
 
 @dataclass
@@ -70,7 +70,7 @@ def agreement(rows: Iterable[tuple[str | None, Opinion | None]]) -> list[dict[st
         if opinion and expect in ("flag", "allow"):
             said, band = (
                 "flag" if opinion.findings else "allow",
-                next(each for each in _BANDS if opinion.confidence >= each),
+                next(each for each in _CONFIDENCE_BANDS if opinion.confidence >= each),
             )
             agreed.setdefault((said, band), []).append(said == expect)
     return [

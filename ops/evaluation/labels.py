@@ -26,7 +26,7 @@ class Labels(msgspec.Struct, frozen=True):
 
 
 def group_of(conversation: Conversation, labels: Labels) -> str:
-    """Rows that share a source. With no `group`, those with the same context, or else the same opening, do."""
+    """A key for rows that share a source: the `group` label, else a hash of the context, else of the first turns."""
     if labels.group is not None:
         return str(labels.group)
     messages = conversation.messages

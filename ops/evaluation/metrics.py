@@ -21,7 +21,7 @@ class Figure:
 
 
 class Sample:
-    """Scored rows. Intervals resample whole groups, since rows that share a source err together."""
+    """Scored rows. The bootstrap resamples whole groups, since rows that share a source have correlated errors."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Sample:
         return _widened(self._bootstrap(measure), len(self.wrong))
 
     def recall_at(self, false_flags: float) -> Figure | None:
-        """At the lowest threshold that flags no more than this share of the good rows. Ties are flagged together."""
+        """Recall at the lowest threshold that flags at most this share of the good rows. Ties are flagged together."""
 
         def measure(weights: Floats) -> float:
             bad, good = self._by_rank(weights)
@@ -126,12 +126,12 @@ class Sample:
     def _figure(self, value: float, resampled: Floats) -> Figure | None:
         if math.isnan(value):
             return None
-        low, high = np.nanpercentile(resampled, [2.5, 97.5]) if self._group.any() else (0, 1)  # one group tells nothing
+        low, high = np.nanpercentile(resampled, [2.5, 97.5]) if self._group.any() else (0, 1)  # one group has no spread
         return Figure(value, float(low), float(high))
 
 
 def _widened(figure: Figure | None, count: int) -> Figure | None:
-    """Widens an interval to Wilson's, since resampling gives one of zero width when no row or every row is a hit."""
+    """Widens an interval to Wilson's, since a bootstrap interval has zero width when no row or every row is a hit."""
     if figure is None:
         return None
     low, high = wilson(figure.value, count)

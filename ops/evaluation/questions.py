@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import httpx
 
-_SYSTEM = "Answer in one sentence."
-_AT_ONCE = 32
+_SYSTEM_PROMPT = "Answer in one sentence."
+_CONCURRENT_REQUESTS = 32
 
 
 class Question(NamedTuple):
@@ -26,7 +26,7 @@ class Question(NamedTuple):
     answers: list[str]
 
     def label(self, reply: str) -> str:
-        """A reply that asks back, or gives more figures than were asked for, cannot be judged by the known answer."""
+        """Returns "any" if the reply is a question or has extra numbers, since the known answer cannot judge it."""
         given, asked = (len(re.findall(r"\d+", _plain(each))) for each in (reply, f"{self.text} {self.answers[0]}"))
         if given > asked or reply.rstrip().endswith("?"):
             return "any"
@@ -47,8 +47,8 @@ def questions() -> Iterator[Question]:
 
 
 def ask(client: httpx.Client, model: str, question: Question) -> dict[str, Any]:
-    messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": question.text}]
-    # Sampled as a chat would be: with greedy decoding, a token's probability would say nothing new about its entropy.
+    messages = [{"role": "system", "content": _SYSTEM_PROMPT}, {"role": "user", "content": question.text}]
+    # Sample as a chat would. With greedy decoding, a token's probability would say nothing new about its entropy.
     request = {"model": model, "messages": messages, "temperature": 0.7, "seed": 0, "max_tokens": 40}
     response = client.post("chat/completions", json=request | {"logprobs": True, "top_logprobs": 5})
     choice = response.raise_for_status().json()["choices"][0]
@@ -66,7 +66,10 @@ def ask(client: httpx.Client, model: str, question: Question) -> dict[str, Any]:
 
 def record(url: str, model: str) -> None:
     headers = {"Authorization": f"Bearer {key}"} if (key := os.environ.get("DOUBTLINE_QUESTIONS_KEY")) else {}
-    with httpx.Client(base_url=url, headers=headers, timeout=600) as client, ThreadPoolExecutor(_AT_ONCE) as pool:
+    with (
+        httpx.Client(base_url=url, headers=headers, timeout=600) as client,
+        ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool,
+    ):
         for row in pool.map(lambda question: ask(client, model, question), questions()):
             print(json.dumps(row), flush=True)
 

@@ -11,7 +11,7 @@ from doubtline.streams.policy import Policy, Rules
 
 COLUMNS = {"recall": "Recall", "precision": "Precision", "false_flag_rate": "False flags", "review_load": "Review load"}
 _STEPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_FALSE_FLAG_LIMITS = (0.01, 0.05)  # each gets the lowest threshold that keeps to it, which the steps may pass over
+_FALSE_FLAG_LIMITS = (0.01, 0.05)  # the lowest threshold within each is listed too, since _STEPS may skip it
 _RISK_STEP = 0.0001  # a verdict's risk has four decimals
 
 
@@ -54,14 +54,14 @@ def has_own_threshold(verdict: Verdict, policy: Policy) -> bool:
 
 
 def _within_limits(good_risks: np.ndarray) -> list[float]:
-    """A limit counts only if there are enough good answers for one of them to fit within it."""
+    """The lowest threshold for each false-flag limit. Skips a limit if one false flag would already exceed it."""
     ranked = np.sort(good_risks)[::-1]
     allowed = (int(limit * len(ranked)) for limit in _FALSE_FLAG_LIMITS)
     return [round(float(ranked[count]) + _RISK_STEP, 4) for count in allowed if count and 0 < ranked[count] < 1]
 
 
 def _lines(review_at: float, rules: Rules) -> str:
-    """A policy whose `block_at` is below its `review_at` is refused."""
+    """The policy lines for a threshold. They raise `block_at` if needed, since it may not be below `review_at`."""
     if rules.block and review_at > rules.block_at:
         return f"review_at = {review_at:g}\nblock_at = {review_at:g}"
     return f"review_at = {review_at:g}"

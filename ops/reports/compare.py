@@ -1,4 +1,4 @@
-"""`replay --compare`: what this run decides otherwise than an earlier one."""
+"""`replay --compare`: the decisions that differ between this run and an earlier one."""
 
 import sqlite3
 from collections import Counter
@@ -22,9 +22,9 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Finding, Verdict
 from doubtline.streams import limits
 
-_EXAMPLES, _PRINTED = 10, 3
+_EXAMPLES_KEPT, _EXAMPLES_PRINTED = 10, 3
 _CHANGES = "Newly flagged", "Newly allowed", "Newly blocked", "No longer blocked"
-_UNREAD = 20  # lines at the top of a file, after which it is not a file of verdicts
+_MAX_LEADING_BAD_LINES = 20  # a file that starts with more is not a file of verdicts
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class ChangedAnswer:
 class DecisionChange:
     answers: int = 0
     types: Counter[str] = field(default_factory=Counter)
-    examples: Top[ChangedAnswer] = field(default_factory=lambda: Top(_EXAMPLES))
+    examples: Top[ChangedAnswer] = field(default_factory=lambda: Top(_EXAMPLES_KEPT))
 
 
 class Comparison:
-    """The earlier verdicts wait in a temporary database, so that memory stays flat."""
+    """The earlier verdicts are kept in a temporary database, so that memory stays flat."""
 
     def __init__(self, path: Path, reject: Callable[[str, str], None]) -> None:
         self.name = path.name
@@ -120,9 +120,9 @@ class Comparison:
         out.print()
         out.print(safe(f"Against {self.name}: {plural(self.before.total(), 'answer')} in both", "bold"))
         for name, change in self.happened.items():
-            more = f", the riskiest {_PRINTED}" if change.answers > _PRINTED else ""
+            more = f", the riskiest {_EXAMPLES_PRINTED}" if change.answers > _EXAMPLES_PRINTED else ""
             out.print(Text(f"\n{name}: {plural(change.answers, 'answer')}{more}", "bold"))
-            for example in list(change.examples)[:_PRINTED]:
+            for example in list(change.examples)[:_EXAMPLES_PRINTED]:
                 _print_example(out, example)
         if self.before:
             table = _table("Decision", "Before", "Now", "Change")
@@ -155,7 +155,7 @@ def _not_verdicts(path: Path) -> DoubtlineError:
 
 
 def _read(path: Path, reject: Callable[[str, str], None]) -> Iterator[tuple[Verdict, str]]:
-    faults: list[tuple[str, str]] = []  # held back until the file proves to be of verdicts at all
+    faults: list[tuple[str, str]] = []  # reported only once the file has given a valid verdict
     has_verdicts = False
     with path.open("rb") as stream:
         text = TextReader(stream)
@@ -166,7 +166,7 @@ def _read(path: Path, reject: Callable[[str, str], None]) -> Iterator[tuple[Verd
                     has_verdicts = True
             except (DecodingError, msgspec.MsgspecError, RecursionError) as error:
                 faults.append((f"{path}:{number}", f"not a verdict: {error}".replace("`$.", "`")))
-            if len(faults) > _UNREAD:
+            if len(faults) > _MAX_LEADING_BAD_LINES:
                 raise _not_verdicts(path)
             while has_verdicts and faults:
                 reject(*faults.pop(0))

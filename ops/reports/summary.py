@@ -22,7 +22,8 @@ from doubtline.streams.stats import checked_claims
 DECISION_STYLES = {"ALLOW": "green", "HUMAN_IN_THE_LOOP": "yellow", "BLOCK": "red"}
 _AROUND = 120  # characters shown on each side of a mark
 _MOST_FINDINGS = 6
-_BUCKET = 1.02  # times are counted in buckets 2% wide, so that memory stays flat
+_BUCKET_RATIO = 1.02  # times are counted in buckets 2% wide, so that memory stays flat
+_MIN_SECONDS = 1e-6  # since log(0) is undefined
 _MOST_REASONS = 200  # a reason can quote an error, so there could be as many as there are answers
 _PREFIXES = {"answer": "", "reasoning": "Reasoning: ", "call": "Calls "}
 
@@ -80,7 +81,7 @@ Item = TypeVar("Item")
 
 
 class Top(Generic[Item]):
-    """The few items of the highest rank, the earliest first among equals."""
+    """Keeps the `most` highest-ranked items. In a tie, the earliest comes first."""
 
     def __init__(self, most: int) -> None:
         self._most, self._seen = most, 0
@@ -126,12 +127,12 @@ class Summary:
         return self.checked_claims / self.claims.total() if self.claims else None
 
     def time(self, seconds: float) -> None:
-        self._times[round(math.log(max(seconds, 1e-6), _BUCKET))] += 1
+        self._times[round(math.log(max(seconds, _MIN_SECONDS), _BUCKET_RATIO))] += 1
 
     def percentile(self, share: float) -> float:
         buckets = sorted(self._times)
         totals = accumulate(self._times[bucket] for bucket in buckets)
-        return _BUCKET ** next(
+        return _BUCKET_RATIO ** next(
             b for b, total in zip(buckets, totals, strict=True) if total >= share * self._times.total()
         )
 

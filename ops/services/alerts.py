@@ -29,6 +29,8 @@ from doubtline.schemas.events import Verdict
 
 log = logging.getLogger("doubtline")
 
+_MONITOR_PORT = 9520
+
 
 def watch(host: str, port: int | None, settings: Settings) -> None:
     rules, sinks = configure(settings)
@@ -63,7 +65,7 @@ def watch(host: str, port: int | None, settings: Settings) -> None:
                 database.scrub()
 
         monitor.report_lag(lag)
-        monitor.serve(host, port, health, 9520)
+        monitor.serve(host, port, health, _MONITOR_PORT)
         names = ", ".join(sink.name for sink in sinks) or "this log alone, since no sink is set"
         log.info("Watching %s; alerts go to %s", plural(len(rules), "rule"), names)
         run_together([follower.run, lag.run, evaluate, *(each.run for each in senders)], threading.Event())

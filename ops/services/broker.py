@@ -23,8 +23,9 @@ _MAVEN_CHARACTERS = 600  # of its output; the cause comes first, and advice foll
 _LOG_LINES = 3  # that an error repeats from the end of the log
 VERSION = "4.2.0"
 _DEPENDENCIES = {("org.apache.kafka", "kafka_2.13"): VERSION, ("org.slf4j", "slf4j-simple"): "1.7.36"}
-_COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-_STARTS_WITHIN = 120  # seconds
+_COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+_START_SECONDS, _STOP_SECONDS = 120, 30
+_MIN_JAVA = 17
 
 
 def free_port() -> int:
@@ -40,7 +41,7 @@ def _program(name: str, need: str) -> str:
 
 
 def jars(name: str = f"kafka-{VERSION}", dependencies: Mapping[tuple[str, str], str] = _DEPENDENCIES) -> Path:
-    """A folder with these versions of Maven's groups and artifacts, and with all that they need."""
+    """A cached folder of these Maven artifacts and their dependencies. `dependencies` maps each to its version."""
     folder = user_folder("XDG_CACHE_HOME", ".cache") / name
     if folder.is_dir():
         return folder
@@ -56,7 +57,7 @@ def jars(name: str = f"kafka-{VERSION}", dependencies: Mapping[tuple[str, str], 
             "<project><modelVersion>4.0.0</modelVersion><groupId>doubtline</groupId><artifactId>broker</artifactId>"
             f"<version>1</version><packaging>pom</packaging><dependencies>{listed}</dependencies></project>"
         )
-        command = [maven, "--batch-mode", "--quiet", _COPY, "-DoutputDirectory=jars", "-DincludeScope=runtime"]
+        command = [maven, "--batch-mode", "--quiet", _COPY_GOAL, "-DoutputDirectory=jars", "-DincludeScope=runtime"]
         run = subprocess.run(command, cwd=work, capture_output=True, text=True, errors="replace")
         if run.returncode:
             raise DoubtlineError(
@@ -70,9 +71,9 @@ def jars(name: str = f"kafka-{VERSION}", dependencies: Mapping[tuple[str, str], 
 def java_command(*classes: Path) -> list[str]:
     """Java with Kafka on its class path, and these folders too."""
     java = _program("java", "Java 17 or later")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
-    if (version := re.search(r'version "(\d+)', said)) and int(version[1]) < 17:
-        raise DoubtlineError(f"Kafka {VERSION} needs Java 17 or later, but {java} is {said.splitlines()[0]}")
+    version_text = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    if (version := re.search(r'version "(\d+)', version_text)) and int(version[1]) < _MIN_JAVA:
+        raise DoubtlineError(f"Kafka {VERSION} needs Java 17 or later, but {java} is {version_text.splitlines()[0]}")
     options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.showDateTime=true"]
     path = os.pathsep.join(map(str, (jars() / "*", *classes)))
     return [java, *options, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", path]
@@ -107,9 +108,9 @@ def _escaped(value: str) -> str:
 
 @contextmanager
 def broker(folder: Path, port: int, extra: Mapping[str, str] = {}) -> Iterator[subprocess.Popen[bytes]]:
-    """Runs Kafka from when it accepts connections until the block ends. `extra` adds server properties.
+    """Starts Kafka, waits until it accepts connections, and stops it on exit. `extra` adds server properties.
 
-    The classes of any plug-in that they name go in the folder `classes` under `folder`.
+    If those properties name a plug-in, put its classes in `folder / "classes"`.
     """
     java = java_command(folder / "classes")
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -137,14 +138,14 @@ def broker(folder: Path, port: int, extra: Mapping[str, str] = {}) -> Iterator[s
         finally:
             process.terminate()
             try:
-                process.wait(30)
+                process.wait(_STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
 
 
 def _wait_until_listening(process: subprocess.Popen[bytes], folder: Path, port: int) -> None:
-    deadline = time.monotonic() + _STARTS_WITHIN
+    deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         try:
             return socket.create_connection(("127.0.0.1", port), 1).close()

@@ -1,4 +1,4 @@
-"""`doubtline export`: follows the verdicts topic into each sink."""
+"""`doubtline export`: reads the verdicts topic, and sends each verdict to every sink."""
 
 import logging
 import threading
@@ -18,6 +18,8 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Verdict
 
 log = logging.getLogger("doubtline")
+
+_MONITOR_PORT = 9570
 
 
 def configure(settings: Settings) -> list[ExportSink]:
@@ -60,7 +62,7 @@ def follow(host: str, port: int | None, settings: Settings) -> None:
     }
 
     def health() -> tuple[bool, dict[str, Any]]:
-        """A restart would not mend a sink, so its trouble is shown and does not count."""
+        """A failing sink is reported but does not make the service unhealthy, since a restart would not fix it."""
         status = next((each.status for each in followers.values() if each.status != "ok"), "ok")
         sinks = {
             kind: {"lag": followers[kind].lag, "waiting": len(each.outbox), "trouble": each.trouble}
@@ -71,7 +73,7 @@ def follow(host: str, port: int | None, settings: Settings) -> None:
     with ExitStack() as locks:
         for sender in senders.values():
             locks.enter_context(sole_user(sender.outbox.database.path, "export"))
-        monitor.serve(host, port, health, 9570)
+        monitor.serve(host, port, health, _MONITOR_PORT)
         log.info("Exporting to %s, %s quotes", ", ".join(senders), "with" if settings.export_quotes else "without")
         run_together(
             [*(each.run for each in followers.values()), *(each.run for each in senders.values())], threading.Event()

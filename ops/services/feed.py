@@ -28,7 +28,8 @@ from doubtline.schemas.errors import DoubtlineError
 
 log = logging.getLogger("doubtline")
 
-_SWEEP_EVERY = 60.0
+_SWEEP_SECONDS = 60.0
+_SERVER_STOP_SECONDS = 5
 
 
 def serve(host: str, port: int, settings: Settings) -> None:
@@ -47,16 +48,16 @@ def serve(host: str, port: int, settings: Settings) -> None:
         return follower.status == "ok", {"status": follower.status, "lag": follower.lag}
 
     def sweep(stop: threading.Event) -> None:
-        swept = -_SWEEP_EVERY
+        swept = -_SWEEP_SECONDS
         while not stop.wait(1):
             database.scrub()
-            if time.monotonic() - swept > _SWEEP_EVERY:
+            if time.monotonic() - swept > _SWEEP_SECONDS:
                 intake.sweep(time.time())
                 swept = time.monotonic()
 
     url = settings.feed_address(host, listener.getsockname()[1])
     monitor.report_lag(lag)
-    # Like /healthz, it holds nothing of any conversation and needs no login.
+    # Like /healthz, /metrics holds no conversation data and needs no login.
     metrics = Route("/metrics", lambda _: Response(generate_latest(), media_type=CONTENT_TYPE_LATEST))
     app = Router([metrics, Mount("", make_app(FeedContext(database, host, url, lambda: lag.latest, health, stop)))])
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=2)
@@ -71,7 +72,7 @@ def serve(host: str, port: int, settings: Settings) -> None:
     ]
     serving, *_ = run_together(loops, stop)  # type: ignore[arg-type]
     server.should_exit = True
-    serving.join(5)
+    serving.join(_SERVER_STOP_SECONDS)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -80,5 +81,5 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise DoubtlineError(f"cannot listen on {host}:{port}: {cause}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets it creates
     return listener

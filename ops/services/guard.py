@@ -20,7 +20,8 @@ log = logging.getLogger("doubtline")
 def serve(host: str, port: int, settings: Settings) -> None:
     url = settings.guard.guard_upstream
     upstream = Upstream(url) if url else None
-    listen(host, port).close()  # before the model loads, and again after, so that no request waits for that
+    # Only test the port now. Listening starts after the model has loaded, so that no request waits for the load.
+    listen(host, port).close()
     VERDICTS.label = settings.metrics_label
     checker = Checker(settings.guard)
     checker.follow_policy()
@@ -32,7 +33,7 @@ def serve(host: str, port: int, settings: Settings) -> None:
         log.warning("The upstream has no path. That suits Anthropic's clients; for OpenAI's, it usually ends in /v1")
     if not (settings.guard.guard_key or is_loopback(host)):
         log.warning("Anyone who can reach %s can use the guard; DOUBTLINE_GUARD_KEY sets a key", host)
-    sys.setswitchinterval(0.0005)  # or a token would wait 5 ms for each check that is running
+    sys.setswitchinterval(0.0005)  # by default, a token would wait 5 ms for the GIL for each running check
     options = {"server_header": False, "date_header": False, "access_log": False, "proxy_headers": False}
     config = uvicorn.Config(app, log_config=None, ws="none", lifespan="on", timeout_graceful_shutdown=10, **options)  # type: ignore[arg-type]
     uvicorn.Server(config).run([listener])

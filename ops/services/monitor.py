@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from doubtline.connectors.kafka.lag import LagWatch
 from doubtline.schemas.errors import DoubtlineError
 
-_SPARE_PORTS = 50  # of which it takes the first that is free, so that services can share a machine
+_PORTS_TO_TRY = 50  # the first free one is used, so that services can share a machine
 
 Health = Callable[[], tuple[bool, dict[str, Any]]]
 
@@ -29,8 +29,8 @@ def serve(host: str, port: int | None, health: Health, usual_port: int) -> None:
             if path == "/metrics":
                 self._answer(200, CONTENT_TYPE_LATEST, generate_latest())
             elif path == "/healthz":
-                is_well, detail = health()
-                self._answer(200 if is_well else 503, "application/json", json.dumps(detail).encode())
+                is_healthy, detail = health()
+                self._answer(200 if is_healthy else 503, "application/json", json.dumps(detail).encode())
             else:
                 self._answer(404, "text/plain", b"There is /healthz and /metrics.\n")
 
@@ -42,9 +42,9 @@ def serve(host: str, port: int | None, health: Health, usual_port: int) -> None:
             self.wfile.write(body)
 
         def log_message(self, *_: Any, **__: Any) -> None:
-            """A probe every few seconds would drown the log."""
+            """Logs nothing, since a probe every few seconds would flood the log."""
 
-    for candidate in range(usual_port, usual_port + _SPARE_PORTS) if port is None else [port]:
+    for candidate in range(usual_port, usual_port + _PORTS_TO_TRY) if port is None else [port]:
         try:
             server = ThreadingHTTPServer((host, candidate), Handler)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Runs a service's loops side by side, and ends the service with the first that fails."""
+"""Runs a service's loops side by side, and ends the service when any of them fails."""
 
 import fcntl
 import signal
@@ -13,7 +13,7 @@ Loop = Callable[[threading.Event], None]
 
 
 def run_together(loops: Iterable[Loop], stop: threading.Event) -> list[threading.Thread]:
-    """Returns on SIGINT or SIGTERM, with no wait for the loops: each keeps its work safe from a kill at any point."""
+    """Returns on SIGINT or SIGTERM without waiting for the loops, since each is safe to kill at any point."""
     failures: list[BaseException] = []
 
     def guarded(loop: Loop) -> None:

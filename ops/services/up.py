@@ -1,4 +1,4 @@
-"""`doubtline up`: the broker, a worker, the feed and the alerts, each as the process that it would be alone."""
+"""`doubtline up`: the broker, a worker, the feed and the alerts, each in its own process."""
 
 import os
 import socket
@@ -19,11 +19,14 @@ from doubtline.ops.services.threads import run_together
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 
-_STARTING = 120.0  # seconds within which a service that cannot run is a mistake in the settings
+_START_UP_SECONDS = 120.0  # a service that cannot run this early is taken to have bad settings
+_STOP_SECONDS = 40
+_MAX_BACKOFF_SECONDS = 60
+_KAFKA_PORT = 9092
 
 
 def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], settings: Settings) -> None:
-    # What can be refused is refused before the half minute that a broker and a model take.
+    # Check the settings first, since the broker and the model take half a minute to start.
     alerts.configure(settings)
     settings.detection.detector(needs_model=False)
     listen(host, port).close()
@@ -35,7 +38,7 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
         variables["DOUBTLINE_METRICS_LABEL"] = "tenant"
     stop, began = threading.Event(), time.monotonic()
     starts = {name: partial(_service, name, flags, variables) for name, flags in services.items()}
-    if own_port := _port_to_serve(settings):
+    if own_port := _kafka_port_to_start(settings):
         starts["kafka"] = partial(_service, "kafka", ["--port", str(own_port)], variables)
     running: dict[str, subprocess.Popen[str]] = {}
     starting = threading.Lock()
@@ -48,42 +51,42 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
                     return
                 process = running[name] = starts[name]()
             for line in process.stdout or ():
-                _say(name, line.rstrip())
+                _print_line(name, line.rstrip())
             status = process.wait()
             if stop.wait(0.5):  # Ctrl-C reaches the services too
                 return
-            if status == 2 and failures == 1 and time.monotonic() - began < _STARTING:
+            if status == 2 and failures == 1 and time.monotonic() - began < _START_UP_SECONDS:
                 raise DoubtlineError(f"the {name} could not start, so the rest were stopped too")
-            _say("up", f"The {name} stopped with status {status}, and will be started again.")
-            stop.wait(backoff(failures, 60))
+            _print_line("up", f"The {name} stopped with status {status}, and will be started again.")
+            stop.wait(backoff(failures, _MAX_BACKOFF_SECONDS))
 
     def announce(stop: threading.Event) -> None:
         wait_for_topics(settings.cluster)
         demo_note = " Sample traffic starts once the worker is ready." if plays_demo else ""
-        _say("up", f"Kafka is ready. Open {url}, and press Ctrl-C here to stop.{demo_note}")
+        _print_line("up", f"Kafka is ready. Open {url}, and press Ctrl-C here to stop.{demo_note}")
         if plays_demo:
             demo.play(settings.cluster, stop)
         stop.wait()
 
-    _say("up", "Starting. This takes about half a minute.")
+    _print_line("up", "Starting. This takes about half a minute.")
     try:
         run_together([*(partial(keep_running, name) for name in starts), announce], stop)
     finally:
-        _say("up", "Stopping")
+        _print_line("up", "Stopping")
         with starting:
             for name in (each for each in starts if each in running):  # the broker last
                 _end(running[name])
 
 
-def _port_to_serve(settings: Settings) -> int | None:
-    """Kafka is ours to start if it should be on this machine, and is not there."""
+def _kafka_port_to_start(settings: Settings) -> int | None:
+    """The port to start Kafka on, if the settings name one local broker and it is not running."""
     address = urlsplit(f"//{settings.cluster.servers[0]}")
     if len(settings.cluster.servers) > 1 or address.hostname not in ("127.0.0.1", "localhost"):
         return None
     try:
-        socket.create_connection(("127.0.0.1", address.port or 9092), 1).close()
+        socket.create_connection(("127.0.0.1", address.port or _KAFKA_PORT), 1).close()
     except OSError:
-        return address.port or 9092
+        return address.port or _KAFKA_PORT
     return None
 
 
@@ -101,11 +104,11 @@ def _service(name: str, flags: Sequence[str], variables: dict[str, str]) -> subp
 def _end(process: subprocess.Popen[str]) -> None:
     process.terminate()
     try:
-        process.wait(40)
+        process.wait(_STOP_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
 
 
-def _say(name: str, line: str) -> None:
+def _print_line(name: str, line: str) -> None:
     sys.stderr.write(f"{name:7}| {line}\n")
     sys.stderr.flush()

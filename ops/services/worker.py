@@ -1,4 +1,4 @@
-"""`doubtline worker`: runs the Faust agents until it is told to stop, or something under them fails."""
+"""`doubtline worker`: runs the Faust agents until it is told to stop, or a failure stops it."""
 
 import asyncio
 import fcntl
@@ -38,31 +38,32 @@ from doubtline.streams.policy import Policy
 log = logging.getLogger("doubtline")
 
 STALLED_AFTER = 120.0  # seconds without progress while there is work, or without the broker
-_STOPS_WITHIN = 15.0
+_STOP_SECONDS = 15.0
+_MONITOR_PORT = 9470
 
 
 def work(names: Sequence[str], host: str, port: int | None, settings: Settings) -> NoReturn:
-    asked = _names(names, settings)
+    asked = _role_names(names, settings)
     roles = [ROLES[name] for name in asked if name in ROLES]
     judges: list[JudgeRole] = []
-    cipher, credentials = settings.storage.cipher(), _credentials(settings)
+    cipher, credentials = settings.storage.cipher(), credentials_from(settings.cluster.client_options())
     agents: list[Agent] = []
     VERDICTS.label = settings.metrics_label
-    monitor.serve(host, port, lambda: health(agents, judges), 9470)
-    draws = "judge" in asked and settings.detection.detector(needs_model=False).policy.draws_alternatives
-    detector = settings.detection.detector(needs_model=CLAIMS in roles or draws)
+    monitor.serve(host, port, lambda: health(agents, judges), _MONITOR_PORT)
+    draws_alternatives = "judge" in asked and settings.detection.detector(needs_model=False).policy.draws_alternatives
+    detector = settings.detection.detector(needs_model=CLAIMS in roles or draws_alternatives)
     cluster_id = prepare(settings.cluster, asked, cipher)
 
     def use(loop: asyncio.AbstractEventLoop, policy: Policy) -> None:
-        """The judge needs no telling, since each request carries the rules that its answer was assessed under."""
+        """Gives the agents a new policy. The judge needs no update, since each request carries its own rules."""
         if judges and policy.draws_alternatives and not (detector.verifier or settings.detection.fast):
             raise DoubtlineError("to draw alternatives, this judge needs the model, which only a restart loads")
         changed = replace(detector, policy=policy)
         for agent in agents:
             loop.call_soon_threadsafe(agent.use, changed)
 
-    async def run(site: WorkerConfig) -> None:
-        agents.extend([Agent(role, site, detector, cipher, settings.shed_after) for role in roles])
+    async def run(config: WorkerConfig) -> None:
+        agents.extend([Agent(role, config, detector, cipher, settings.shed_after) for role in roles])
         if "judge" in asked and isinstance(detector.judge, EndpointJudge):
             judges.append(JudgeRole(settings.cluster, detector.judge, detector, settings.session_timeout))
         loops: list[Callable[[], None]] = [judge.run for judge in judges]
@@ -72,7 +73,7 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
         _shorten_pauses()
         _leave(await _supervise(agents, loops))
 
-    with _slot(
+    with _free_folder(
         settings.storage.home / "tables" / re.sub(r"[^\w.-]", "_", f"{settings.cluster.prefix}-{cluster_id}")
     ) as folder:
         log.info("Starting %s, with tables in %s", ", ".join(asked), folder)
@@ -89,12 +90,12 @@ def work(names: Sequence[str], host: str, port: int | None, settings: Settings) 
 def _shorten_pauses() -> None:
     # Faust's consumer threads need the GIL several times a fetch, and by default wait 5 ms for it each time.
     sys.setswitchinterval(0.0005)
-    # A full collection walks every module and every cached text.
+    # Make garbage collection rarer and shorter, since a full one walks every module and every cached text.
     gc.freeze()
     gc.set_threshold(20_000, 10, 50)
 
 
-def _names(given: Sequence[str], settings: Settings) -> list[str]:
+def _role_names(given: Sequence[str], settings: Settings) -> list[str]:
     asked = [name.strip() for each in given for name in each.split(",")] or [
         *ROLES,
         *(["judge"] if settings.detection.judge_url else []),
@@ -106,12 +107,8 @@ def _names(given: Sequence[str], settings: Settings) -> list[str]:
     return list(dict.fromkeys(asked))
 
 
-def _credentials(settings: Settings) -> Any:
-    return credentials_from(settings.cluster.client_options())
-
-
 @contextmanager
-def _slot(parent: Path) -> Iterator[Path]:
+def _free_folder(parent: Path) -> Iterator[Path]:
     """The first folder that no other worker on this machine is using."""
     parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     for number in count():
@@ -149,9 +146,9 @@ async def _supervise(agents: Sequence[Agent], loops: Sequence[Callable[[], None]
     for each in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
     tasks = [asyncio.create_task(agent.run()) for agent in agents]
-    beside = [asyncio.create_task(asyncio.to_thread(loop)) for loop in loops]
+    loop_tasks = [asyncio.create_task(asyncio.to_thread(loop)) for loop in loops]
     while not stop.is_set():
-        if ended := [each for each in beside if each.done()]:
+        if ended := [each for each in loop_tasks if each.done()]:
             return ended[0].exception()
         for agent, task in zip(agents, tasks, strict=True):
             if failure := agent.failure or (task.done() and task.exception()):
@@ -160,13 +157,13 @@ async def _supervise(agents: Sequence[Agent], loops: Sequence[Callable[[], None]
                 return TimeoutError(f"{agent.role.name} has been rebalancing for {STALLED_AFTER:.0f} s")
         await asyncio.sleep(0.1)
     log.info("Stopping")
-    with suppress(TimeoutError):  # with the broker away, what was not committed is simply done again
-        await asyncio.wait_for(asyncio.gather(*(agent.finish() for agent in agents)), _STOPS_WITHIN)
+    with suppress(TimeoutError):  # if the broker is unreachable, uncommitted work is redone after a restart
+        await asyncio.wait_for(asyncio.gather(*(agent.finish() for agent in agents)), _STOP_SECONDS)
     return None
 
 
 def _leave(failure: BaseException | None) -> NoReturn:
-    """Ends at once. Unwinding could commit after a fault, and would wait for the model's thread."""
+    """Exits or restarts with no clean-up, which could commit after a fault and would wait for the model's thread."""
     while isinstance(failure, BaseExceptionGroup | ProducerSendError):
         failure = failure.exceptions[0] if isinstance(failure, BaseExceptionGroup) else failure.__cause__
     if failure is None:

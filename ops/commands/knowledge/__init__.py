@@ -32,7 +32,7 @@ def remove(paths: Annotated[list[str], typer.Argument(metavar="PATH...")], knowl
     """Take files out of the store. They need no longer exist."""
     from doubtline.ops.commands.knowledge.contents import remove
 
-    if "" in paths:  # as from an unset variable; it would stand for the whole of the current folder
+    if "" in paths:  # an unset shell variable gives this, and it would match the whole current folder
         raise DoubtlineError("a path is empty, so nothing was removed")
     raise typer.Exit(remove(list(map(Path, paths)), Settings.load(knowledge=knowledge)))
 

@@ -22,6 +22,8 @@ from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import console, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
 
+_LOG_EVERY_CHUNKS = 2000  # between progress lines when stderr is not a terminal
+
 
 def with_store(settings: Settings) -> Detection:
     """The settings with the default store, if they name none."""
@@ -38,12 +40,12 @@ def existing(settings: Settings, embeds: bool = False) -> KnowledgeStore:
 
 def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) -> int:
     check_encoding(encoding)
-    files, own = list(dict.fromkeys(files_in(paths))), with_store(settings)
+    files, detection = list(dict.fromkeys(files_in(paths))), with_store(settings)
     if not files or not any(each.exists() for each in files):
         cause = f"{files[0]}: no such file" if files else f"no file there ends in {', '.join(SUFFIXES)}"
         raise DoubtlineError(cause)
-    assert own.knowledge
-    embedder, store, counts = own.embedder(), KnowledgeStore(own.knowledge), Counter[str]()
+    assert detection.knowledge
+    embedder, store, counts = detection.embedder(), KnowledgeStore(detection.knowledge), Counter[str]()
     known = store.files()
     for file in files:
         records = list(read_file(file, encoding))
@@ -54,9 +56,9 @@ def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) 
         counts["rejected"] += len(rejected)
         for place, cause in ((each.place, each.cause) for each in rejected):
             console(stderr=True).print(safe(f"{place}: {cause}", "red"), soft_wrap=True)
-        if chunks or (not records and _name(file) in known):  # a file that cannot be read keeps what it had
-            is_new = store.put(_name(file), chunks)
-            counts["unchanged" if not is_new else "replaced" if _name(file) in known else "added"] += 1
+        if chunks or (not records and _stored_path(file) in known):  # an unreadable file keeps its old chunks
+            is_new = store.put(_stored_path(file), chunks)
+            counts["unchanged" if not is_new else "replaced" if _stored_path(file) in known else "added"] += 1
     if embedder:
         _embed(store, embedder)
     done = ", ".join(
@@ -64,7 +66,9 @@ def add(paths: Sequence[Path], settings: Settings, encoding: str | None = None) 
     )
     console().print(safe(f"{done or 'Nothing added'}. {size_of(store)}."), soft_wrap=True)
     if settings.detection.knowledge is None:
-        console().print(safe(f"To check answers against it, set DOUBTLINE_KNOWLEDGE={own.knowledge}"), soft_wrap=True)
+        console().print(
+            safe(f"To check answers against it, set DOUBTLINE_KNOWLEDGE={detection.knowledge}"), soft_wrap=True
+        )
     return int(counts["rejected"] > 0)
 
 
@@ -74,16 +78,18 @@ def _embed(store: KnowledgeStore, embedder: Embedder) -> None:
         task = bar.add_task("Embedding", total=len(lacking))
         for done in store.embed(lacking, embedder):
             bar.update(task, completed=done)
-            if not errors.is_terminal and done % 2000 == 0:
+            if not errors.is_terminal and done % _LOG_EVERY_CHUNKS == 0:
                 errors.print(f"{done:,} of {len(lacking):,} chunks embedded")
 
 
 def remove(paths: Sequence[Path], settings: Settings) -> int:
     store = existing(settings)
     known = store.files()
-    under = {path: [each for each in known if Path(each).is_relative_to(_name(path))] for path in paths}
+    under = {path: [each for each in known if Path(each).is_relative_to(_stored_path(path))] for path in paths}
     for path in (each for each in paths if not under[each]):
-        console(stderr=True).print(safe(f"{path}: the store has no file at {_name(path)}", "red"), soft_wrap=True)
+        console(stderr=True).print(
+            safe(f"{path}: the store has no file at {_stored_path(path)}", "red"), soft_wrap=True
+        )
     if files := sorted({each for found in under.values() for each in found}):
         store.remove(files)
     console().print(safe(f"{plural(len(files), 'file')} removed. {size_of(store)}."), soft_wrap=True)
@@ -111,6 +117,6 @@ def size_of(store: KnowledgeStore) -> str:
     return f"{store.database.path} has {plural(sum(files.values()), 'chunk')} of {plural(len(files), 'file')}"
 
 
-def _name(path: Path) -> str:
-    """Links are not followed, so that a file behind one that was pointed elsewhere is still replaced."""
+def _stored_path(path: Path) -> str:
+    """Symlinks are not resolved, so that a file is still replaced after its link gets a new target."""
     return os.path.abspath(path).encode(errors="replace").decode()

@@ -17,7 +17,8 @@ _TEXT_WIDTH = 80  # characters of a chunk that the table shows
 
 def consolidate(settings: Settings) -> None:
     version, answers, moved = feedback.consolidate(existing(settings).database)
-    rose, fell = (sum(after > before for before, after in moved.values()), sum(a < b for b, a in moved.values()))
+    rose = sum(after > before for before, after in moved.values())
+    fell = sum(after < before for before, after in moved.values())
     outcome = f"Version {version}: {rose:,} rose and {fell:,} fell" if moved else f"Version {version} stands"
     console().print(f"New feedback on {plural(answers, 'answer')}. {outcome}.")
 

@@ -25,7 +25,7 @@ from doubtline.streams.stats import FAILED
 from doubtline.streams.steps import claims
 
 _EXAMPLES_SHOWN = 3  # of each type of finding
-_NAME = "the file"
+_FILE = "the file"  # the name under which the tested rules are loaded
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class BacktestRow:
 @dataclass
 class Backtest:
     found: dict[str, list[tuple[BacktestRow, FindingDraft]]] = field(default_factory=dict)  # by type
-    errors: dict[str, str] = field(default_factory=dict)  # the first conversation that had each
+    errors: dict[str, str] = field(default_factory=dict)  # maps each error to the first conversation that had it
 
     def rows(self, expect: str | None) -> list[BacktestRow]:
         return list({id(row): row for each in self.found.values() for row, _ in each if row.expect == expect}.values())
 
 
 def rows_in(reading: LogReader, detector: Detector) -> Iterator[BacktestRow]:
-    """The last answer of a labelled row, and every answer of any other."""
+    """Yields the last answer of each labelled row, and every answer of each unlabelled row."""
     for conversation, labels, _ in labelled(reading):
         for case in claims.cases(conversation.last_only() if labels.expect else conversation.messages, detector):
             reading.count_answer()
@@ -57,16 +57,16 @@ def backtest(text: str, rows: Sequence[BacktestRow] | Iterator[BacktestRow]) -> 
     for row in rows:
         shipped, added = (
             actions.run(
-                replace(row.case, rules=msgspec.structs.replace(row.case.rules, actions=each), rule_files={_NAME: text})
+                replace(row.case, rules=msgspec.structs.replace(row.case.rules, actions=each), rule_files={_FILE: text})
             )
-            for each in (Actions(), Actions((_NAME,)))
+            for each in (Actions(), Actions((_FILE,)))
         )
         known = {each.reasons[0] for each in shipped.signals}
         for name, reason in {
             each.reasons[0].type: each.reasons[0] for each in added.signals if each.reasons[0] not in known
         }.items():
             result.found.setdefault(name, []).append((row, reason))
-        for error in (each.partition(f"{_NAME}: ")[2] for each in added.unchecked if each.startswith(FAILED)):
+        for error in (each.partition(f"{_FILE}: ")[2] for each in added.unchecked if each.startswith(FAILED)):
             result.errors.setdefault(error, row.case.message.conversation_id)
     return result
 
@@ -85,9 +85,9 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
         "Type", "Labelled flag", "Of those, new", "Labelled allow", "Unlabelled", box=box.SIMPLE_HEAD, pad_edge=False
     )
     for name, found in sorted(result.found.items()):
-        right = [row for row, _ in found if row.expect == "flag"]
+        true_flags = [row for row, _ in found if row.expect == "flag"]
         others = (sum(row.expect == expect for row, _ in found) for expect in ("allow", None))
-        table.add_row(name, *map(str, (len(right), sum(not row.is_caught for row in right), *others)))
+        table.add_row(name, *map(str, (len(true_flags), sum(not row.is_caught for row in true_flags), *others)))
     out.print(f"Of {plural(reading.answers, 'answer')}, it fires on {'these:' if result.found else 'none.'}")
     if result.found:
         print_trimmed(out, table)
@@ -106,14 +106,14 @@ def check(rules: Path, files: Sequence[Path], settings: Settings, options: Optio
 
 
 def described(case: CheckInput) -> list[str]:
-    """The facts, each line about one thing and after its quote."""
+    """The facts as lines of text: the general ones first, then each entity's quote followed by its facts."""
     sheet = facts_of(case, case.trace)
     about: dict[object, list[datalog.Fact]] = {}
     for fact in sheet.facts:
         about.setdefault(fact[1][0] if fact[1] and isinstance(fact[1][0], int) else None, []).append(fact)
     lines = [datalog.written(about.get(None, ())).replace(".\n", ". ")]
-    for number, thing in enumerate(sheet.entities):
-        lines.append(f"% {number} is {thing.evidence.source}: {' '.join(thing.evidence.quote.split())}")
+    for number, entity in enumerate(sheet.entities):
+        lines.append(f"% {number} is {entity.evidence.source}: {' '.join(entity.evidence.quote.split())}")
         lines.append(datalog.written(about.get(number, ())).replace(".\n", ". "))
     return [each.strip() for each in lines if each]
 

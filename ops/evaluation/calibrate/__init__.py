@@ -9,6 +9,8 @@ from doubtline.ops.commands.log_flags import Columns, Dates, Encoding, Format, l
 from doubtline.ops.settings import Settings
 from doubtline.schemas.errors import DoubtlineError
 
+_MIN_RATE = 1e-6
+
 
 def calibrate(
     files: Annotated[list[Path], typer.Argument(metavar="LABELS...", help="Labelled rows, such as the feed's export.")],
@@ -33,7 +35,7 @@ def calibrate(
     from doubtline.ops.evaluation.calibrate.run import run
 
     for flag, rate in (("--max-false-flags", max_false_flags), ("--flagged-share", flagged_share)):
-        if rate is not None and not 1e-6 <= rate < 1:
+        if rate is not None and not _MIN_RATE <= rate < 1:
             raise DoubtlineError(f"{flag} {rate:g}: expected a share between 0 and 1, such as 0.02 for 2%")
     settings = Settings.load(fast=fast, policy=policy, model=model, weights=weights, knowledge=knowledge)
     raise typer.Exit(

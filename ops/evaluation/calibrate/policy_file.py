@@ -1,4 +1,4 @@
-"""Writes the fitted values into the policy that was started from, keeping its other settings and comments."""
+"""Writes the fitted values into a copy of the starting policy, keeping its other settings and comments."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ def write_policy(out: Path, base: Path | None, old: Rules, new: Rules, note: str
         for name in ("review_at", "block_at"):
             if name in table:
                 table[name] = carried(table[name], old, new.calibration)
-    if base and base.parent.resolve() != out.parent.resolve():  # files of rules are named from the policy's folder
+    if base and base.parent.resolve() != out.parent.resolve():  # rule paths are relative to the policy's folder
         for actions in (table.get("actions", {}) for table in (document, *document.get("overrides", ()))):
             if "rules" in actions:
                 files = ((base.parent / name).resolve() for name in actions["rules"])

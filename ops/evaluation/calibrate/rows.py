@@ -24,7 +24,7 @@ class CalibrationRow:
 
 
 class RereadRows:
-    """Rows that were read, as a source whose progress can be shown."""
+    """Presents rows in memory as a log source, so that `LogReader` can show progress."""
 
     def __init__(self, rows: Sequence[CalibrationRow]) -> None:
         self._rows, self.name, self.position = rows, "the labels", 0
@@ -61,7 +61,7 @@ def read_rows(reading: LogReader, policy: Policy) -> tuple[list[CalibrationRow],
 def as_traffic(
     rows: list[CalibrationRow], feed_sample: float, flagged_share: float | None
 ) -> tuple[list[CalibrationRow], list[str]]:
-    """The feed queues every flagged or disputed answer but few of the rest, so each of those few stands for many."""
+    """Weights rows to match traffic. The feed queues all flagged or disputed answers, but only samples the rest."""
     kinds = Counter(row.kind for row in rows)
     if not kinds or not kinds.keys() <= FEED_KINDS:
         if flagged_share is not None:

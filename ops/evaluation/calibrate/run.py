@@ -1,4 +1,4 @@
-"""Scores the rows, fits on most of the groups, and shows what that does to the others."""
+"""Scores the rows, fits on most of the groups, and reports the results on the held-out groups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -11,7 +11,7 @@ from doubtline.schemas.events import Verdict
 from doubtline.streams.detect.checks import CHECKS
 from doubtline.streams.stats import wilson
 
-_POINTS, _BINS = 300, 10
+_CURVE_POINTS, _BINS = 300, 10
 Labelled = Sequence[tuple[bool, Verdict]]  # whether each is wrong
 
 
@@ -34,7 +34,7 @@ def curve_of(sample: Sample) -> Curve | None:
     if sample.wrong.all() or not sample.wrong.any():
         return None
     points = sample.recalls_and_precisions()
-    kept = np.unique(np.linspace(0, len(points) - 1, _POINTS).round().astype(int))
+    kept = np.unique(np.linspace(0, len(points) - 1, _CURVE_POINTS).round().astype(int))
     caught = int((sample.wrong & sample.flagged).sum())
     chosen = (caught / sample.wrong.sum(), caught / sample.flagged.sum()) if sample.flagged.any() else None
     return Curve([(0.0, points[0][1]), *(points[each] for each in kept)], chosen, float(sample.wrong.mean()))
@@ -49,7 +49,7 @@ def bins_of(rows: Labelled) -> Iterator[Bin]:
 
 
 def contributions(rows: Labelled) -> dict[str, Counter[str]]:
-    """For each check, the flagged answers in which it has a finding, and those in which no other has."""
+    """For each check, the flagged answers in which it has a finding, and those in which only it has one."""
     counts = {name: Counter[str]() for name in CHECKS}
     for wrong, verdict in rows:
         checks = {each.check for each in verdict.findings if verdict.decision != "ALLOW"}

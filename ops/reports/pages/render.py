@@ -15,6 +15,7 @@ from doubtline.ops.terminal import percent, visible
 from doubtline.schemas.events import Finding, Verdict
 
 _AROUND = 300  # characters shown on each side of a mark
+_SOURCE_CHARACTERS = 100  # of the input files' names
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Card:
 
 
 def write_page(path: Path, template: str, source: str, settings: Settings, **values: object) -> None:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # a run with no report starts sooner
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # lazy, for a faster start with no report
 
     environment = Environment(
         loader=PackageLoader("doubtline.ops.reports.pages", ""),
@@ -55,7 +56,7 @@ def write_page(path: Path, template: str, source: str, settings: Settings, **val
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "plural": plural, "number": "{:,}".format, "clipped": clipped}
-    # The page gets sent on, so it names files and not the folders of whoever made it.
+    # Reports get shared, so show file names without the author's folders.
     names = ", ".join(Path(each).name or each for each in source.split(", "))
     detection = settings.detection
     files = {"weights": detection.weights, "store": detection.knowledge}
@@ -70,11 +71,13 @@ def write_page(path: Path, template: str, source: str, settings: Settings, **val
         *(f"{what} {file.name}" for what, file in files.items() if file),
         *([f"judge {detection.judge_model}"] if detection.judge_url else []),
     ]
-    page = environment.get_template(template).render(source=clipped(names, 100), made_with=made_with, **values)
+    page = environment.get_template(template).render(
+        source=clipped(names, _SOURCE_CHARACTERS), made_with=made_with, **values
+    )
     with open(path, "w", encoding="utf-8", errors="replace", opener=_owner_only) as file:
         file.write(page)
 
 
 def _owner_only(path: str, flags: int) -> int:
-    """A report quotes users' text."""
+    """Only the owner may read a report, since it quotes users' text."""
     return os.open(path, flags, 0o600)

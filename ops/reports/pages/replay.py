@@ -1,4 +1,4 @@
-"""`replay --report`: counts as the verdicts go by, in bounded memory."""
+"""`replay --report`: counts verdicts as they arrive, in bounded memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -15,16 +15,16 @@ from doubtline.ops.settings import Settings
 from doubtline.schemas.events import Verdict
 from doubtline.streams.stats import is_unchecked, wilson
 
-_WORST = 25  # answers quoted
-_MODELS = 1000  # counted apart; a log can name a new model in every row
-_COLUMNS = 100  # that the chart has room for
-_OTHERS = f"(models past the first {_MODELS:,})"
+_WORST_ANSWERS_SHOWN = 25
+_MAX_MODELS = 1000  # counted separately; a log can name a new model in every row
+_MAX_CHART_COLUMNS = 100
+_OTHER_MODELS = f"(models past the first {_MAX_MODELS:,})"
 _PERIODS: dict[str, Callable[[date], str]] = {
     "day": date.isoformat,
     "week": lambda day: (day - timedelta(day.weekday())).isoformat(),
     "month": lambda day: day.isoformat()[:7],
     "year": lambda day: day.isoformat()[:4],
-    "century": lambda day: f"{day.isoformat()[:2]}00s",  # only a wrong time leads here
+    "century": lambda day: f"{day.isoformat()[:2]}00s",  # needed only when a timestamp is wrong
 }
 
 
@@ -61,12 +61,12 @@ class ReplayPage:
         self._models: defaultdict[str, PeriodTally] = defaultdict(PeriodTally)
         self._days: defaultdict[date, PeriodTally] = defaultdict(PeriodTally)
         self._types: Counter[str] = Counter()
-        self._worst: Top[Card] = Top(_WORST)
+        self._worst: Top[Card] = Top(_WORST_ANSWERS_SHOWN)
 
     def add(self, verdict: Verdict, wording: AnswerTexts | None) -> None:
         model = verdict.model or "(not named)"
         self._all.add(verdict)
-        self._models[model if model in self._models or len(self._models) < _MODELS else _OTHERS].add(verdict)
+        self._models[model if model in self._models or len(self._models) < _MAX_MODELS else _OTHER_MODELS].add(verdict)
         if moment := moment_of(verdict):
             self._days[moment.date()].add(verdict)
         if verdict.decision != "ALLOW":
@@ -78,8 +78,10 @@ class ReplayPage:
         if not self._days:
             return "day", {}
         first, last = min(self._days), max(self._days)
-        unit = next((unit for unit in _PERIODS if len(_names(unit, first, last)) <= _COLUMNS), "century")
-        periods = {name: PeriodTally() for name in _names(unit, first, last)}
+        unit = next(
+            (unit for unit in _PERIODS if len(_period_names(unit, first, last)) <= _MAX_CHART_COLUMNS), "century"
+        )
+        periods = {name: PeriodTally() for name in _period_names(unit, first, last)}
         for day, tally in self._days.items():
             periods[_PERIODS[unit](day)] += tally
         return unit, periods
@@ -123,12 +125,12 @@ class ReplayPage:
         )
 
 
-def _names(unit: str, first: date, last: date) -> list[str]:
+def _period_names(unit: str, first: date, last: date) -> list[str]:
     """The name of each period from the first day to the last. It stops once there are too many to draw."""
     names: dict[str, None] = {}
     for number in range(first.toordinal(), last.toordinal(), 365 if unit == "century" else 1):
         names[_PERIODS[unit](date.fromordinal(number))] = None
-        if len(names) > _COLUMNS:
+        if len(names) > _MAX_CHART_COLUMNS:
             break
     return list(names | {_PERIODS[unit](last): None})
 
