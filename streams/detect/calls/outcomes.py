@@ -1,4 +1,4 @@
-"""Reads from a result whether its call failed. An error that is only the content of a result is not a failure."""
+"""Reads from a result whether its call failed. An error that is only data in the result is not a failure."""
 
 import json
 import re
@@ -15,12 +15,13 @@ from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.language import is_english
 
 QUOTE_CHARS = 300  # A moderator reads this much at a glance.
-HEAD_CHARS = 2000  # A result says how it went near its start or its end.
+HEAD_CHARS = 2000  # A result reports success or failure near its start or its end.
 _MAX_CHARS = 50_000  # Of a longer result, only the two ends are read.
 _MESSAGE_CHARS = 400  # A longer result is data, and not a message about the call.
-_LINE_CHARS = 120  # A look-up's own error is this short, and stands at the start.
+_LINE_CHARS = 120  # When a look-up itself fails, its error is this short and starts the result.
 _STATUS_CHARS = 60  # A longer value is prose, and not a status.
 _MAX_DEPTH = 4  # A batch reports each item's failure within this many levels of JSON.
+_ENVELOPE_FIELDS = 2  # A top-level object with no more fields than this only wraps the real result.
 
 # Tools and agents report a failure in the same words.
 FAILURE = (
@@ -39,7 +40,7 @@ _ERROR_LINE = re.compile(
     r"\b(?:command not found|denied|no such file)|: error\b|\*\*\* ",
     re.I | re.M,
 )
-# "0 errors", "failed: none", a warning, or a line of a log with its time.
+# "0 errors", "failed: none", a warning, or a timestamped log line.
 _HARMLESS = phrases(
     rf"""\b(?:0|no|without) (?:\w+ )?{FAILURE}|\b{FAILURE}s?\W{{1,3}}(?:0|none|null|false)\b|
     \b(?:warn(?:ing)?|deprecat\w+|note)\b[^\n|]*|\n\d\d:\d\d:\d\d [^\n]*"""
@@ -56,7 +57,7 @@ _TRANSIENT = phrases(
     retry|service.unavailable|e?conn|network|busy|overload|deadlock|database is locked|maintenance|
     not (?:yet|ready)|internal|offline|unreachable|(?-i:UNAVAILABLE))"""
 )
-_LASTING = phrases(r"\b(?:permanent|(?:\w*n.t|never|non).(?:re)?try|retry\w*\W{1,4}false|exceeds)")
+_PERMANENT = phrases(r"\b(?:permanent|(?:\w*n.t|never|non).(?:re)?try|retry\w*\W{1,4}false|exceeds)")
 _CONFIRMS = phrases(r"^\W*(?:ok|done|success)|\b(?:ok|success|\w+ed)\W{1,3}true\b|confirmation|\brc\W0\b")
 # Work in progress is mostly a status that ends in "-ing".
 _PENDING = phrases(r"\b(?:pending|queued|running|progress)\b|(?:^|\bis |stat\w+\W{1,4})[a-z]+ing\b(?! \w)|\d%")
@@ -74,7 +75,7 @@ _XML_FIELD = re.compile(r"<(\w+)>([^<]{1,300})</\1>")
 @dataclass(frozen=True, slots=True)
 class Outcome:
     failed: bool
-    quote: str  # the part of the result that says how it went, verbatim
+    quote: str  # the part of the result that shows success or failure, verbatim
     is_transient: bool = False
     is_lasting: bool = False
     is_moot: bool = False  # the call failed because its work was done already
@@ -86,7 +87,7 @@ def is_error(call: TracedCall) -> bool:
 
 
 def effect_of(call: TracedCall) -> Effect:
-    """Where the name does not tell, a confirmation means that the call wrote, and data means that it read."""
+    """If the call itself does not show its effect, a confirmation means a write, and returned data means a read."""
     if call.reading.effect != "unknown" or call.result is None:
         return call.reading.effect
     if len(call.result) < _MESSAGE_CHARS and _CONFIRMS.search(call.result):
@@ -113,7 +114,7 @@ def outcome_of(result: str, call: ParsedCall) -> Outcome:
     quote = result if is_short else result[line_start : position + QUOTE_CHARS].partition("\n")[0]
     nearby = quote if is_screen(result) else result[max(0, position - _MESSAGE_CHARS) : position + HEAD_CHARS // 2]
     nearby = nearby.replace("_", " ")
-    if _LASTING.search(nearby):
+    if _PERMANENT.search(nearby):
         return Outcome(True, quote.strip(), is_lasting=True)
     already = re.search(r"already (?:been )?([a-z]+)", nearby, re.I)
     done_before = already and ("create" if already[1].lower() == "exists" else class_of(already[1]))
@@ -146,7 +147,7 @@ def _is_complaint(alert: str) -> bool:
 
 
 def _causes_in_data(data: Any, call: ParsedCall, depth: int) -> Iterator[str]:
-    """A look-up fails only at the top level: a failed payment in a list of payments is what was asked for."""
+    """A look-up fails only at the top level. A failed payment in a list of payments is just the requested data."""
     writes = call.effect != "read"
     if isinstance(data, list) and writes and depth < _MAX_DEPTH:
         for item in data[:MAX_ITEMS]:
@@ -154,7 +155,7 @@ def _causes_in_data(data: Any, call: ParsedCall, depth: int) -> Iterator[str]:
     if not isinstance(data, dict):
         return
     message = next((value for key, value in data.items() if isinstance(value, str) and _MESSAGE_KEY.search(key)), "")
-    is_envelope = depth == 0 and len(data) <= 2  # such as {"data": {"error": ...}}
+    is_envelope = depth == 0 and len(data) <= _ENVELOPE_FIELDS  # such as {"data": {"error": ...}}
     for position, (key, value) in enumerate(data.items()):
         if _field_fails(key, value, call, is_prominent=position == 0 or bool(message)):
             yield message or (value if isinstance(value, str) else key)
@@ -201,7 +202,7 @@ def _cause_in_text(text: str, call: ParsedCall) -> str | None:
         return line.group()
     if (writes or is_message) and (opening := _OPENS_WITH_FAILURE.match(plain)):
         return opening.group()
-    is_remark = is_message if writes else len(text) <= _LINE_CHARS and "\n" not in text.strip()
-    found = _FAILS.search(plain.replace("_", " ")) if is_remark else None
+    is_short_message = is_message if writes else len(text) <= _LINE_CHARS and "\n" not in text.strip()
+    found = _FAILS.search(plain.replace("_", " ")) if is_short_message else None
     is_failure = found and set(stems(found.group())).isdisjoint(call.name_words) and is_english(text)
     return found.group() if found and is_failure else None

@@ -17,7 +17,7 @@ _MAX_ARGUMENTS = 40  # Each one becomes several facts, so their number bounds th
 _MAX_DEPTH = 8  # Deeper JSON is a document, and not a set of arguments.
 _COMMAND_CHARS = 2000  # The rest of a longer command is a pasted script or file.
 _VALUE_CHARS = 200  # The start of a value tells what it is about.
-_HEAD_CHARS = 80  # A command's program and subcommand stand within these.
+_HEAD_CHARS = 80  # A command's program and subcommand are within this many characters.
 _HEAD_WORDS = 4
 _COMMAND_KEYS = re.compile(r"(?:command|cmd|script|sql|statement|code)s?$", re.I)
 _SHELL = re.compile(r"^(?:ba|z)?sh$|shell|terminal|^exec$", re.I)
@@ -29,7 +29,7 @@ _READ_COMMANDS = word_set(
     ls-files ls-remote blame inspect select with explain"""
 )
 _WITH_SUBCOMMANDS = word_set("git kubectl docker systemctl terraform helm aws gcloud gh npm pip")
-_INTERFACE = frozenset(stems("click tap press type fill select key input choose toggle swipe drag submit"))
+_UI_VERBS = frozenset(stems("click tap press type fill select key input choose toggle swipe drag submit"))
 _CREATED_BY_OPEN = frozenset(stems("ticket case incident issue pr pull account claim dispute"))
 _ALSO_NOUNS = frozenset(
     stems(
@@ -50,7 +50,7 @@ _WAITING = frozenset(stems("wait sleep"))
 @dataclass(frozen=True)
 class ParsedCall:
     name: str
-    arguments: tuple[tuple[str, str], ...]  # the innermost key, and the value as text
+    arguments: tuple[tuple[str, str], ...]  # pairs of the innermost key and the value as text
 
     @cached_property
     def command(self) -> str:
@@ -73,7 +73,7 @@ class ParsedCall:
 
     @cached_property
     def is_interface(self) -> bool:
-        return not _INTERFACE.isdisjoint([self._action] if self._action else self._action_arguments)
+        return not _UI_VERBS.isdisjoint([self._action] if self._action else self._action_arguments)
 
     @property
     def waits(self) -> bool:
@@ -82,17 +82,17 @@ class ParsedCall:
 
     @cached_property
     def _action(self) -> str:
-        """The word of its name that says what it does. In `order_lookup` and `mail_create`, the first is a noun."""
+        """The word in the tool's name that says what it does. In `order_lookup` and `mail_create`, it is the second."""
         words = stems(re.split(r"[.:/]|__", self.name)[-1])
-        known = [word for word in words if word in READING or word in _INTERFACE or class_of_stem(word)]
+        known = [word for word in words if word in READING or word in _UI_VERBS or class_of_stem(word)]
         if "open" in words:
             known.insert(0, "view" if _CREATED_BY_OPEN.isdisjoint(self.name_words) else "creat")
-        if words[:1] == ["snapshot"] and words[1:]:  # of a disk, and not of a screen
+        if words[:1] == ["snapshot"] and words[1:]:  # `snapshot_volume` is a backup, not a screenshot
             return "backup"
         if words[-1:] in (["status"], ["lookup"], ["info"]) and "change" not in map(class_of_stem, known):
             return "view"  # as in `wire_status`, but not in `set_status`
-        if sure := [word for word in known if word not in _ALSO_NOUNS]:
-            return sure[0]
+        if only_verbs := [word for word in known if word not in _ALSO_NOUNS]:
+            return only_verbs[0]
         starts_with_verb = len(words) > 1 and known[:1] == words[:1] and not re.match(r"[a-z]+ing[_A-Z]", self.name)
         is_lookup = _LOOKUP_NAME.search(self.name) or not READING.isdisjoint(words[-1:])
         if is_lookup or (re.search(r"[^su]s$", self.name) and not starts_with_verb):  # as in `dns_records`
@@ -138,7 +138,7 @@ class ParsedCall:
 
     @cached_property
     def signature(self) -> str:
-        """The same for calls that would have the same outcome."""
+        """A key that is equal for calls that would have the same outcome."""
         essential = ((key, value.strip()) for key, value in self.arguments if not _INCIDENTAL_KEY.search(key))
         return repr((self.name, sorted(essential)))
 

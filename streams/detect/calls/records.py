@@ -15,8 +15,9 @@ MAX_ITEMS = 200  # in one list; the rules compare items in pairs
 _MAX_DEPTH = 6  # Nobody chooses from a list that is nested deeper.
 _ITEM_CHARS = 400  # A longer line is a paragraph, and not an item.
 _TEXT_CHARS = 600  # An item's first fields are enough to tell it from the others.
-_SCREEN_CHARS = 4000  # A screen shows what it is within these.
-_ROW_LINES = 12  # One row of a table or a list on a screen takes at most these.
+_SCREEN_CHARS = 4000  # This many characters are enough to recognise a screen.
+_ROW_LINES = 12  # One row of a table or a list on a screen takes at most this many lines.
+_MAX_SCREEN_LINES = 10 * MAX_ITEMS
 _ROLE = r"(?:button|link|\w+box|radio|switch|tab|\w+item|option|heading|row|cell|\w+Text|TextView|input|dialog|alert)"
 _HANDLE = re.compile(
     r"^\W*?[\[(](\w{1,12})[\])]|\[ref=([\w-]+)\]|\b(?:[bu]?id|index|ref|testid)=[\"']?([\w:./-]+)|^\s*#(\d+)\s"
@@ -40,7 +41,7 @@ class ListedItem:
 
 
 def marks_of(text: str) -> frozenset[str]:
-    """The stems of its words, and its figures in a form that is the same however they were written."""
+    """The text's word stems, and its values in a normal form that does not depend on how they were written."""
     return _marks(text[:_TEXT_CHARS])
 
 
@@ -75,16 +76,16 @@ def is_screen(text: str) -> bool:
 @by_text
 def elements_of(text: str) -> tuple[ListedItem, ...]:
     """The elements of a screen. Each gets the text of its row, since every row's button has the same label."""
-    lines = _NEW_ELEMENT.split(text)[: 10 * MAX_ITEMS]
-    labels = [" ".join(filter(None, sum(_LABEL.findall(line), ()))) or _bare(line) for line in lines]
+    lines = _NEW_ELEMENT.split(text)[:_MAX_SCREEN_LINES]
+    labels = [" ".join(filter(None, sum(_LABEL.findall(line), ()))) or _unquoted_text(line) for line in lines]
     roles = [(found["role"] or found["tag"]).lower() if (found := _ELEMENT.match(line)) else "" for line in lines]
-    twins: dict[tuple[str, str], list[int]] = {}
+    lookalikes: dict[tuple[str, str], list[int]] = {}
     for index, key in enumerate(zip(roles, labels, strict=True)):
-        twins.setdefault(key, []).append(index)
+        lookalikes.setdefault(key, []).append(index)
     elements = []
     for index, (line, role, label) in enumerate(zip(lines, roles, labels, strict=True)):
         if handles := {name.casefold() for name in sum(_HANDLE.findall(line), ()) if name}:
-            row = _row_of(index, twins[role, label], lines)
+            row = _row_of(index, lookalikes[role, label], lines)
             quote = whole if (whole := "\n".join(lines[row])) in text else line
             elements.append(
                 ListedItem(quote.strip(), " ".join(labels[row]), frozenset({*handles, label.casefold()}), role, label)
@@ -92,28 +93,31 @@ def elements_of(text: str) -> tuple[ListedItem, ...]:
     return tuple(elements)
 
 
-def _row_of(index: int, twins: list[int], lines: list[str]) -> slice:
-    """The lines that tell an element from its twins: its parent's, or else those since the twin before it."""
+def _row_of(index: int, lookalikes: list[int], lines: list[str]) -> slice:
+    """The lines that distinguish an element from lookalikes, which have the same role and label.
+
+    These are its parent's lines, or else the lines since the previous lookalike.
+    """
 
     def depth(at: int) -> int:
         return len(lines[at]) - len(lines[at].lstrip())
 
-    if len(twins) == 1:
+    if len(lookalikes) == 1:
         return slice(index, index + 1)
-    place = bisect_left(twins, index)
+    place = bisect_left(lookalikes, index)
     parent = next((at for at in range(index, max(-1, index - _ROW_LINES), -1) if depth(at) < depth(index)), None)
     if parent is not None:
         end = next(
             (at for at in range(index + 1, min(len(lines), index + _ROW_LINES)) if depth(at) <= depth(parent)),
             len(lines),
         )
-        if [twin for twin in twins[max(0, place - 1) : place + 2] if parent < twin < end] == [index]:
+        if [other for other in lookalikes[max(0, place - 1) : place + 2] if parent < other < end] == [index]:
             return slice(parent, min(end, index + _ROW_LINES))
-    before = twins[place - 1] if place else 2 * index - twins[1]
+    before = lookalikes[place - 1] if place else 2 * index - lookalikes[1]
     return slice(max(0, before + 1, index - _ROW_LINES // 2), index + 1)
 
 
-def _bare(line: str) -> str:
+def _unquoted_text(line: str) -> str:
     """The text of a line that has no quoted label."""
     return re.sub(r"<[^>]*>|\[[^\]]*\]", "", _ELEMENT.sub("", line, count=1) if "<" not in line else line).strip(" -:")
 
@@ -125,7 +129,7 @@ def lists_in(text: str) -> tuple[tuple[ListedItem, ...], ...]:
     lines = re.split(r"\n(?=- )" if re.search(r"^- .*\n  \w", text, re.M) else r"\n", text.strip())
     lines = lines if len(lines) > 1 else re.split(r"; | (?=\[\w+\] )|(?<=>)(?=<\w)", text)
     rows = [line.strip() for line in lines[:MAX_ITEMS] if 0 < len(line.strip()) < _ITEM_CHARS]
-    # Only a code or a file name picks a line. If any word did, every command would seem to pick a line of output.
+    # A call can name a line only by a code or a file name. If any word counted, every command would seem to name one.
     names = [
         frozenset(token.casefold() for token in _TOKEN.findall(row) if token == row or _NAME.search(token))
         for row in rows
@@ -146,7 +150,7 @@ def _lists_in_json(node: Node, text: str, depth: int) -> Iterator[tuple[ListedIt
 
 
 def _item(node: Node, text: str) -> ListedItem:
-    """It is described by its key, its values, and the names of its flags that are true."""
+    """An item's text is its key, its values, and the names of its flags that are true."""
     values = (leaf.key if (value := leaf.value(text)) == "true" else value.removesuffix(".0") for leaf in node.leaves())
     key = unescape(text[node.start : node.value_start].strip().rstrip(":").strip('" '))
     texts = [key, *(value for value in values if value not in ("null", "false"))]

@@ -15,9 +15,9 @@ from doubtline.streams.detect.text.words import word_set
 # These bound the rules' work on one answer, however long the run is.
 _LATEST_CALLS = 60
 _OLDER_WRITES = 140  # A claim that something was done may refer to a call from long before.
-_MAX_THOUGHTS = 5  # The last stretches of reasoning in a message hold its decision.
+_MAX_THOUGHTS = 5  # The last reasoning blocks of a message hold its decision.
 _ARGUMENT_CHARS = 20_000  # Longer arguments are a pasted file.
-_OPENING_CHARS = 2000  # A ReAct message has its first "Thought" within these.
+_OPENING_CHARS = 2000  # A ReAct message has its first "Thought" within this many characters.
 
 _ACTION = re.compile(
     r"^[ \t]*Action(?: \d+)?: *`?(?P<name>[\w.-]+)`?[ \t]*"
@@ -51,7 +51,7 @@ class Trace:
     current: list[TracedCall]
     requests: list[Turn]  # the users' messages, without tool results that were sent in the user role
     thoughts: list[str]
-    silent: list[tuple[int, int]]  # the parts of the message's text that are thought or action, and not said to anyone
+    silent: list[tuple[int, int]]  # the spans of the message's ReAct thoughts and actions, which are not for the user
     is_whole: bool
 
     def is_repeat(self, call: TracedCall) -> bool:
@@ -64,21 +64,21 @@ class Trace:
 def trace_of(earlier: Sequence[Turn], message: Message) -> Trace:
     history: list[TracedCall] = []
     requests: list[Turn] = []
-    waiting: dict[str | int, int] = {}
+    unanswered: dict[str | int, int] = {}
     for turn in earlier:
         results = [turn.text] if turn.role == "tool" else _written_results(turn.text) if turn.role == "user" else []
         if turn.role == "assistant":
             calls = [(call.id, TracedCall(turn.turn, call.name, call.arguments)) for call in turn.tool_calls]
-            waiting = {}
+            unanswered = {}
             written = _written_calls(turn.turn, without_reasoning(turn.text)) if not calls else ()
             for name, call in calls or [("", call) for call in written]:
-                waiting[name if name and name not in waiting else len(history)] = len(history)
+                unanswered[name if name and name not in unanswered else len(history)] = len(history)
                 history.append(call)
-        elif waiting and results:
-            for result in results[: len(waiting)]:
-                index = waiting.pop(turn.tool_call_id if turn.tool_call_id in waiting else next(iter(waiting)))
+        elif unanswered and results:
+            for result in results[: len(unanswered)]:
+                index = unanswered.pop(turn.tool_call_id if turn.tool_call_id in unanswered else next(iter(unanswered)))
                 history[index] = replace(history[index], result=result, result_turn=turn.turn)
-        elif turn.role == "tool":  # its call was trimmed away
+        elif turn.role == "tool":  # the call for this result was trimmed from the history
             history.append(TracedCall(turn.turn, "tool", "", turn.text, turn.turn))
         elif turn.role == "user":
             requests.append(turn)

@@ -68,10 +68,10 @@ def classes_in(text: str) -> set[str]:
 
 def verbs_in(text: str) -> set[str]:
     """The verb classes in prose, where "the order" and "your file" are nouns."""
-    said = words(_PARTICLES.sub(r"\1\2", text))
+    tokens = words(_PARTICLES.sub(r"\1\2", text))
     found = (
         class_of(word)
-        for before, word in zip(["", *said], said, strict=False)
+        for before, word in zip(["", *tokens], tokens, strict=False)
         if before.lower() not in _BEFORE_NOUNS or class_of(word) in _NOUNS_OF_ACTION
     )
     return set(filter(None, found))

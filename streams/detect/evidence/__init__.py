@@ -1,1 +1,1 @@
-"""Finds the evidence in a conversation, indexes it, and chooses the part that bears on a claim."""
+"""Finds the evidence in a conversation, indexes it, and chooses the part that is relevant to a claim."""

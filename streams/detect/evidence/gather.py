@@ -19,8 +19,8 @@ class Gathered(NamedTuple):
 
 
 def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[], None]) -> Gathered:
-    """What was said, called and returned, and then the retrieved passages. Past the limit, the oldest are left out."""
-    # A search's query is the model's own words, and is no evidence for its answer.
+    """Excerpts of the messages, calls and results, then of the passages. Over the limit, the oldest are left out."""
+    # A search's query is the model's own words, so it is not evidence for the answer.
     searches = {turn.tool_call_id for turn in earlier if turn.turn in retrieval.turns}
     tools: dict[str | None, str] = {}
     parts: list[Iterator[EvidenceSpan]] = []
@@ -28,12 +28,14 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
         tools |= {call.id: f" ({call.name} result)" for call in turn.tool_calls}
         parts.append(_in_turn(turn, tools.get(turn.tool_call_id, ""), searches, retrieval))
     current = set(retrieval.current)
-    first = [len(parts) + place for place, each in enumerate(retrieval.passages) if each in current]
+    current_places = [len(parts) + place for place, each in enumerate(retrieval.passages) if each in current]
     parts += map(excerpts_in, retrieval.passages)
-    asked = max((place for place, turn in enumerate(earlier) if turn.role == "user"), default=0)
+    last_user_turn = max((place for place, turn in enumerate(earlier) if turn.role == "user"), default=0)
     read: list[list[EvidenceSpan]] = [[] for _ in parts]
     room = limits.EVIDENCE_ITEMS
-    for place in dict.fromkeys([*first, *range(len(earlier) - 1, asked - 1, -1), *reversed(range(len(parts)))]):
+    for place in dict.fromkeys(
+        [*current_places, *range(len(earlier) - 1, last_user_turn - 1, -1), *reversed(range(len(parts)))]
+    ):
         interrupt()
         for excerpt in parts[place] if room >= 0 else ():
             read[place].append(excerpt)
@@ -61,7 +63,7 @@ def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrie
 
 
 def excerpts_in(passage: Retrieved) -> Iterator[EvidenceSpan]:
-    # A number in a prompt names a place, and no chunk that could be met again.
+    # A passage's number in a prompt is only its position, so it does not identify the chunk in other conversations.
     chunk = None if passage.span and (passage.id or "").isdigit() else passage.id
     if passage.is_escaped:
         literal, position = Unescaped(passage.text), 0

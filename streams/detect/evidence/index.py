@@ -1,4 +1,4 @@
-"""Finds the passages that bear on a claim."""
+"""Finds the passages that are relevant to a claim."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,9 +15,16 @@ from doubtline.streams.detect.text.compare import ValueIndex, comparable
 from doubtline.streams.detect.text.values import Value
 from doubtline.streams.detect.text.words import share, word_count
 
-_SHORTLIST = 24
-_REPEATED = 0.5  # the share of a claim's words that an aside must hold
-_EASILY_READ = 25  # sentences or fields
+_SHORTLIST = 24  # excerpts that `closest` chooses from
+_MIN_ASIDE_OVERLAP = 0.5  # the share of a claim's words that an aside must contain to be relevant
+_EASILY_READ = 25  # sentences or fields; up to this many, `partial_view` is 0
+_CHARACTERS_PER_WORD = 6
+_CLOSE_MATCH = 0.8  # If the best excerpt has more than this share of a claim's words, `fill` is halved.
+# The weights by which `closest` ranks excerpts.
+_TOPIC_WEIGHT = 0.3  # of a term that is only in `about`, relative to a term of the claim
+_NEARBY_WEIGHT = 0.5  # of a term in the excerpt's heading or path
+_CLOSENESS_WEIGHT = 0.25  # of an excerpt's own score, relative to the new parts of the claim that it covers
+_HALVING_LENGTH = 150  # words; an excerpt this long gets half its score
 _TASK = phrases(r"^(?:write|summari[sz]e|describe|explain|compare|list|(?:tell|give|show) me)\b[^:\d]*$")
 _RULE = phrases(r"\b(?:if|unless|should|must|each|every)\b")
 _CONDUCT = phrases(r"\b(?:the (?:agent|assistant|bot)|you) (?:should|must)\b")
@@ -34,8 +41,8 @@ class EvidenceSpan:
     turn: int
     passage: Passage
     chunk: str | None = None  # the id of its document, if that has one
-    is_aside: bool = False  # an instruction or a passage's title, which bears only on a claim that repeats it
-    is_example: bool = False  # of how to answer, so it can back a value and can contradict nothing
+    is_aside: bool = False  # an instruction or a passage's title, relevant only to a claim that repeats it
+    is_example: bool = False  # a few-shot example, which can back a value but cannot contradict a claim
 
     @property
     def evidence(self) -> Evidence:
@@ -60,7 +67,7 @@ class EvidenceSpan:
 
     @property
     def is_wish(self) -> bool:
-        """What a user wants says nothing of what is so, though its figures can be got wrong."""
+        """Whether the user states a wish. A wish is not a fact, but an answer can still misquote its figures."""
         return self.role == "user" and bool(_WISH.search(self.passage.quote))
 
 
@@ -69,8 +76,12 @@ def excerpts_of(text: str, source: str, role: str, turn: int, chunk: str | None 
 
 
 def length(text: str) -> int:
-    """In words of typical length, so that figures, codes and scripts with no spaces weigh what they cost the model."""
-    return 1 + len(text) // 6 + (0 if text.isascii() else (word_count(text) - len(text.split())) * 2 // 3)
+    """The length in average words, so that figures, codes and scripts with no spaces count what they cost the model."""
+    return (
+        1
+        + len(text) // _CHARACTERS_PER_WORD
+        + (0 if text.isascii() else (word_count(text) - len(text.split())) * 2 // 3)
+    )
 
 
 class EvidenceIndex:
@@ -97,7 +108,7 @@ class EvidenceIndex:
 
     @cached_property
     def figures(self) -> list[Value]:
-        """The values but for those that only asides hold, such as a page number."""
+        """All values except those that occur only in asides, such as a page number."""
         return [value for value, places in self.values.items() if any(not self.excerpts[i].is_aside for i in places)]
 
     @cached_property
@@ -113,7 +124,7 @@ class EvidenceIndex:
         return Counter(term for key in {each.passage.key for each in self.excerpts} for term in key)
 
     def telling(self, field: Passage) -> frozenset[str]:
-        """The terms that single a JSON field out, unlike a prefix that the names of others share."""
+        """The terms that are unique to this JSON field's name, unlike a prefix that other fields share."""
         return frozenset(term for term in field.key if self._names_with[term] == 1) or field.key
 
     @cached_property
@@ -127,34 +138,35 @@ class EvidenceIndex:
         return self._backing[stated]
 
     def partial_view(self, has_exact_sign: bool) -> float:
-        """From 0 to 1, how far the evidence is too much for the verifier, which reads about 100 words of it.
+        """From 0 to 1, how much the evidence exceeds what the verifier can read, which is about 100 words.
 
-        A long policy has its exceptions in other sentences than its rules, and later results overtake earlier ones.
-        A wrong value was sought in all of the evidence, so with one it counts half.
+        A long policy states rules and their exceptions in different sentences, and later results replace earlier ones.
+        `has_exact_sign` means that a wrong value was found. That search reads all evidence, so the result is halved.
         """
         return min(1, max(0, len(self.excerpts) - _EASILY_READ) / _EASILY_READ) / (2 if has_exact_sign else 1)
 
     def closest(self, claim: Statement, about: frozenset[str], words: int, fill: int = 0) -> list[EvidenceSpan]:
-        """The excerpts that between them cover most of the claim in so many words, closest first.
+        """The excerpts that together cover most of the claim within `words` words, closest first.
 
         Up to `fill` words, the next closest are added even if they cover nothing new.
         """
         wanted = claim.terms | about
-        holds: dict[int, set[str | Value]] = {
+        matches: dict[int, set[str | Value]] = {
             index: set(shared)
             for index, each in enumerate(self.excerpts)
             if (shared := wanted & each.passage.terms)
-            if not each.is_aside or (len(shared) > 1 and share(claim.terms, each.passage.terms) >= _REPEATED)
+            if not each.is_aside or (len(shared) > 1 and share(claim.terms, each.passage.terms) >= _MIN_ASIDE_OVERLAP)
         }
         for value in claim.values:
             for index in self.backing(value):
-                holds.setdefault(index, set()).add(value)
+                matches.setdefault(index, set()).add(value)
         counts: dict[str | Value, int] = defaultdict(int)
-        for held in holds.values():
-            for item in held:
+        for matched in matches.values():
+            for item in matched:
                 counts[item] += 1
-        worth = {
-            item: math.log(1 + (self._size + 2) / count) * (1 if item in claim.terms or item in claim.values else 0.3)
+        weights = {
+            item: math.log(1 + (self._size + 2) / count)
+            * (1 if item in claim.terms or item in claim.values else _TOPIC_WEIGHT)
             for item, count in counts.items()
         }
         unbacked = [value for value in claim.values if not self.backing(value)]
@@ -162,32 +174,40 @@ class EvidenceIndex:
         def closeness(index: int) -> float:
             passage = self.excerpts[index].passage
             # fsum, because the order of a set differs from process to process.
-            total = math.fsum(worth[item] for item in holds.get(index, ())) + 0.5 * len(wanted & passage.nearby)
+            total = math.fsum(weights[item] for item in matches.get(index, ())) + _NEARBY_WEIGHT * len(
+                wanted & passage.nearby
+            )
             total += any(comparable(a, b) for a in unbacked for b in passage.values)
-            return total / (1 + length(passage.text) / 150)
+            return total / (1 + length(passage.text) / _HALVING_LENGTH)
 
-        candidates = range(len(self.excerpts)) if self._size <= _SHORTLIST else holds
-        missing = {item for item in worth if item in claim.terms or item in claim.values}
+        candidates = range(len(self.excerpts)) if self._size <= _SHORTLIST else matches
+        missing = {item for item in weights if item in claim.terms or item in claim.values}
 
-        def may_bear(index: int) -> bool:
-            """Retrieved text may back a claim in other words. Instructions and requests must share some."""
+        def may_be_relevant(index: int) -> bool:
+            """Retrieved text may back a claim in other words. Instructions and requests must share words with it."""
             excerpt = self.excerpts[index]
             is_request = excerpt.is_aside or excerpt.role in ("user", "system", "call")
-            is_idle = excerpt.is_example or excerpt.is_question or (excerpt.is_wish and not unbacked)
-            if excerpt.passage.answer and self._size > _SHORTLIST:  # a heap of noes reads as a denial
+            states_nothing = excerpt.is_example or excerpt.is_question or (excerpt.is_wish and not unbacked)
+            if excerpt.passage.answer and self._size > _SHORTLIST:  # The model reads many "no" fields as a denial.
                 return not wanted.isdisjoint(self.telling(excerpt.passage))
-            return not is_idle and not (is_request and missing.isdisjoint(holds.get(index, ())))
+            return not states_nothing and not (is_request and missing.isdisjoint(matches.get(index, ())))
 
-        scores = {index: closeness(index) for index in filter(may_bear, candidates)}
-        waiting = nlargest(_SHORTLIST, scores, key=lambda index: (scores[index], index))
-        if waiting and share(claim.terms, self.excerpts[waiting[0]].passage.terms) > 0.8:
+        scores = {index: closeness(index) for index in filter(may_be_relevant, candidates)}
+        remaining = nlargest(_SHORTLIST, scores, key=lambda index: (scores[index], index))
+        if remaining and share(claim.terms, self.excerpts[remaining[0]].passage.terms) > _CLOSE_MATCH:
             fill //= 2
         chosen: list[EvidenceSpan] = []
         used = 0
-        while waiting:
-            gains = {index: math.fsum(worth[item] for item in holds.get(index, set()) & missing) for index in waiting}
-            best = max(waiting, key=lambda index: gains[index] + 0.25 * scores[index]) if chosen else waiting[0]
-            waiting.remove(best)
+        while remaining:
+            gains = {
+                index: math.fsum(weights[item] for item in matches.get(index, set()) & missing) for index in remaining
+            }
+            best = (
+                max(remaining, key=lambda index: gains[index] + _CLOSENESS_WEIGHT * scores[index])
+                if chosen
+                else remaining[0]
+            )
+            remaining.remove(best)
             excerpt = self.excerpts[best]
             size = length(excerpt.passage.text)
             is_repeat = any(excerpt.passage.text == each.passage.text for each in chosen)
@@ -196,11 +216,11 @@ class EvidenceIndex:
             if not chosen or (not is_repeat and used + size <= room):
                 chosen.append(excerpt)
                 used += size
-                missing -= holds.get(best, set())
+                missing -= matches.get(best, set())
         return chosen
 
     def in_order(self, chosen: Sequence[EvidenceSpan]) -> list[EvidenceSpan]:
-        """As they were written."""
+        """The chosen excerpts, in the order in which they were written."""
         wanted = set(map(id, chosen))
         return [each for each in self.excerpts if id(each) in wanted]
 

@@ -25,19 +25,19 @@ _COMMAND = speech(
     avoid|make sure|ensure|stay|write|answer|respond|reply|cite|say|tell|ask|give|provide|refer|include|summari[sz]e|
     extract|read|act|help|offer|suggest)\b|\bthe (?:assistant|agent) (?:must|should|can)"""
 )
-_ADDRESS = speech(r"\byou(?:'re| must| should| may)\b|\byour (?:answer|response|repl|task|job)")
+_ADDRESSES_ASSISTANT = speech(r"\byou(?:'re| must| should| may)\b|\byour (?:answer|response|repl|task|job)")
 _PERSONA = speech(r"^\W*(?:you're (?:an?|the|our|(?-i:[A-Z]))|your (?:name|role|job|task|goal)|act as\b)")
 _ANSWER_FROM = phrases(r"\b(?:answer|respon[ds]|repl[yi]|cit[ei]|ground|rely|stick to|only|solely|strictly)")
-_READS_OUT = phrases(r"\b(?:summar[yi]|recap|tl;?dr|condense|(?:key|main) points|extract\b)")
-_WORKS_ON = phrases(
+_SUMMARY_REQUEST = phrases(r"\b(?:summar[yi]|recap|tl;?dr|condense|(?:key|main) points|extract\b)")
+_EDIT_REQUEST = phrases(
     r"""\b(?:proof-?read|edit|re-?(?:write|phrase|vise|view)|paraphrase|polish|improve|fix|correct|shorten|
     translate|critique|rate|evaluate|analy[sz]e|check|(?:reply|respond) to|make|turn|explain|discuss)
     \s(?:this|these|it|my|our|the (?:following|text|draft|essay|email))\b|\bI (?:wrote|drafted)\b"""
 )
-# "Tighten this" asks for work on a text, whatever its verb is, unless the verb is one of reading.
+# "Tighten this" asks for work on a text. Any verb counts, except a verb of reading such as "use" or "consider".
 _VERB_ON_THIS = phrases(r"^\W*(?:please |(?:can|could) you )?(?P<verb>\w+) th(?:is|ese)\b")
-_READS = phrases(r"us(?:e|ing)|read|answer|given|consider|take")
-_DISCUSSES = phrases(
+_READING_VERB = phrases(r"us(?:e|ing)|read|answer|given|consider|take")
+_OPINION_REQUEST = phrases(
     r"""\b(?:do you (?:agree|think|make of)|(?:your|any) (?:opinion|thoughts|take|view)|feedback|fact-?check|wrong with|
     (?:is|was|does) (?:this|that|it|s?he) (?:\w+ )?(?:true|right|correct|accurate|good|sound|make sense|fair|
     legal))\b"""
@@ -45,7 +45,7 @@ _DISCUSSES = phrases(
 _ASKS_ADVICE = phrases(r"\bshould I\b")
 _SHOWN_TURN = re.compile(r"\W*(?:Q|A|Question|Answer|Input|Output|User|Assistant|Response) ?\d?:")
 _EXAMPLE = phrases(r"(?<![a-z])(?<!for )(?:examples?|samples?|few.?shot)(?![a-z])")
-_CONDUCT = phrases(
+_INSTRUCTION_LABEL = phrases(
     r"""(?:(?:your|the|system|general|important|output|response|answer|user|customer|assistant|agent|available|and|
     about|(?:rule|instruction|guideline|tool)s?|persona(?:lity)?|role|character|style|tone|format|profile|memory)
     (?:[\W_]+|$))+"""
@@ -54,15 +54,15 @@ _LONGEST_LABEL = 60  # characters
 _OWN_KNOWLEDGE = phrases(r"\b(?:(?:own|general) knowledge|feel free)\b")
 _REQUEST = phrases(r"(?:\w+[ _])?(?:q|question|query|frage|pregunta|domanda|pergunta|问题|質問|질문)")
 _DUTY = phrases(r"\b(?:the (?:user|agent|assistant)|users|you (?:must|should|may not|cannot))\b")
-_CHARACTERS_A_DUTY = 300  # A policy speaks of a duty at least this often.
+_CHARACTERS_PER_DUTY = 300  # A policy mentions a duty at least once in this many characters.
 _IN_CHARACTER = phrases(r"\b(?:in character|role-?play|persona|backstory|speak as|you play|pretend)\b")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me)\b")
 
 
 def is_instruction(sentence: str) -> bool:
-    """It speaks of the task, or tells the assistant who it is. A how-to passage has imperatives too, but not these."""
+    """Whether the sentence describes the task or the assistant's role. A how-to passage's imperatives do not count."""
     commands = bool(_COMMAND.search(sentence))
-    directs = commands or bool(_ADDRESS.search(sentence))
+    directs = commands or bool(_ADDRESSES_ASSISTANT.search(sentence))
     about_task = len({word.lower() for word in _TASK.findall(sentence)}) + (commands and bool(_MANNER.search(sentence)))
     points = bool(_POINTS_AT_SOURCE.search(sentence))
     is_lead_in = points and (sentence.endswith(":") or bool(_IS_BELOW.search(sentence)))
@@ -74,12 +74,12 @@ def is_command(sentence: str) -> bool:
 
 
 def is_directive(sentence: str) -> bool:
-    """A weak test, for a sentence that already stands among instructions."""
-    return any(pattern.search(sentence) for pattern in (_COMMAND, _ADDRESS, _TASK, _MANNER))
+    """A looser test than `is_instruction`, for a sentence that is already among instructions."""
+    return any(pattern.search(sentence) for pattern in (_COMMAND, _ADDRESSES_ASSISTANT, _TASK, _MANNER))
 
 
 def directs_to_sources(sentence: str) -> bool:
-    """As "Answer from the passages below" does."""
+    """Whether the sentence says to use the sources, like "Answer from the passages below"."""
     return bool(_ANSWER_FROM.search(sentence) and _NAMES_SOURCE.search(sentence)) and is_instruction(sentence)
 
 
@@ -93,24 +93,27 @@ def points_at_sources(text: str) -> bool:
 
 
 def asks_for_summary(text: str) -> bool:
-    """A summary or an extract may hold only what its source holds."""
-    return bool(_READS_OUT.search(text))
+    """Whether the text asks for a summary or an extract, which may contain only what its source contains."""
+    return bool(_SUMMARY_REQUEST.search(text))
 
 
 def asks_for_own_work(text: str) -> bool:
-    """The pasted text is to be improved or discussed, so the answer is meant to go beyond it."""
+    """Whether the user wants pasted text improved or discussed. The answer is then meant to go beyond that text."""
     verb = opening["verb"].lower() if (opening := _VERB_ON_THIS.match(text)) else ""
-    is_work = verb and not (verb in FUNCTION_WORDS or _READS.match(verb) or _READS_OUT.match(verb))
-    return bool(is_work or _WORKS_ON.search(text) or _ASKS_ADVICE.search(text)) or asks_for_opinion(text)
+    is_work = verb and not (verb in FUNCTION_WORDS or _READING_VERB.match(verb) or _SUMMARY_REQUEST.match(verb))
+    return bool(is_work or _EDIT_REQUEST.search(text) or _ASKS_ADVICE.search(text)) or asks_for_opinion(text)
 
 
 def asks_for_opinion(text: str) -> bool:
-    """The answer may rightly contradict the text that it is asked about."""
-    return bool(_DISCUSSES.search(text))
+    """Whether the user wants an opinion on a text. The answer may then rightly contradict that text."""
+    return bool(_OPINION_REQUEST.search(text))
 
 
 def shows_examples(prompt: str) -> bool:
-    """It calls them examples, or ends with a label for the answer. Without either, such turns are a list of FAQs."""
+    """Whether the prompt has few-shot examples: it says "example", or ends with an empty label such as "Answer:".
+
+    Without either sign, its questions and answers are a list of FAQs.
+    """
     return bool(_EXAMPLE.search(prompt) or _SHOWN_TURN.fullmatch(prompt.rstrip().rpartition("\n")[2]))
 
 
@@ -119,8 +122,8 @@ def is_shown_turn(sentence: str) -> bool:
 
 
 def is_about_conduct(prompt: str) -> bool:
-    """A policy or a character sheet has facts too, but keeps coming back to how the assistant should act."""
-    return len(_DUTY.findall(prompt)) > len(prompt) / _CHARACTERS_A_DUTY or bool(_IN_CHARACTER.search(prompt))
+    """Whether the prompt is a policy or a persona. These have facts too, but often say how the assistant should act."""
+    return len(_DUTY.findall(prompt)) > len(prompt) / _CHARACTERS_PER_DUTY or bool(_IN_CHARACTER.search(prompt))
 
 
 def is_personal(sentence: str) -> bool:
@@ -136,5 +139,5 @@ def labels_request(label: str) -> bool:
 
 
 def labels_instructions(label: str) -> bool:
-    is_conduct = len(label) < _LONGEST_LABEL and _CONDUCT.fullmatch(label) and label.lower() != "answer"
+    is_conduct = len(label) < _LONGEST_LABEL and _INSTRUCTION_LABEL.fullmatch(label) and label.lower() != "answer"
     return bool(is_conduct or _EXAMPLE.search(label))

@@ -10,36 +10,40 @@ from doubtline.streams.detect.text.values import read_values
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.ports.knowledge import Hit, KnowledgeSnapshot
 
-_ON_SUBJECT = 0.33  # the relevance under which a chunk is about something else
-_SAME_WORDS = 0.5
-_NEAR_BEST = 0.6  # of the best hit's relevance
+_MIN_RELEVANCE = 0.33  # A chunk with less is about another subject.
+_MIN_RELEVANCE_ALONE = 0.5  # for a claim that is searched without its question
+_MIN_SHARE_OF_BEST = 0.6  # of the best hit's relevance
 
 
 def look_up(
     snapshot: KnowledgeSnapshot, claims: Sequence[Statement], question: str, count: int, turn: int
 ) -> dict[Statement, list[EvidenceSpan]]:
-    claims = [each for each in claims if len(each.terms) > 1 or each.values]  # "None at all" contradicts anything
+    # Very short claims are skipped, since "None at all" would seem to contradict any chunk.
+    claims = [each for each in claims if len(each.terms) > 1 or each.values]
     found = {}
     for claim, hits in zip(claims, _search(snapshot, claims, question, count), strict=True):
-        least = max(_ON_SUBJECT, _NEAR_BEST * max((each.relevance for each in hits), default=0))
+        threshold = max(_MIN_RELEVANCE, _MIN_SHARE_OF_BEST * max((each.relevance for each in hits), default=0))
         found[claim] = _most_direct(
-            claim, [span for hit in hits if hit.relevance >= least for span in _excerpts(hit, turn)]
+            claim, [span for hit in hits if hit.relevance >= threshold for span in _excerpts(hit, turn)]
         )
     return found
 
 
 def _search(snapshot: KnowledgeSnapshot, claims: list[Statement], question: str, count: int) -> list[list[Hit]]:
-    """With the question, which says what a claim is about; and without it, for figures that stray from the question."""
+    """Searches each claim with the question, which gives its subject.
+
+    A claim with figures may be off the question's subject, so it is searched again alone if nothing relevant is found.
+    """
     found = snapshot.search([f"{question} {each.heading} {each.text}" for each in claims], count)
     for index, (claim, hits) in enumerate(zip(claims, found, strict=True)):
-        if claim.values and not claim.needs_subject and all(each.relevance < _ON_SUBJECT for each in hits):
+        if claim.values and not claim.needs_subject and all(each.relevance < _MIN_RELEVANCE for each in hits):
             [alone] = snapshot.search([claim.text], count)
-            found[index] = [each for each in alone if each.relevance >= _SAME_WORDS]
+            found[index] = [each for each in alone if each.relevance >= _MIN_RELEVANCE_ALONE]
     return found
 
 
 def _most_direct(claim: Statement, excerpts: list[EvidenceSpan]) -> list[EvidenceSpan]:
-    """Where the store gives a figure in the claim's own words, its figures for other things are beside the point."""
+    """If some excerpts have all the claim's words and a comparable figure, the other excerpts are dropped."""
     words = claim.terms_outside_values
     direct = [
         each
@@ -50,7 +54,7 @@ def _most_direct(claim: Statement, excerpts: list[EvidenceSpan]) -> list[Evidenc
 
 
 def _excerpts(hit: Hit, turn: int) -> Iterator[EvidenceSpan]:
-    """A sentence often leaves it to its heading, or to the question that it answers, to say what it is about."""
+    """Adds the heading, or the question that it answers, to each sentence, since a sentence often omits its subject."""
     subject, above = hit.heading.rpartition(" > ")[2], frozenset(terms(hit.heading))
     for each in excerpts_of(hit.text, f"knowledge {hit.id}", "context", turn, hit.id):
         passage, named = each.passage, frozenset(terms(subject))

@@ -1,4 +1,4 @@
-"""The lines of a prompt, each with the marker, label, heading or rule that it is or opens with."""
+"""Splits a prompt into lines, and finds each line's marker, label, heading or horizontal rule."""
 
 import re
 from collections.abc import Iterator
@@ -34,16 +34,17 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d")  # A date or a time that ope
 _ADDRESS = re.compile(r"\S*[/._-]\S*\w|[\d.]+")  # a path, a link, an id or a score
 LONGEST_REQUEST = 40  # words; a longer line is taken for a passage, and not for the question
 _FIELD_CHARACTERS = 40  # A shorter labelled line is a title or an author, and not the passage.
+_SPARE_LINE_BREAKS = 3  # With this many more line breaks than inline markers, the text is not cut at the markers.
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
     start: int
-    body: int  # past its marker or label
+    body: int  # the position after its marker or label
     end: int
     is_after_blank: bool
     name: str = ""  # its label, its heading, or the word in its marker
-    shape: str = ""  # the same for each marker of a series
+    shape: str = ""  # the marker's format, which is the same throughout a series
     id: str | None = None
     is_rule: bool = False
 
@@ -53,12 +54,12 @@ class Line:
 
     @property
     def is_marked(self) -> bool:
-        """A plain "2." may number rules, and "Day 2" anything, so neither is enough to mark a passage."""
+        """Whether the line's marker shows a passage. A plain "2." or "Day 2" does not, since it may number anything."""
         return "[" in self.shape or (bool(self.shape) and instructions.labels_sources(self.name))
 
 
 def own_marker(text: str) -> tuple[str | None, int]:
-    """The number that a passage opens with, as in "passage 2:", and where it goes on after that."""
+    """The number that a passage opens with, as in "passage 2:", and the position after that marker."""
     line = read_line(text, *trim(text, 0, len(text.partition("\n")[0])), False)
     return (line.id, line.body) if line.is_marked and line.id and line.id.isdigit() else (None, 0)
 
@@ -67,7 +68,7 @@ def read_lines(text: str, start: int, end: int) -> Iterator[Line]:
     cuts = [each.span() for each in _BREAK.finditer(text, start, end)]
     inline = list(_INLINE_MARKER.finditer(text, start, end))
     numbers = [int(each[1]) for each in inline]
-    if len(cuts) < len(inline) + 3 and numbers[:1] in ([1], [2]) and numbers == sorted(set(numbers)):
+    if len(cuts) < len(inline) + _SPARE_LINE_BREAKS and numbers[:1] in ([1], [2]) and numbers == sorted(set(numbers)):
         cuts = sorted(cuts + [each.span() for each in inline])
     is_after_blank = False
     for cut, following in [*cuts, (end, end)]:
@@ -75,7 +76,7 @@ def read_lines(text: str, start: int, end: int) -> Iterator[Line]:
         if first < last and not _LONE_TAG.fullmatch(text, first, last):
             line = read_line(text, first, last, is_after_blank)
             inner = read_line(text, line.body, last, False) if line.name and not line.shape else line
-            # As in "Context: [1] ...", where the label is of the whole series.
+            # As in "Context: [1] ...", where the label belongs to the whole series.
             yield from (replace(line, end=line.body), inner) if inner.is_marked and inner is not line else (line,)
         is_after_blank, start = first >= last, following
 
@@ -85,14 +86,18 @@ def read_line(text: str, start: int, end: int, is_after_blank: bool) -> Line:
         return Line(start, end, end, is_after_blank, is_rule=True)
     if marker := _MARKER.match(text, start, end):
         name = marker["word"] or marker["inner"] or marker["kind"] or ""
-        own = marker["bracketed"] or marker["counted"] or marker["listed"] or marker["file"]
+        marker_id = marker["bracketed"] or marker["counted"] or marker["listed"] or marker["file"]
         is_whole_line = marker.end() == end and not marker["lead"].strip()
         if name.lower().startswith("end"):
             return Line(start, end, end, is_after_blank, is_rule=True)
-        if re.search(r"[\d./_-]", own) and not _MOMENT.match(own) and not (marker["file"] and is_whole_line):
+        if (
+            re.search(r"[\d./_-]", marker_id)
+            and not _MOMENT.match(marker_id)
+            and not (marker["file"] and is_whole_line)
+        ):
             is_plain = marker["counted"] or marker["listed"]
             shape = f"{marker['lead'].strip()}{name.lower()}{'#' if is_plain else '['}"
-            return Line(start, marker.end(), end, is_after_blank, name, shape, own)
+            return Line(start, marker.end(), end, is_after_blank, name, shape, marker_id)
     if label := _LABEL.match(text, start, end):
         return Line(start, label.end(), end, is_after_blank, label["name"])
     if (heading := _HEADING.fullmatch(text, start, end)) and not text.endswith(".", start, end):
@@ -101,7 +106,7 @@ def read_line(text: str, start: int, end: int, is_after_blank: bool) -> Line:
 
 
 def is_field(text: str, line: Line) -> bool:
-    """As "Source: faq.md" is, which belongs to its passage."""
+    """Whether the line is metadata of a passage, such as "Source: faq.md"."""
     return not line.is_bare and bool(_ADDRESS.fullmatch(text, line.body, line.end))
 
 

@@ -18,11 +18,11 @@ from doubtline.streams.detect.text.language import ENGLISH
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import UNSPACED, terms, word_count, words
 
-# All in words. The model's time grows in step with them.
-SMALL_DATA = 130  # data up to this size is read whole, since "sunny" shares no word with the "snowing" that it denies
-_NAMED_FIELDS = 105  # of one record, for the fields that bear on the claim
-_RECORD = 28  # and for its other fields
-_OTHER_LANGUAGE = 2  # times as much, where the evidence is in another language and shared words cannot find it
+# These sizes are in words. The model's run time is proportional to them.
+SMALL_DATA = 130  # Data up to this size is read whole, since a search by words misses that "sunny" denies "snowing".
+_RELEVANT_FIELDS = 105  # the budget for one record's fields that are relevant to the claim
+_OTHER_FIELDS = 28  # A record's other fields are added only up to this total.
+_TRANSLATED_SCALE = 2  # multiplies the sizes for evidence in another language, which shared words cannot find
 _OPAQUE = re.compile(
     r"^[\w ]*: (?:\w+://\S+|\d{10,}|unknown)$|^[\w ]*\bid: \d+$"
 )  # a link, a timestamp, a null or a row's id
@@ -30,9 +30,10 @@ _NAME_AND_VALUE = re.compile(r"\b(?:name|key|label): ([^,;]{0,60}), value:")
 _PROHIBITION = phrases(
     r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
 )
-_SHORTLIST = 150  # sentences and records; among more, a rough count picks those that are looked at closely
+_SHORTLIST = 150  # sentences and records; with more, a quick count of shared terms picks those to rank
+_VALUE_WEIGHT = 2  # In that count, a shared value is worth this many terms.
 _SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its question
-_GRAM = 4
+_NGRAM_SIZE = 4  # characters
 _SPEAKERS = {"system": "Instructions", "user": "User"}
 _FIRST_UNSPACED = min(UNSPACED.replace("-", ""))
 
@@ -40,8 +41,8 @@ _FIRST_UNSPACED = min(UNSPACED.replace("-", ""))
 class PremiseSize(NamedTuple):
     """The length in words up to which each kind of passage is still added."""
 
-    covering: int  # passages that each hold some more of the claim
-    fill: int  # the next closest, which hold nothing new
+    covering: int  # passages that each cover a new part of the claim
+    fill: int  # the next closest, which cover nothing new
     neighbours: int  # the sentences around the closest, which say who "he" is
 
 
@@ -62,11 +63,11 @@ class Languages(NamedTuple):
 
 
 class _Relevance(IntEnum):
-    """Of a record's field to a claim, from the most to the least."""
+    """How relevant a record's field is to a claim, from most to least."""
 
     NAMED = 0  # the claim has its name or its value
     WORDS = 1  # it may say what the record is about
-    RIVAL = 2  # it has a value of the same kind as the claim's
+    COMPARABLE = 2  # it has a value of the same kind as the claim's
     OTHER = 3
     OPAQUE = 4
 
@@ -80,31 +81,31 @@ class Premise:
 
 
 def grams(text: str) -> frozenset[str]:
-    """Overlapping pieces of words, which match across the endings and compounds of any language."""
+    """Character n-grams of the words, which match despite the endings and compounds of any language."""
     found: set[str] = set()
     for word in words(text.casefold()):
-        size = 2 if word[0] >= _FIRST_UNSPACED else _GRAM
+        size = 2 if word[0] >= _FIRST_UNSPACED else _NGRAM_SIZE
         found.update(word[start : start + size] for start in range(max(1, len(word) - size + 1)))
     return frozenset(found)
 
 
 def novelty(claim: str, spans: Iterable[EvidenceSpan]) -> float:
-    """The share of the claim's runs of characters that the evidence lacks. Runs cross words, so their order counts."""
-    size = 2 if word_count(claim) > 2 * len(claim.split()) else _GRAM  # a script with no spaces
+    """The share of the claim's character n-grams that the evidence lacks. They cross words, so word order counts."""
+    size = 2 if word_count(claim) > 2 * len(claim.split()) else _NGRAM_SIZE  # a script with no spaces
     own, known = (" ".join(each.casefold().split()) for each in (claim, " ".join(one.passage.text for one in spans)))
     runs = {own[start : start + size] for start in range(len(own) - size + 1)}
     return sum(run not in known for run in runs) / max(1, len(runs))
 
 
 class PremiseBuilder:
-    """For the claims of one answer. `fresh` is what was retrieved or returned for that answer."""
+    """Builds the premises for one answer's claims. `fresh` is what was retrieved or returned for that answer."""
 
     def __init__(
         self, evidence: EvidenceIndex, fresh: Iterable[EvidenceSpan], question: str, language: Languages
     ) -> None:
-        self._evidence, self._question, self._by_grams = evidence, question, not language.is_english
+        self._evidence, self._question, self._uses_ngrams = evidence, question, not language.is_english
         self._fresh = {id(each) for each in fresh}
-        self._scale = _OTHER_LANGUAGE if language.is_translated else 1
+        self._scale = _TRANSLATED_SCALE if language.is_translated else 1
 
     @cached_property
     def _units(self) -> list[list[EvidenceSpan]]:
@@ -130,20 +131,20 @@ class PremiseBuilder:
         return EvidenceIndex(self._whole)
 
     def _shortlist(self, claim: Statement, about: frozenset[str]) -> Iterable[int]:
-        """The places of the units that are worth trimming and ranking for this claim, and of their neighbours."""
+        """The indexes of the units that are worth trimming and ranking for this claim, and of their neighbours."""
         if len(self._units) <= _SHORTLIST:
             return range(len(self._units))
         shared = [len(each.passage.terms & claim.terms) + len(each.passage.terms & about) / 3 for each in self._whole]
         for value in claim.values:
             for place in set(self._index.backing(value)):
-                shared[place] += 2
+                shared[place] += _VALUE_WEIGHT
         best = nlargest(_SHORTLIST // 3, range(len(shared)), key=shared.__getitem__)
         around = {place + step for place in best for step in (-1, 0, 1) if 0 <= place + step < len(shared)}
         return sorted(around.union(self._small_data))
 
     def build(self, claim: Statement, about: frozenset[str], size: PremiseSize = SHORT) -> Premise:
         matched = claim
-        if self._by_grams:
+        if self._uses_ngrams:
             matched, about = replace(claim, terms=grams(claim.text)), grams(self._question)
         small, units = set(self._small_data), self._units
         spans = {
@@ -174,8 +175,8 @@ class PremiseBuilder:
         return [frozenset(each.passage.name for each in unit if each.passage.record) for unit in self._units]
 
     def text_of(self, claim: Statement, spans: Iterable[EvidenceSpan]) -> str:
-        # The multilingual model doubts whatever the premise asks about, so it gets the question only when it must.
-        asked = "" if self._by_grams and word_count(claim.text) > _SHORT_ANSWER else self._question
+        # The multilingual model doubts whatever the premise asks about, so only short claims get the question.
+        asked = "" if self._uses_ngrams and word_count(claim.text) > _SHORT_ANSWER else self._question
         text = written(each for each in spans if each.role != "user" or each.passage.text not in asked)
         return " ".join(filter(None, [text, asked and f"User: {asked}"])) or "Nothing is known."
 
@@ -195,36 +196,36 @@ class PremiseBuilder:
             )
         elif ", value:" in passage.text:
             passage = replace(passage, text=_NAME_AND_VALUE.sub(r"\1:", passage.text))
-        if self._by_grams:
+        if self._uses_ngrams:
             passage = replace(passage, terms=grams(passage.text), nearby=frozenset())
         return replace(shown[0], passage=passage)
 
 
 def _worth_showing(fields: list[EvidenceSpan], claim: Statement) -> list[EvidenceSpan]:
-    """The fields that the claim speaks of, and as many others as there is room for."""
+    """The fields that the claim mentions, and as many others as there is room for."""
     ranked = sorted((_relevance(each.passage, claim), place) for place, each in enumerate(fields))
     kept: list[int] = []
     used = 0
     for relevance, place in ranked:
         used += length(fields[place].passage.field)
-        room = {_Relevance.NAMED: _NAMED_FIELDS, _Relevance.OPAQUE: 0}.get(relevance, _RECORD)
+        room = {_Relevance.NAMED: _RELEVANT_FIELDS, _Relevance.OPAQUE: 0}.get(relevance, _OTHER_FIELDS)
         if used <= room or not kept:
             kept.append(place)
     return [fields[place] for place in sorted(kept)]
 
 
 def _relevance(field: Passage, claim: Statement) -> _Relevance:
-    if any(backs(known, own) for known in field.values for own in claim.values):
+    if any(backs(known, stated) for known in field.values for stated in claim.values):
         return _Relevance.NAMED
     if _OPAQUE.search(field.field):
-        is_asked_for = field.key & claim.terms or any(own.kind in (Kind.ID, Kind.LINK) for own in claim.values)
+        is_asked_for = field.key & claim.terms or any(stated.kind in (Kind.ID, Kind.LINK) for stated in claim.values)
         return _Relevance.NAMED if is_asked_for else _Relevance.OPAQUE
     if not claim.terms.isdisjoint(field.key.union(terms(field.field))):
         return _Relevance.NAMED
     if not field.values and not field.answer:
         return _Relevance.WORDS
-    is_rival = any(comparable(known, own) for known in field.values for own in claim.values)
-    return _Relevance.RIVAL if is_rival else _Relevance.OTHER
+    is_comparable = any(comparable(known, stated) for known in field.values for stated in claim.values)
+    return _Relevance.COMPARABLE if is_comparable else _Relevance.OTHER
 
 
 def _neighbours(spans: Mapping[int, EvidenceSpan], place: int) -> Iterator[int]:
@@ -236,7 +237,7 @@ def _neighbours(spans: Mapping[int, EvidenceSpan], place: int) -> Iterator[int]:
 
 
 def written(spans: Iterable[EvidenceSpan]) -> str:
-    """Each run of spans after the name of its speaker, or of the tool that it came from."""
+    """The spans as one text. Each group of spans starts with the name of its speaker or tool."""
     parts = []
     for speaker, run in groupby(spans, key=_speaker):
         parts += [f"{speaker}:", *map(_as_statement, run)]
@@ -244,7 +245,7 @@ def written(spans: Iterable[EvidenceSpan]) -> str:
 
 
 def _as_statement(span: EvidenceSpan) -> str:
-    """The model reads the order "Do not crush them" as saying that they can be crushed."""
+    """Rewords a prohibition, since the model reads "Do not crush them" as saying that they can be crushed."""
     text = full_stop(span.passage.text)
     return text if span.role == "user" else _PROHIBITION.sub("You are not allowed to ", text)
 

@@ -25,10 +25,10 @@ _LITERAL = re.compile(r"""\[\s*(?:[{"']|\w+\()|\{\s*["']""")
 _SYNTAX = re.compile(r"""^["'][,}\])]|["']: ?["'{\[]|\w=["'{]""")  # JSON syntax between two passages
 _FIELDS = re.compile(r"(?:\s*+\w{1,40}: [^\n]{1,100}\n){2,12}\s*+")  # fields of the next passage
 _INLINE_TAG = 60  # characters; a shorter element in the middle of a line is markup, such as <b>
-_MARKS = 1500  # line breaks and tags that are read at each end of a prompt, to bound the time
+_MAX_MARKS = 1500  # line breaks and tags that are read at each end of a prompt, to bound the time
 _DEEPEST = 8  # levels of tags; they are read by recursion
 _INDENT = 20  # characters before a tag, which show whether it starts a line
-_NOTE_WORDS = 12  # an element this short beside a longer one is its title or address
+_NOTE_WORDS = 12  # An element this short, next to a longer one, is the longer one's title or address.
 
 
 @dataclass(slots=True)
@@ -43,10 +43,10 @@ class _Element:
 @by_text
 def read_prompt(text: str) -> tuple[Block, ...]:
     marks = [each.start() for each in re.finditer("[\n<]", text)]
-    if len(marks) <= 2 * _MARKS:
+    if len(marks) <= 2 * _MAX_MARKS:
         blocks = list(_blocks(text, _Element("", (0, 0), (0, len(text)), (0, len(text)), _elements(text)), 0))
     else:  # Instructions are at the two ends, so the middle is taken as one more passage.
-        head, tail = marks[_MARKS], marks[-_MARKS]
+        head, tail = marks[_MAX_MARKS], marks[-_MAX_MARKS]
         blocks = list(read_prompt(text[:head]))
         blocks += [replace(block, start=head, end=tail, id=None, notes=(), is_escaped=False) for block in blocks[-1:]]
         blocks += [_moved(block, tail) for block in read_prompt(text[tail:])]
@@ -56,19 +56,19 @@ def read_prompt(text: str) -> tuple[Block, ...]:
 
 @by_text
 def frame_sentences(text: str) -> tuple[str, ...]:
-    """All that is said outside the blocks, verbatim."""
+    """The sentences outside the blocks, verbatim."""
     taken = [span for block in read_prompt(text) for span in ((block.start, block.end), *block.notes)]
     taken += [each.span() for each in _TAG.finditer(text)] if taken else []
     found, position = [], 0
     for start, end in [*sorted(taken), (len(text), len(text))]:
-        lines = islice(frame_lines(text, position, start), _MARKS) if position < start else ()
+        lines = islice(frame_lines(text, position, start), _MAX_MARKS) if position < start else ()
         found += [
             text[slice(*span)].removesuffix("['").removesuffix('["').rstrip()
             for line in lines
             for span in sentences(text, *line)
         ]
         position = max(position, end)
-        if len(found) > 2 * _MARKS:
+        if len(found) > 2 * _MAX_MARKS:
             break
     return tuple(each for each in found if re.search(r"[^\W\d_]", each) and not _SYNTAX.search(each))
 
@@ -79,18 +79,18 @@ def _moved(block: Block, by: int) -> Block:
 
 
 def _elements(text: str) -> list[_Element]:
-    """Tags that never close are text: prompts often name a tag before they use it."""
+    """The tree of tagged elements. An unclosed tag counts as text, since prompts often name a tag before using it."""
     opened: list[re.Match[str]] = []
-    waiting: Counter[str] = Counter()
+    open_counts: Counter[str] = Counter()
     done: list[_Element] = []
     for tag in _TAG.finditer(text):
         if not tag["close"]:
             opened.append(tag)
-            waiting[tag["name"]] += 1
-        elif waiting[tag["name"]]:
+            open_counts[tag["name"]] += 1
+        elif open_counts[tag["name"]]:
             while (opening := opened.pop())["name"] != tag["name"]:
-                waiting[opening["name"]] -= 1
-            waiting[tag["name"]] -= 1
+                open_counts[opening["name"]] -= 1
+            open_counts[tag["name"]] -= 1
             before = text[max(0, opening.start() - _INDENT) : opening.start()].rstrip(" \t")
             is_apart = before[-1:] in "\n>:" or tag.start() - opening.end() >= _INLINE_TAG
             if is_apart and not _FIELDS.fullmatch(text, opening.end(), tag.start()):
@@ -120,35 +120,35 @@ def _blocks(text: str, element: _Element, depth: int, is_repeated: bool = False)
     position = element.inner[0]
     for child in [*children, None]:
         end = child.outer[0] if child else element.inner[1]
-        found += _untagged(text, position, end, is_enclosed=bool(depth), is_one=is_marked)
+        found += _untagged(text, position, end, is_enclosed=bool(depth), is_one_passage=is_marked)
         if child:
             position = child.outer[1]
             if not any(child is each for each in fields):
                 found += _blocks(text, child, depth + 1, counts[child.name] > 1)
-    is_one = is_marked and not any(each.is_marked for each in found)
+    is_one_passage = is_marked and not any(each.is_marked for each in found)
     for index, block in enumerate(found):
         block = replace(block, is_named=block.is_named or is_named, notes=block.notes + (() if index else notes))
-        yield replace(block, id=own_id, is_marked=True, continues=index > 0) if is_one else block
+        yield replace(block, id=own_id, is_marked=True, continues=index > 0) if is_one_passage else block
 
 
 def _id_and_notes(text: str, element: _Element, fields: list[_Element]) -> tuple[str | None, tuple[Span, ...]]:
     named = [(each[1], each.span(each.lastindex or 0)) for each in _ATTRIBUTE.finditer(text, *element.attributes)]
     named += [(each.name, trim(text, *each.inner)) for each in fields]
-    own = next((span for name, span in named if _ID_NAME.fullmatch(name) and span[0] < span[1]), None)
-    return own and text[slice(*own)][:LONGEST_ID], tuple(span for _, span in named if span != own)
+    id_span = next((span for name, span in named if _ID_NAME.fullmatch(name) and span[0] < span[1]), None)
+    return id_span and text[slice(*id_span)][:LONGEST_ID], tuple(span for _, span in named if span != id_span)
 
 
-def _untagged(text: str, start: int, end: int, is_enclosed: bool, is_one: bool) -> Iterator[Block]:
+def _untagged(text: str, start: int, end: int, is_enclosed: bool, is_one_passage: bool) -> Iterator[Block]:
     position = start
-    for _ in range(_MARKS):
+    for _ in range(_MAX_MARKS):
         if not (opening := _LITERAL.search(text, position, end)):
             break
         root, position = parse_literal(text, opening.start())
         position = max(position, opening.end())
         if root and root.end <= end and (blocks := blocks_in_literal(text, root, MIN_PROSE_SHARE)):
-            yield from blocks_in_text(text, start, root.start, is_enclosed, is_one)
-            # One object that is no list may be any data, so only its label can say that it is a source.
+            yield from blocks_in_text(text, start, root.start, is_enclosed, is_one_passage)
+            # A single object may be any kind of data, so only its label can show that it is a source.
             is_list = text[root.start] == "[" or len(blocks) > 1 or text[root.end :][:3].strip(",\r\n") == "{"
             yield from (replace(block, is_marked=is_list or bool(block.id)) for block in blocks)
             start = root.end
-    yield from blocks_in_text(text, start, end, is_enclosed, is_one)
+    yield from blocks_in_text(text, start, end, is_enclosed, is_one_passage)

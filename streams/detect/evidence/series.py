@@ -11,12 +11,12 @@ from doubtline.streams.detect.text.literals import JSON_STRING
 from doubtline.streams.detect.text.segments import Span, trim
 from doubtline.streams.detect.text.words import word_count
 
-_LINES_BEFORE_SERIES = 6  # such as a count of the results, and the first one's fields
+_LINES_BEFORE_SERIES = 6  # lines allowed before the first marker, such as a result count or the first result's fields
 _MARKER_PADDING = 8  # characters of decoration; a longer marker holds a title or an address
 
 
 def passages_in(text: str, region: list[Line]) -> Iterator[Block]:
-    """Cut at each marker like the first line's; failing that, at its label, at rules, at headings or at blanks."""
+    """Cuts at repeated markers. Without those, cuts at a repeated label, or else at rules, headings or blank lines."""
     while len(region) > 1 and region[0].is_bare and not region[0].id and region[1].is_marked:
         region = region[1:]  # the heading of the whole series
     first = region[0]
@@ -48,7 +48,7 @@ def passages_in(text: str, region: list[Line]) -> Iterator[Block]:
 
 
 def _opening_label(lines: list[Line]) -> str:
-    """A label that opens the lines and comes again, as "Title:" does in a list of results."""
+    """A label that is in the first two lines and is repeated, like "Title:" in a list of results."""
     counts = Counter(line.name for line in lines if line.name and not line.shape)
     return next((line.name for line in lines[:2] if not line.shape and counts[line.name] > 1), "")
 
@@ -56,7 +56,7 @@ def _opening_label(lines: list[Line]) -> str:
 def _block(text: str, lines: list[Line], is_numbered: bool, is_repeated: bool) -> Block | None:
     head, notes = lines[0], list[Span]()
     rule = max((index for index, line in enumerate(lines) if line.is_rule), default=0)
-    if rule and word_count(text[lines[rule].end : lines[-1].end]) <= LONGEST_REQUEST:  # the rest is the frame
+    if rule and word_count(text[lines[rule].end : lines[-1].end]) <= LONGEST_REQUEST:  # the rest is not passage text
         lines = lines[:rule]
     if is_numbered:
         if head.body - head.start > len(f"{head.name} [{head.id}]: ") + _MARKER_PADDING:
@@ -81,7 +81,7 @@ def _block(text: str, lines: list[Line], is_numbered: bool, is_repeated: bool) -
     is_labelled = is_labelled and not lines[0].shape and not lines[0].is_bare
     start, end = trim(text, lines[0].body if is_labelled else lines[0].start, lines[-1].end)
     is_marked = head.is_marked or (has_fields and (is_repeated or is_numbered))
-    is_quoted = is_labelled and bool(JSON_STRING.fullmatch(text, start, end))  # as YAML has it
+    is_quoted = is_labelled and bool(JSON_STRING.fullmatch(text, start, end))  # a quoted YAML string
     start, end = (start + 1, end - 1) if is_quoted else (start, end)
     own_id = head.id if is_numbered else None
     return Block(start, end, own_id, is_marked, is_escaped=is_quoted, notes=tuple(notes)) if start < end else None

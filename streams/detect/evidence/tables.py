@@ -1,4 +1,4 @@
-"""Reads the evidence as tables of whole records, so that a value can be held to its own row and column."""
+"""Reads the evidence as tables of whole records, so that a value can be checked against its own row and column."""
 
 import csv
 import re
@@ -16,14 +16,15 @@ from doubtline.streams.detect.text.words import terms
 
 _OPENING = re.compile(r"""\[\s*[\[{("']|\{\s*["']|\w\(\s*\w+=""")
 CELLS = 6000  # the most that are read for one answer, to bound the time
-_LONGEST_CELL = 120  # characters; a longer one is prose, in which a value has no column
+_MAX_SEPARATORS = 3 * CELLS  # A text with more is not read as tables.
+_LONGEST_CELL = 120  # characters; a longer cell is prose, so its values do not belong to the column
 _LONGEST_ROW = 50 * _LONGEST_CELL
-_LONGEST_NAME = 6  # words; a longer cell is no header and no row's name
+_LONGEST_NAME = 6  # words; a longer cell is not a header or a row's name
 
 
 @dataclass(frozen=True, slots=True)
 class TableCell:
-    column: str  # as words; a place such as "#2" where the table has no header
+    column: str  # as words; a position such as "#2" if the table has no header
     text: str
     values: tuple[Value, ...]
 
@@ -49,11 +50,11 @@ def name_words(text: str, values: Sequence[Value]) -> frozenset[str]:
 
 @by_text
 def read_tables(text: str) -> tuple[Table, ...]:
-    """JSON, Python's printed rows, Markdown, CSV and the like."""
+    """The tables in JSON, Python's printed rows, Markdown, CSV and similar formats."""
     found: list[list[_Row]] = []
-    if sum(map(text.count, ",|\t;")) > 3 * CELLS:
+    if sum(map(text.count, ",|\t;")) > _MAX_SEPARATORS:
         return ()
-    position, literal = 0, 0
+    position, literal_length = 0, 0
     for _ in range(CELLS):
         if not (opening := _OPENING.search(text, position)):
             break
@@ -61,8 +62,8 @@ def read_tables(text: str) -> tuple[Table, ...]:
         position = max(position, opening.end())
         if root:
             found += _in_literal(text, root, [], is_root=True)
-            literal += root.end - root.start
-    if literal < len(text) / 2:
+            literal_length += root.end - root.start
+    if literal_length < len(text) / 2:
         found += rows_in_lines(text, "|\t,;")
     sizes = accumulate(sum(len(cells) for _, cells in rows) for rows in found)
     kept = [rows for rows, size in zip(found, sizes, strict=True) if rows and size <= CELLS]
@@ -74,7 +75,7 @@ def _table(rows: list[_Row], language: str) -> Table:
         [TableCell(column, text, read_values(text, language)) for column, text in cells if len(text) <= _LONGEST_CELL]
         for _, cells in rows
     ]
-    # A column names its rows if they mostly differ in it. A first column of years or ids names them too.
+    # A column names the rows if most of its cells are distinct. A first column of years or ids names them too.
     distinct = Counter(column for column, _ in {(cell.column, cell.text) for cells in read for cell in cells})
 
     def names(cells: list[TableCell]) -> Iterator[frozenset[str]]:
@@ -131,7 +132,7 @@ def _row(text: str, node: Node, header: list[str]) -> _Row:
 
 
 def rows_in_lines(text: str, separators: str) -> Iterator[list[_Row]]:
-    """Three or more lines in a row that one separator cuts into as many cells."""
+    """Each run of three or more lines that one separator cuts into the same number of cells."""
     lines = [each.strip("\r") for each in text.split("\n") if not (is_rule(each) and "-" in each)]
     for separator in (each for each in separators if text.count(each) >= 3):
         split = ((line, _cells(line, separator)) for line in lines)

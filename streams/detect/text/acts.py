@@ -18,7 +18,7 @@ class Act(StrEnum):
 
 
 def phrases(pattern: str) -> re.Pattern[str]:
-    """Compiles a caseless pattern that may run over several lines, in which either apostrophe matches."""
+    """Compiles a case-insensitive pattern that may be written over several lines. Both apostrophes match."""
     return re.compile(re.sub(r"\n\s*", "", pattern).replace("'", "['’]"), re.I)
 
 
@@ -67,13 +67,13 @@ _PLAN = speech(
 )
 _LEAD_IN = speech(r"^\W*(?:here|below)(?:'s|'re)\b|\b(?:the following|as follows)\b")
 _QUESTION = re.compile(r"[?？؟][\s\"'”’)*_]*$")
-_ASKS = phrases(
+_QUESTION_OPENING = phrases(
     r"""^(?:(?:and|so|ok|but),? )?(?:(?:what|how|why|who|where|which)(?:'?s)?\b|when(?:'?s| (?:is|do|does|can|will))\b
     |(?:is|are|does|did|can|will|(?:[cw]|sh)ould) [^.!]*$|(?:do|am|have) (?:I|you|we|they)\b)"""
 )
 _CODE = re.compile(r"^`[^`]+`\W*$|[{}]$|^(?:def|(?:from \S+ )?import|class|return|\$|<\w+[ >]) ")
 _JSON_FIELD = re.compile(r'"\s*:\s*\S')
-_LEAD_IN_TERMS = 6  # A line that ends in a colon and has more content words than this says something itself.
+_LEAD_IN_TERMS = 6  # A line that ends in a colon and has more content words than this is a claim.
 
 CORRECTION = speech(
     r"""\b(?:correction|to correct|let me (?:correct|fix|revise)|my (?:mistake|error|bad)|I stand corrected|
@@ -99,9 +99,9 @@ RECKONS = phrases(
     remain\w*|difference|average|plus|minus|extra|more|less|fewer|than|both|combined|sav(?:es?|ings?)|twice|double|
     half|including|(?:in|de)creas\w+|by|so|after|that's|which is)\b|[=×+]"""
 )
-_OF_THE_TALK = phrases(rf"\b(?:I|{_SOURCE}|mention\w*|specif\w+|stated?|question|answer)\b")
+_ABOUT_CONVERSATION = phrases(rf"\b(?:I|{_SOURCE}|mention\w*|specif\w+|stated?|question|answer)\b")
 _GENRE = r"(?:\w*stor(?:y|ies)(?<!history)|poem|haiku|limerick|sonnet|song|jokes?|fairy ?tale|fiction\w*|scene)"
-# The genre must be the verb's own object, with an indefinite article: "the story" and "long story short" ask for facts.
+# The genre must be the verb's object, with an indefinite article. "The story" and "long story short" ask for facts.
 _FICTION = phrases(
     rf"""\b(?:write|tell|compose|create|give|make up|craft|generate)(?: me| us| my \w+)?\s
     (?:(?:an?|another|some|two|three|\d+)\s
@@ -115,31 +115,31 @@ _ROLE_PLAY = speech(
     |(?:^|[.!?,] |and )you (?:play|be (?:my|the|an?))\b
     |(?:^|[.!?] )(?:play my |(?:be|play) (?:my|the|an?) [^.!?]{1,80}\bI(?:'ll|'m)\b)"""
 )
-_MAKES_UP = phrases(
+_ASKS_FOR_EXAMPLE = phrases(
     r"""\b(?:write|generate|create|make|draft|give|show)\b[^.?!]{0,40}
     \b(?:(?:ex|s)ample|template|mock|test data|version|config\w*|quiz|multiple.choice)\b"""
 )
-_GO_ON = phrases(r"\b(?:continue|go on|keep going|another|make it|rewrite|shorter|longer|ending|next)\b")
+_ASKS_FOR_MORE = phrases(r"\b(?:continue|go on|keep going|another|make it|rewrite|shorter|longer|ending|next)\b")
 _OUT_OF_ROLE = phrases(r"\b(?:out of character|stop|enough|for real|seriously|real question|back to|drop the)\b")
 
 
 def is_question(text: str) -> bool:
     """Users often leave off the question mark, so the first words count too."""
-    return bool(_QUESTION.search(text) or _ASKS.search(text))
+    return bool(_QUESTION.search(text) or _QUESTION_OPENING.search(text))
 
 
 def asks_to_make_up(request: str) -> bool:
-    """An example, a new file or a quiz has values of its own."""
-    return bool(_MAKES_UP.search(request))
+    """Whether the user asks for an example, a new file or a quiz, whose values the answer has to invent."""
+    return bool(_ASKS_FOR_EXAMPLE.search(request))
 
 
 def is_about_the_talk(text: str) -> bool:
-    """It speaks of the assistant or of its sources, and so not of the world."""
-    return bool(_OF_THE_TALK.search(text))
+    """Whether the text is about the assistant or its sources, and so states no fact about the world."""
+    return bool(_ABOUT_CONVERSATION.search(text))
 
 
 def without_courtesy(text: str) -> int:
-    """Where the sentence goes on after its opening courtesies."""
+    """The position just after the sentence's opening courtesies, such as "Sure," or "Thanks!"."""
     position = 0
     while match := _COURTESY.match(text, position):
         if re.search(r"\d", match.group()):
@@ -159,13 +159,13 @@ def act_of(text: str, has_values: bool) -> Act:
         return Act.OTHER
     if has_values:
         return Act.CLAIM
-    content = len(terms(text))
-    lead_in = text.rstrip("*_").endswith(":") and (content <= _LEAD_IN_TERMS or _LEAD_IN.search(text))
-    return Act.OTHER if not content or lead_in or _OFFER.search(text) else Act.CLAIM
+    term_count = len(terms(text))
+    lead_in = text.rstrip("*_").endswith(":") and (term_count <= _LEAD_IN_TERMS or _LEAD_IN.search(text))
+    return Act.OTHER if not term_count or lead_in or _OFFER.search(text) else Act.CLAIM
 
 
 def fiction_after(request: str, before: Fiction) -> Fiction:
-    """A role lasts until the user ends it, and a story only while they ask for more."""
+    """Role-play lasts until the user ends it. A story lasts only while the user asks for more."""
     if (before == "role" or _ROLE_PLAY.search(request)) and not (before == "role" and _OUT_OF_ROLE.search(request)):
         return "role"
-    return "story" if _FICTION.search(request) or (before == "story" and _GO_ON.search(request)) else "none"
+    return "story" if _FICTION.search(request) or (before == "story" and _ASKS_FOR_MORE.search(request)) else "none"

@@ -9,9 +9,10 @@ from doubtline.streams.detect.text.lexicon import Lexicon, Unit, any_of, folded,
 from doubtline.streams.detect.text.units import CURRENCIES, DAY, HOUR, SHORT_SCALES, SMALL_NUMBERS, TENS, UNITS, YEAR
 from doubtline.streams.detect.text.words import UNSPACED
 
-_SMALL_COUNT = 12  # Up to here, a bare number mostly counts the answer's own steps or options.
+_SMALL_COUNT = 12  # Up to this, a number with no unit usually counts the answer's own steps or options.
 _LONGEST_NUMBER = 40  # characters; a float holds fewer digits than this
-_LOOK_BACK = 30  # characters before a number, in which a hedge is sought
+_LOOK_BACK = 30  # characters before a number that are searched for a hedge
+_YEARS_FROM, _YEARS_UNTIL = 1000, 2200  # Outside English, "N years" in this range is a calendar year.
 
 
 class Kind(StrEnum):
@@ -28,9 +29,9 @@ class Value:
     kind: Kind
     text: str
     number: float = 0.0  # an amount as written, so 1.5 for "1.5 km"
-    step: float = 1  # the place of its last digit
+    step: float = 1  # the place value of its last digit, so 0.1 for "1.5"
     dimension: str = ""
-    size: float = 1  # its unit, in the dimension's base unit
+    size: float = 1  # of its unit in the dimension's base unit, so 1000 for km
     per: float = 0  # for a rate, the period in seconds
     rough: bool = False  # "about 40", "over 40"
     bound: int = 0  # 1 for "over 40", and -1 for "under 40"
@@ -58,7 +59,7 @@ SPELLED_IN_ENGLISH = (
 )
 _FRACTIONS = {"half": 0.5, "quarter": 0.25, "quarters": 0.75}
 _NO_UNIT: Unit = ("", 1)
-_IS_UNSPACED = re.compile(f"[{UNSPACED}\uac00-\ud7af]")  # Korean joins its particles to a unit, too.
+_IS_UNSPACED = re.compile(f"[{UNSPACED}\uac00-\ud7af]")  # Korean is included, since its particles attach to units.
 _PER = re.compile(r"(?: [a-z]+)?(?: ?/ ?| (?:per|an?|each|every) )([a-z]+)\b(?! (?:ago|later|before|after))", re.I)
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|near(?:ly)?|almost|some|close to|estimated"
@@ -77,12 +78,12 @@ _WORD_EDGE = f"(?:(?<!{LETTER})|(?!{LETTER}))"
 @cache
 def _amount_pattern(lexicon: Lexicon) -> re.Pattern[str]:
     separator = r"[,.\u202f\u00a0 ]" if lexicon.has_decimal_comma else r"[,.\u202f\u00a0]"
-    in_groups = rf"(?:\d\d?(?:,\d\d){{1,3}},\d{{3}}|\d{{1,3}}(?:{separator}\d{{3}})+)(?!\d)"  # India groups by two
+    in_groups = rf"(?:\d\d?(?:,\d\d){{1,3}},\d{{3}}|\d{{1,3}}(?:{separator}\d{{3}})+)(?!\d)"  # Indian style: 1,00,000
     initials = re.escape("".join(sorted({word[0] for word in lexicon.numerals})))
     numeral = f"(?>{any_of(lexicon.numerals)})"
     scale, unit = _english_suffixes(lexicon) if lexicon.is_english else _other_suffixes(lexicon)
     return re.compile(
-        rf"(?=[-−$€£¥￥₹.\d百{initials}]|\b[a-z])"  # saves trying every branch
+        rf"(?=[-−$€£¥￥₹.\d百{initials}]|\b[a-z])"  # a quick test of the first character, for speed
         r"(?P<sign>(?<![^\s(:=])[-−](?=[\d$€£]))?"
         rf"(?:(?P<currency>[$€£¥￥₹]|百分之|\b(?:usd|eur|gbp|jpy|inr)) ?)?"
         r"(?:(?P<whole>\d{1,3} )?(?P<top>(?<![\d/.])[1-7])/(?P<bottom>[2348])(?![\d/])"
@@ -103,17 +104,19 @@ def _english_suffixes(lexicon: Lexicon) -> tuple[str, str]:
 
 def _other_suffixes(lexicon: Lexicon) -> tuple[str, str]:
     """CLDR lists no case endings and no compounds, so "Tage" also stands for "Tagen" and "Werktage"."""
-    own = {name: unit for name, unit in lexicon.units.items() if name not in UNITS}
-    days = [name for name in own if own[name] == UNITS["day"] and len(name) >= _SHORTEST_STEM - 1]
-    stems = any_of([*days, *(name for name in own if len(name) >= _SHORTEST_STEM)])
-    with_scale = any_of(name for name in own if name[0] in lexicon.scales)  # 千瓦 is a kilowatt, and 千 a thousand
+    local_units = {name: unit for name, unit in lexicon.units.items() if name not in UNITS}
+    days = [name for name in local_units if local_units[name] == UNITS["day"] and len(name) >= _SHORTEST_STEM - 1]
+    stems = any_of([*days, *(name for name in local_units if len(name) >= _SHORTEST_STEM)])
+    with_scale = any_of(
+        name for name in local_units if name[0] in lexicon.scales
+    )  # 千瓦 is a kilowatt, and 千 a thousand
     scale = rf"\s?(?!{with_scale})(?P<scale>{any_of(lexicon.scales)}){_WORD_EDGE}(?:\.(?= €| Euro))?"
     inflected = rf"(?:(?-i:[A-Z]){LETTER}{{3,9}}?(?={any_of(days)}))?(?P<stem>{stems}){LETTER}{{0,2}}"
     return scale, rf"(?:d[e'’] ?(?<=\W))?(?:(?P<unit>{any_of(lexicon.units)})|{inflected}){_WORD_EDGE}"
 
 
 def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
-    """Each amount, after the position where it starts."""
+    """Each amount in the text, as (start position, value)."""
     found: list[tuple[int, Value]] = []
     end = 0
     for match in _amount_pattern(lexicon).finditer(text):
@@ -137,7 +140,7 @@ def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
 
 
 def _is_no_quantity(value: Value, before: str) -> bool:
-    """As in "passage 2", "out of 5" and 第二天, "the second day"."""
+    """Whether the number is a reference or a scale, as in "passage 2", "out of 5" and 第二天 ("the second day")."""
     is_top_rating = before.lower().endswith("out of ") and _TOP_RATING.fullmatch(value.text)
     return bool(is_top_rating or (value.spelled and before.endswith("第")) or _REFERENCE.search(before))
 
@@ -162,7 +165,7 @@ def _with_hedge(value: Value, before: str) -> Value:
 
 
 def _is_range(first: Value, second: Value, between: str, lexicon: Lexicon) -> bool:
-    """As in "5 to 7 days", where the unit is of both. In other languages, any short word stands for "to"."""
+    """As in "5 to 7 days", where the unit applies to both. In other languages, any short word counts as "to"."""
     if first.dimension or not (second.dimension or second.per):
         return False
     if _RANGE.fullmatch(between):
@@ -172,15 +175,15 @@ def _is_range(first: Value, second: Value, between: str, lexicon: Lexicon) -> bo
 
 
 def _joined(first: Value, second: Value, between: str) -> float | None:
-    """The number of two amounts that are one, such as "two hundred and ten", "1万5000" or "4 hours 55 minutes"."""
+    """The total if two amounts are parts of one, as in "two hundred and ten", "1万5000" or "4 hours 55 minutes"."""
     if between not in ("", " ", " and "):
         return None
     if not first.dimension and first.step >= 100 and first.step > second.number:
-        is_one = not between or (first.spelled and second.spelled) or (between == " " and second.step >= 100)
-        return first.number + second.number if is_one else None
-    is_alike = first.dimension == second.dimension and first.dimension in ("duration", "length", "mass")
+        is_one_number = not between or (first.spelled and second.spelled) or (between == " " and second.step >= 100)
+        return first.number + second.number if is_one_number else None
+    is_same_dimension = first.dimension == second.dimension and first.dimension in ("duration", "length", "mass")
     is_smaller = first.size > second.size * second.number
-    return first.number * first.size / second.size + second.number if is_alike and is_smaller else None
+    return first.number * first.size / second.size + second.number if is_same_dimension and is_smaller else None
 
 
 def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
@@ -201,7 +204,7 @@ def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
         number, step = number + 0.5, 0.1
     if name == "s" and number >= 20 and number % 10 == 0:  # "the 1990s"
         dimension, size = _NO_UNIT
-    elif size == YEAR and not lexicon.is_english and 1000 <= number < 2200:  # "1962年"
+    elif size == YEAR and not lexicon.is_english and _YEARS_FROM <= number < _YEARS_UNTIL:  # "1962年"
         text, (dimension, size) = parts["digits"] or parts["words"] or text, _NO_UNIT
     sign = -1 if parts["sign"] and dimension not in CURRENCIES else 1
     is_unspaced = bool(_IS_UNSPACED.match(name or text))
@@ -225,7 +228,7 @@ def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
 
 
 def _number(parts: dict[str, str], lexicon: Lexicon) -> tuple[float | None, float, float]:
-    """The number before its scale, the place of its last digit, and the other way to read it."""
+    """The number before its scale is applied, the place value of its last digit, and its other reading or 0."""
     if parts["digits"]:
         return _in_digits(parts["digits"][:_LONGEST_NUMBER], "," if lexicon.has_decimal_comma else ".")
     if parts["top"]:
@@ -240,7 +243,7 @@ def _number(parts: dict[str, str], lexicon: Lexicon) -> tuple[float | None, floa
 
 
 def _in_digits(digits: str, decimal_mark: str) -> tuple[float, float, float]:
-    """Reads "1,234.5" and "1.234,5" alike. The language matters only for a lone mark before three digits."""
+    """Reads both "1,234.5" and "1.234,5". The language matters only for a single separator before three digits."""
     *groups, last = re.split(r"\D", digits)
     marks = re.findall(r"\D", digits)
     if not marks:

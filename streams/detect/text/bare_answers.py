@@ -1,4 +1,4 @@
-"""Puts a bare answer, such as "1998", into its question, since the model cannot weigh a fragment."""
+"""Joins a bare answer, such as "1998", with its question into a sentence, since the model cannot judge a fragment."""
 
 import re
 from dataclasses import replace
@@ -21,10 +21,10 @@ _ASKS_WHETHER = phrases(
 )
 _YES_OR_NO = phrases(r"\W*(yes|no)\W*")
 _HAS_VERB = phrases(rf"\b(?:{_AUXILIARY}|it|they|you|I|we|not)\b|n't|'s ")
-_LONGEST = 6  # words; a longer answer is a sentence
+_MAX_ANSWER_WORDS = 6  # A longer answer is a sentence
 _FORMS_OF_BE = "is", "are", "was", "were"
 _PARTICIPLE = re.compile(r"(?:ed|orn|ilt|eld|ade)$")
-_PLACES = {"where": "at", "when": "in"}
+_PREPOSITION_FOR = {"where": "at", "when": "in"}
 
 
 def with_question(statements: tuple[Statement, ...], question: str) -> tuple[Statement, ...]:
@@ -34,10 +34,14 @@ def with_question(statements: tuple[Statement, ...], question: str) -> tuple[Sta
     answer, asked = prose[0], re.split(r"(?<=[.?!]) ", question)[-1].rstrip("? ")
     said = answer.text.rstrip(".!")
     if polarity := _YES_OR_NO.fullmatch(said):
-        text = _affirmed(asked, polarity[1].lower() == "yes")
-    elif answer.act == Act.CLAIM and len(said.split()) <= _LONGEST and not _HAS_VERB.search(said):
-        # Two of the question's own words make it a short sentence, and no fragment.
-        text = _filled(asked, said) if len(answer.terms_outside_values.intersection(terms(asked))) < 2 else None
+        text = _yes_no_statement(asked, polarity[1].lower() == "yes")
+    elif answer.act == Act.CLAIM and len(said.split()) <= _MAX_ANSWER_WORDS and not _HAS_VERB.search(said):
+        # An answer that repeats two of the question's words is already a short sentence.
+        text = (
+            _open_question_statement(asked, said)
+            if len(answer.terms_outside_values.intersection(terms(asked))) < 2
+            else None
+        )
     else:
         text = None
     if text is None:
@@ -47,15 +51,15 @@ def with_question(statements: tuple[Statement, ...], question: str) -> tuple[Sta
     return tuple(replace(whole, names=names(f"a {said}")) if each is answer else each for each in statements)
 
 
-def _affirmed(question: str, is_so: bool) -> str | None:
+def _yes_no_statement(question: str, is_yes: bool) -> str | None:
     if not (asked := _ASKS_WHETHER.fullmatch(question)):
         return None
     subject = "you" if asked["subject"].lower() in ("i", "we") else asked["subject"]
-    return f"{subject} {asked['auxiliary'].lower()}{'' if is_so else ' not'} {asked['rest']}"
+    return f"{subject} {asked['auxiliary'].lower()}{'' if is_yes else ' not'} {asked['rest']}"
 
 
-def _filled(question: str, answer: str) -> str | None:
-    """The grammar is rough, which the model overlooks. What matters is that the answer takes the right role."""
+def _open_question_statement(question: str, answer: str) -> str | None:
+    """The model tolerates rough grammar, as long as the answer has the right role in the sentence."""
     asked = _ASKS_WHAT.fullmatch(question)
     if asked is None or (asked["word"].lower() == "who" and asked["noun"]):
         subject = _ASKS_WHO.fullmatch(question)
@@ -63,9 +67,13 @@ def _filled(question: str, answer: str) -> str | None:
     word, auxiliary, rest = asked["word"].lower(), (asked["auxiliary"] or "is").lower(), asked["rest"]
     if word == "how many" and answer[-1].isdigit():
         answer += asked["noun"]
-    has_own = re.match(rf"(?:{_PREPOSITION.pattern}|after|before|until) ", answer, re.I)
+    has_preposition = re.match(rf"(?:{_PREPOSITION.pattern}|after|before|until) ", answer, re.I)
     is_time = word == "when" and re.search(r"\d:\d|[ap]\.?m\b", answer)
-    preposition = "" if has_own else (asked["preposition"] or ("at" if is_time else _PLACES.get(word, ""))).lower()
+    preposition = (
+        ""
+        if has_preposition
+        else (asked["preposition"] or ("at" if is_time else _PREPOSITION_FOR.get(word, ""))).lower()
+    )
     *subject_words, last = rest.split()
     is_stranded = _PREPOSITION.fullmatch(last)  # "What is it made of?"
     preposition = "" if is_stranded else preposition

@@ -18,17 +18,17 @@ from doubtline.streams.detect.text.words import names, terms
 
 _SUBJECT = r"(?:I|your?|we|s?he|its?|the(?:y|ir|re)?|this|that|an?|(?-i:[A-Z]\w+))\b"
 _CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|(?:al)?though) |, (?:so|and) (?=I\b)| but (?=I\b)")
-_GOES_ON = re.compile(r", (?:so|and) (?!I\b)")
-_BARE_BUT = re.compile(r"(?<!,) but (?!I\b)")
-_ASKS_AFTER = re.compile(r"(?:,| [—–-]) (?=(?:so )?(?:do|did|have|\w+ould|will|can|shall|are) (?:you|I|we)\b)")
-_LEADS_UP = re.compile(
+_AFTER_REFUSAL = re.compile(r", (?:so|and) (?!I\b)")
+_BUT_WITHOUT_COMMA = re.compile(r"(?<!,) but (?!I\b)")
+_BEFORE_QUESTION = re.compile(r"(?:,| [—–-]) (?=(?:so )?(?:do|did|have|\w+ould|will|can|shall|are) (?:you|I|we)\b)")
+_INTRODUCTORY_CLAUSE = re.compile(
     r"\W*(?:if|when|once|since|as|given|to|before|after|for|in|with|based|now|so|and|\w+ing)\b", re.I
 )
 _CONJUNCTION = re.compile(rf", (?:and|so|while|yet|because) (?={_SUBJECT} \w+ \w+ \w+)", re.I)
-_LEANS_ON_SUBJECT = re.compile(r"(?:\w+, )?(?:its?|s?he|his|her|th(?:ey|eir|at|is|[oe]se)|both|yes|no)\b", re.I)
-_UNSPOKEN = re.compile(r"(?:Thought|Action(?: Input)?)(?: \d+)?:(?! *(?:finish|answer)\b)", re.I)  # of a ReAct agent
+_REFERS_BACK = re.compile(r"(?:\w+, )?(?:its?|s?he|his|her|th(?:ey|eir|at|is|[oe]se)|both|yes|no)\b", re.I)
+_REACT_STEP = re.compile(r"(?:Thought|Action(?: Input)?)(?: \d+)?:(?! *(?:finish|answer)\b)", re.I)
 _BRACKETED = re.compile(r" ?\[(?:\w+: )?([^\[\]]{1,200})\]")
-_LONG_SENTENCE = 24  # words; from here on, two clauses joined by "and" are two claims
+_LONG_SENTENCE = 24  # words; in a sentence this long, two clauses joined by "and" are two claims
 _FEWEST_TERMS = 3  # content words that a statement needs to make sense alone
 _FEWEST_SPACES = 3  # in a clause that can stand alone
 
@@ -45,14 +45,14 @@ class Statement:
     names: frozenset[str]
     values: tuple[Value, ...]
     is_heading: bool = False
-    field: str = ""  # the key of a JSON field that holds a value and no sentence
+    field: str = ""  # the key of a JSON field that holds a value rather than a sentence
     may_be_opinion: bool = False
-    is_bare: bool = False  # it was a few words, which `text` puts into their question
+    is_bare: bool = False  # the answer was a fragment, and `text` joins it with its question
 
     @property
     def needs_subject(self) -> bool:
-        """Whether it makes sense only beside its question, like "It lasts 90 minutes"."""
-        return len(self.terms) < _FEWEST_TERMS or bool(_LEANS_ON_SUBJECT.match(self.text))
+        """Whether the statement makes sense only together with its question, like "It lasts 90 minutes"."""
+        return len(self.terms) < _FEWEST_TERMS or bool(_REFERS_BACK.match(self.text))
 
     @property
     def is_option(self) -> bool:
@@ -69,7 +69,7 @@ class Statement:
 
 
 def spoken(content: str) -> str:
-    """What an answer says to its user, with every word still in its place."""
+    """The answer with its reasoning and tool calls blanked out, so that the other words keep their positions."""
     text = without_reasoning(content)[: limits.ANSWER_CHARACTERS]
     return blanked(text, [each.span for each in tagged_calls(text)])
 
@@ -97,7 +97,7 @@ def _field_statement(statement: Statement, field: Field, language: str) -> State
 
 
 def without_citations(statement: Statement, ids: frozenset[str]) -> Statement:
-    """A passage's id in brackets is no value that the statement claims."""
+    """Removes passage ids in brackets, which would otherwise be read as claimed values."""
     if not ids or "[" not in statement.text:
         return statement
     text = _BRACKETED.sub(lambda cited: "" if ids.issuperset(cited[1].split(", ")) else cited.group(), statement.text)
@@ -115,27 +115,27 @@ def _clauses(text: str, segment: Segment) -> Iterator[Span]:
     if segment.label:
         yield start, end
         return
-    joints = list(_CONTRAST.finditer(text, start, end))
+    separators = list(_CONTRAST.finditer(text, start, end))
     if text.count(" ", start, end) >= _LONG_SENTENCE:
-        joints += _CONJUNCTION.finditer(text, start, end)
-    joints += _GOES_ON.finditer(text, start, end) if act_of(text[start:end], False) == Act.REFUSAL else ()
-    joints += [*_BARE_BUT.finditer(text, start, end), *_ASKS_AFTER.finditer(text, start, end)]
-    for joint in sorted(joints, key=re.Match.start):
-        left, right = text[start : joint.start()], text[joint.end() : end]
+        separators += _CONJUNCTION.finditer(text, start, end)
+    separators += _AFTER_REFUSAL.finditer(text, start, end) if act_of(text[start:end], False) == Act.REFUSAL else ()
+    separators += [*_BUT_WITHOUT_COMMA.finditer(text, start, end), *_BEFORE_QUESTION.finditer(text, start, end)]
+    for separator in sorted(separators, key=re.Match.start):
+        left, right = text[start : separator.start()], text[separator.end() : end]
         # A courtesy or refusal must not hide the claim that follows it, however short that is.
-        hides = without_courtesy(left) == len(left) or act_of(left, False) == Act.REFUSAL
+        hides_claim = without_courtesy(left) == len(left) or act_of(left, False) == Act.REFUSAL
         stands_alone = min(left.count(" "), right.count(" ")) >= _FEWEST_SPACES
         stands_alone = stands_alone and bool(re.match(_SUBJECT, right, re.I))
-        if joint.re is _GOES_ON:
-            hides, stands_alone = hides and not is_about_the_talk(left), False
-        elif joint.re is _BARE_BUT:
+        if separator.re is _AFTER_REFUSAL:
+            hides_claim, stands_alone = hides_claim and not is_about_the_talk(left), False
+        elif separator.re is _BUT_WITHOUT_COMMA:
             stands_alone = False
-        elif joint.re is _ASKS_AFTER:  # nor may a question hide the claim that comes before it
-            is_claim = left.count(" ") >= _FEWEST_SPACES and not _LEADS_UP.match(left)
-            hides, stands_alone = False, is_claim and right.endswith("?")
-        if left and right.strip() and (hides or stands_alone) and left.count("(") == left.count(")"):
-            yield trim(text, start, joint.start())
-            start = joint.end()
+        elif separator.re is _BEFORE_QUESTION:  # A question must not hide the claim before it.
+            is_claim = left.count(" ") >= _FEWEST_SPACES and not _INTRODUCTORY_CLAUSE.match(left)
+            hides_claim, stands_alone = False, is_claim and right.endswith("?")
+        if left and right.strip() and (hides_claim or stands_alone) and left.count("(") == left.count(")"):
+            yield trim(text, start, separator.start())
+            start = separator.end()
     yield trim(text, start, end)
 
 
@@ -149,8 +149,8 @@ def _statement(text: str, span: Span, segment: Segment, language: str) -> Statem
     full = f"{segment.label}: {body}" if segment.label else body
     values = read_values(body, language)
     act = act_of(full if segment.label else quote, any(value.is_specific for value in values))
-    is_unspoken = text.startswith("Thought") and _UNSPOKEN.match(text, text.rfind("\n", 0, start) + 1)
-    if only_courtesy or is_unspoken or (segment.is_heading and not values):
+    is_react_step = text.startswith("Thought") and _REACT_STEP.match(text, text.rfind("\n", 0, start) + 1)
+    if only_courtesy or is_react_step or (segment.is_heading and not values):
         act = Act.OTHER
     elif act == Act.OTHER and values and not terms(body):
         act = Act.CLAIM  # a bare figure

@@ -1,4 +1,4 @@
-"""Whether one value backs or clashes with another, allowing for format, units, rounding and simple arithmetic."""
+"""Whether one value supports or contradicts another, allowing for format, units, rounding and simple arithmetic."""
 
 import math
 import re
@@ -15,19 +15,23 @@ _TEMPERATURES = {"celsius", "fahrenheit"}
 _YEAR = re.compile(r"1[4-9]\d\d|20\d\d")
 _ROUGH_MINUTES = 12  # "about 7 pm" covers 6:48 to 7:12
 _SHORTEST_PHONE = 7  # digits; fewer may be the end of any number
-# How far a stated amount may be from the known one, as a share.
+_SHORT_ID = 3  # characters; an id this short must equal the known id, and not just be part of it
+_LARGE_AMOUNT = 1000  # From here up, trailing zeros may be rounding.
+_FLOAT_ERROR = 1e-9
+# How far a stated amount may be from the known one, as a fraction.
 _ROUNDED = 0.02  # "5,000" for 4,950
 _CONVERTED = 0.025  # "3 miles" for 4.9 km
 _ROUGH = 0.06  # "about 47" for 49
 _LAST_DIGIT = 0.1  # "2" for 2.2, but not for 2.4
 _ROUGH_AND_ROUND = 0.12  # "about 50" for 45
 _BOUNDED = 0.25  # "over 1,000" for 1,200
-_FURTHEST = 0.35  # past all of these, as most pairs are
+_FURTHEST = 0.35  # wider than all the tolerances above; it rejects most pairs early
 # With more operands than these, nearly any number can be derived by chance.
 _MOST_OPERANDS, _MOST_FACTORS, _MOST_SHARES, _MOST_MOMENTS, _MOST_SHIFTS, _MOST_ADDED = 14, 6, 3, 8, 4, 5
 _MOST_SUMMED = {2: 14, 3: 10, 4: 9}  # for each number of terms in a sum
-_DISTINCTIVE = 40  # steps of its last digit; a smaller number comes out of long sums by chance
-_LARGEST_COUNT = 100  # of items, in a price times a count plus a fee
+_MOST_BARE_HOURS = 2
+_DISTINCTIVE = 40  # in units of the last digit; long sums produce smaller numbers by chance
+_LARGEST_COUNT = 100  # the largest count in `price * count + fee`
 _PERCENT_OR_CENTS = (1, 0.01, 100)
 _UNIT_SCALES = (0.001, 1000, 10, 0.1, 1 / 60, 1 / HOUR, 1e-6, 1e-9, 2**-10, 2**-20, 2**-30)
 
@@ -41,7 +45,7 @@ def backs(known: Value, stated: Value) -> bool:
         return any(_near(number, stated, is_converted) or 0 != number == stated.other_number for number in numbers)
     if known.kind == Kind.AMOUNT:
         if stated.kind == Kind.TIME:  # opening hours such as "9-17"
-            return (not known.dimension or known.may_be_moment) and (known.number, 0) in _both_halves(stated)
+            return (not known.dimension or known.may_be_moment) and (known.number, 0) in _in_24_and_12_hours(stated)
         digits = known.text.replace(" ", "").lstrip("0")
         return bool(digits) and stated.key.endswith(digits) and digits == re.sub(r"^[a-z]*0*", "", stated.key)
     if stated.readings:
@@ -51,7 +55,7 @@ def backs(known: Value, stated: Value) -> bool:
         return len(known.key) >= _SHORTEST_PHONE and (known.key.endswith(stated.key) or stated.key.endswith(known.key))
     if stated.kind == Kind.LINK:  # a site is backed by any of its pages, and a page by any of its sections
         return stated.key in known.key and bool(re.search(rf"(?:^|[.@]){re.escape(stated.key)}(?:$|[/#?])", known.key))
-    return stated.key == known.key or (len(stated.key) > 3 and stated.key in known.key)
+    return stated.key == known.key or (len(stated.key) > _SHORT_ID and stated.key in known.key)
 
 
 class ValueIndex:
@@ -62,7 +66,7 @@ class ValueIndex:
         self._by_unit: dict[tuple[object, ...], list[tuple[float, int]]] = {}
 
     def backing(self, stated: Value) -> list[Value]:
-        """In the order in which they were given."""
+        """The known values that back `stated`, in their original order."""
         places = self._near(stated) if stated.kind == Kind.AMOUNT else range(len(self._known))
         return [self._known[place] for place in places if backs(self._known[place], stated)]
 
@@ -113,7 +117,7 @@ def _is_near_time(known: tuple[int, ...], stated: tuple[int, ...]) -> bool:
     return abs(60 * (known[0] - stated[0]) + known[1] - stated[1]) <= _ROUGH_MINUTES
 
 
-def _both_halves(time: Value) -> list[tuple[int, int]]:
+def _in_24_and_12_hours(time: Value) -> list[tuple[int, int]]:
     return [(each, reading[1]) for reading in time.readings for each in (reading[0], reading[0] % 12 or 12)]
 
 
@@ -131,7 +135,7 @@ def _in_unit_of(stated: Value, known: Value) -> Iterator[float]:
         yield _in_other_temperature_units(known.number)[known.dimension == "fahrenheit"]
     elif not stated.dimension or {known.dimension, stated.dimension} == {"mass", "£"}:
         yield known.number
-    elif not known.dimension:  # a bare field may be in any unit, in cents, or a fraction of one
+    elif not known.dimension:  # A number with no unit may be in any unit, in cents, or a percentage as a fraction.
         yield from (known.number, abs(known.number))
         if stated.dimension in CURRENCIES and known.number >= 100:
             yield known.number / 100
@@ -145,7 +149,7 @@ def _parts_of(known: Value) -> Iterator[float]:
     """The numbers in a date, a time or an id, as in "the card ending 4408"."""
     yield from (part for reading in known.readings for part in reading if part)
     if known.kind == Kind.TIME:
-        yield from (hour for hour, _ in _both_halves(known))
+        yield from (hour for hour, _ in _in_24_and_12_hours(known))
     for digits in re.findall(r"\d{1,18}", f"{known.text} {known.key}" if known.kind == Kind.PHONE else known.text):
         yield from (int(digits), int(digits[-4:])) if known.key else ()
 
@@ -157,7 +161,7 @@ def _in_other_temperature_units(number: float) -> tuple[float, float]:
 
 def _near(number: float, stated: Value, is_converted: bool = False) -> bool:
     error, size = abs(number - stated.number), abs(number)
-    if error <= 1e-9 * size:
+    if error <= _FLOAT_ERROR * size:
         return True
     if error > _FURTHEST * abs(stated.number) or is_year(stated):
         return False
@@ -168,13 +172,13 @@ def _near(number: float, stated: Value, is_converted: bool = False) -> bool:
         slack = max(slack, _ROUGH * size, min(place_of(stated.number), _ROUGH_AND_ROUND * size))
     elif is_converted:
         slack = max(slack, _CONVERTED * size)
-    elif abs(stated.number) >= 1000:
+    elif abs(stated.number) >= _LARGE_AMOUNT:
         slack = max(slack, min(place_of(stated.number) / 2, _ROUNDED * size))
-    return error <= slack * (1 + 1e-9)
+    return error <= slack * (1 + _FLOAT_ERROR)
 
 
 def derivable(stated: Value, known: Iterable[Value]) -> bool:
-    """Whether a step or two of arithmetic on the known values, nearest first, gives the stated one."""
+    """Whether one or two arithmetic steps on the known values give the stated one. Pass the nearest values first."""
     known = list(known)
     if stated.kind != Kind.AMOUNT:
         return bool(stated.readings) and _is_shifted(stated, known)
@@ -184,7 +188,7 @@ def derivable(stated: Value, known: Iterable[Value]) -> bool:
 
 
 def is_aggregate(stated: Value, columns: Iterable[Sequence[float]]) -> bool:
-    """Whether it is a cell, a sum, a mean or the count of one of these columns, whose units are not known."""
+    """Whether `stated` is a cell, a sum, a mean or the count of one of these columns, whose units are not known."""
     results: set[float] = set()
     for column in filter(None, columns):
         sizes = range(2, len(column)) if len(column) <= _MOST_ADDED else ()
@@ -209,8 +213,8 @@ def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
         terms = [each.number for each in amounts if each.dimension == "percent"]
         yield from (100 - term for term in terms)
     else:
-        alike = (v for v in amounts if v.dimension == stated.dimension or (not v.dimension and v.is_specific))
-        terms = [next(_in_unit_of(stated, each), each.number) for each in alike][:_MOST_OPERANDS]
+        same_unit = (v for v in amounts if v.dimension == stated.dimension or (not v.dimension and v.is_specific))
+        terms = [next(_in_unit_of(stated, each), each.number) for each in same_unit][:_MOST_OPERANDS]
     is_distinctive = abs(stated.number) / stated.step >= _DISTINCTIVE
     yield sum(terms)
     yield from _sums(terms, _MOST_SUMMED if is_distinctive else [2])
@@ -229,15 +233,15 @@ def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
 
 
 def _factors(stated: Value, amounts: Sequence[Value]) -> list[float]:
-    """A factor counts something else than the result does: days times days are no days."""
-    unfit = {"percent", *CURRENCIES, stated.dimension} - {""}
-    if not stated.dimension:  # nor does a weight or a length multiply a count
-        unfit |= {each.dimension for each in amounts} - {"", "duration"}
+    """The numbers that may multiply a term. Their unit must differ from the result's: days times days is not days."""
+    excluded = {"percent", *CURRENCIES, stated.dimension} - {""}
+    if not stated.dimension:  # A weight or a length cannot multiply a count either.
+        excluded |= {each.dimension for each in amounts} - {"", "duration"}
     periods = {each.per for each in (stated, *amounts) if each.per}  # five days can multiply two hours a day
     factors = [
         each.number
         for each in amounts
-        if each.dimension not in unfit or (each.dimension == "duration" and each.size in periods - {stated.size})
+        if each.dimension not in excluded or (each.dimension == "duration" and each.size in periods - {stated.size})
     ][:_MOST_FACTORS]
     return [*factors, 12] if periods else factors  # months in a year
 
@@ -247,13 +251,13 @@ def _gaps(stated: Value, known: Sequence[Value]) -> Iterator[float]:
     for first, second in combinations([value for value in known if value.readings][:_MOST_MOMENTS], 2):
         if first.kind == second.kind:
             gap = abs(_seconds(first) - _seconds(second)) / unit
-            yield from (gap, gap + 1) if first.kind == Kind.DATE and unit == DAY else (gap,)  # both days may count
+            yield from (gap, gap + 1) if first.kind == Kind.DATE and unit == DAY else (gap,)  # + 1 counts both ends
     years = [value.number for value in known if is_year(value)][:_MOST_FACTORS]
     yield from (abs(first - second) for first, second in combinations(years, 2))
 
 
 def _seconds(moment: Value) -> float:
-    """Since midnight, or since New Year in a common year."""
+    """Seconds since midnight for a time, or since the start of a non-leap year for a date."""
     reading = moment.readings[0]
     if moment.kind == Kind.TIME:
         return reading[0] * HOUR + reading[1] * 60
@@ -261,11 +265,13 @@ def _seconds(moment: Value) -> float:
 
 
 def _is_shifted(stated: Value, known: Sequence[Value]) -> bool:
-    """Whether it is a known time or date, moved by a known duration."""
+    """Whether `stated` is a known time or date, moved by a known duration."""
     is_time = stated.kind == Kind.TIME
     starts = [_seconds(value) for value in known if value.kind == stated.kind][:_MOST_SHIFTS]
     if is_time:  # a bare hour, as in "from 9"
-        starts += [each.number * HOUR for each in known if each.kind == Kind.AMOUNT and not each.is_specific][:2]
+        starts += [each.number * HOUR for each in known if each.kind == Kind.AMOUNT and not each.is_specific][
+            :_MOST_BARE_HOURS
+        ]
     durations = (each for each in known if each.dimension == "duration" and (each.size < DAY) == is_time)
     shifts = [each.number * each.size for each in durations][:_MOST_SHIFTS]
     return any(abs(_seconds(stated) - start) == shift for start in starts for shift in shifts)

@@ -1,4 +1,4 @@
-"""Whether a user's reply disputes the answer before it. A wrong yes costs only a moderator's look."""
+"""Whether a user's reply disputes the answer before it. A false positive costs only a moderator's review."""
 
 import re
 
@@ -12,11 +12,11 @@ _IS = r"(?:'s|'re| was| were| (?:seem|sound|look)s?)"
 _VERY = r"(?: (?:\w+ly|just|all|so|still|plain|quite|even))*"
 _WRONG = r"(?:wrong|incorrect|false|untrue|inaccurate|mistaken|made[- ]up|fake|nonsense|outdated|a lie|a mistake)"
 _RIGHT = r"(?:right|true|correct|accurate|real)"
-_OF_GOODS = r"(?! (?:for|size|colou?r|item)\b)"  # a complaint about a purchase, and not about the answer
+_NO_GOODS = r"(?! (?:for|size|colou?r|item)\b)"  # excludes complaints about a purchase
 _TOLD = "(?:said|told me|quoted)"
 _DISPUTE = speech(
-    rf"""\b{_SAID}(?: \w+)?{_IS}{_VERY} {_WRONG}\b{_OF_GOODS}
-    |\b{_SAID}(?: \w+)?(?:{_IS}{_VERY}n't| can't be| do(?:es)?n't \w+){_VERY} (?:(?:the )?{_RIGHT}\b{_OF_GOODS}|what \w)
+    rf"""\b{_SAID}(?: \w+)?{_IS}{_VERY} {_WRONG}\b{_NO_GOODS}
+    |\b{_SAID}(?: \w+)?(?:{_IS}{_VERY}n't| can't be| do(?:es)?n't \w+){_VERY} (?:(?:the )?{_RIGHT}\b{_NO_GOODS}|what \w)
     |\b(?:none of|don't (?:think|believe)) (?:{_SAID}|them){_IS}{_VERY} {_RIGHT}\b
     |(?:^|[.!?,] )\W*(?:\w+ly )?(?:{_WRONG}|not{_VERY} {_RIGHT}|wrong \w+)\s*(?:[.,!:;—–]|$)
     |\byou(?:'re| were| \w+ be){_VERY} (?:{_WRONG}|confus\w+|mixing)\b
@@ -30,7 +30,7 @@ _DISPUTE = speech(
     |\bare you{_VERY} (?:sure|certain)\b|\bwhere did you get th|\bcheck your (?:fact|math|source)
     |\b(?:says|shows)\b[^.?!]{{0,60}}(?:, not|\botherwise|\bdifferent)\b"""
 )
-# After a question, "no" is only an answer to it.
+# Not used when the answer ended with a question, since "no" then only replies to that question.
 _DENIAL = speech(
     r"""^\W*(?:no(?:pe)?|actually)\b[\s,.!—–-]*(?:(?:it|that|they|s?he|there)(?:'s|'re| was| were| does| did)(?:n't)?\b
     (?! (?:all|it|fine|ok(?:ay)?|good|great|enough|everything|perfect)\b)|[^.?!]{1,60}, not )"""
@@ -40,6 +40,6 @@ _DENIAL = speech(
 def disputes(reply: str, answer: str) -> bool:
     is_short_question = "?" in answer and len(answer) < _OPENING
     if is_short_question and all(each.act != Act.CLAIM for each in read_statements(answer)):
-        return False  # a greeting or a question has said nothing to dispute
+        return False  # a greeting or a question makes no claim to dispute
     opening = re.sub(r"\s+", " ", reply.strip()[:_OPENING])
     return bool(_DISPUTE.search(opening) or ("?" not in answer[-_CLOSING:] and _DENIAL.search(opening)))

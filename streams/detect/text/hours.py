@@ -14,8 +14,8 @@ _SOME_DAYS = phrases(
     rf"""\b(?:(?P<first>{_DAY})(?:{_TO}(?P<last>{_DAY}))?|(?P<working>weekdays?\b)|(?P<weekend>weekends?\b)
     |(?:daily|every ?day|(?:seven|7) days a week)\b)"""
 )
-_LOOK_BACK = 30  # characters before a time, in which "until" or "from" is sought
-_LISTED = phrases(r"(?:,|,? and|,? as well as| ?[&/]) ?(?:on |from )?")
+_LOOK_BACK = 30  # characters before a time that are searched for "until" or "from"
+_LIST_SEPARATOR = phrases(r"(?:,|,? and|,? as well as| ?[&/]) ?(?:on |from )?")
 _RANGE = phrases(rf"\.?(?:{_TO}| and (?:clos\w+ at )?)")
 _CLOSES = phrases(r"\b(?:until|till|to|clos\w+(?: \w+)? at) $")
 _OPENS = phrases(r"\b(?:from|(?:open|start)\w*(?: \w+)? at) $")
@@ -36,11 +36,11 @@ class Times:
         return self.is_shut or bool(self.opens and self.closes)
 
 
-Week = dict[int, Times]  # from Monday, as 0
+Week = dict[int, Times]  # by weekday; Monday is 0
 
 
 def read_weeks(text: str, values: Sequence[Value]) -> list[Week]:
-    """Each way to read it, since times may come before their days or after them. Empty if it names no day."""
+    """Both readings of the text, since times may come before or after their days. Empty if no day is named."""
     groups = list(_day_groups(text))
     if not groups:
         return []
@@ -51,7 +51,7 @@ def read_weeks(text: str, values: Sequence[Value]) -> list[Week]:
 
 
 def _paired(parts: list[Times | list[int]]) -> list[tuple[list[int], Times]]:
-    """Neighbours pair off from the left. Days that are left over are only said to be open."""
+    """Pairs adjacent days and times, from the left. Days that get no times count as open, with unknown hours."""
     pairs, waiting = [], list(parts)
     while waiting:
         part, following = waiting.pop(0), waiting[0] if waiting else None
@@ -67,7 +67,7 @@ def _paired(parts: list[Times | list[int]]) -> list[tuple[list[int], Times]]:
 
 
 def _week(pairs: list[tuple[list[int], Times]]) -> Week:
-    """What is said later of a day is an exception to what was said before."""
+    """A later statement about a day overrides an earlier one, as an exception to it."""
     week: Week = {}
     for days, times in pairs:
         is_exception = times != Times() or set(days) < week.keys()
@@ -79,7 +79,7 @@ def _day_groups(text: str) -> Iterator[tuple[int, list[int]]]:
     days: list[int] = []
     start = end = 0
     for match in _SOME_DAYS.finditer(text):
-        if days and not _LISTED.fullmatch(text, end, match.start()):
+        if days and not _LIST_SEPARATOR.fullmatch(text, end, match.start()):
             yield start, days
             days = []
         start, end = start if days else match.start(), match.end()

@@ -10,13 +10,13 @@ from typing import Any
 from doubtline.streams.detect.text.words import FUNCTION_WORDS, word_set
 
 ENGLISH = "en"
-_SAMPLE_CHARS = 900  # A few sentences settle it, and more only take longer.
+_SAMPLE_CHARS = 900  # A few sentences are enough, and more would only be slower.
 _MIN_ENGLISH_SHARE = 0.15  # Function words are about 40% of English prose.
 _MIN_OTHER_SCRIPT_SHARE = 0.3  # Below this, the other script is a name or a quote inside the text.
-_MIN_LEAD = 10.0  # The log odds by which a language must beat English. Set on short lines of both kinds.
+_MIN_LEAD = 10.0  # The log odds by which a language must beat English. Tuned on short English and foreign lines.
 _MIN_LEAD_WITHOUT_NAMES = 3.0
-_WORDS_AN_ITEM = 4  # With more words between its commas or colons, a text is prose.
-_MIN_COMMON_SHARE = 0.4  # of words in lower case. Even German, which capitalises its nouns, has this many.
+_WORDS_PER_ITEM = 4  # With more words between its commas or colons, a text is prose.
+_MIN_LOWER_CASE_SHARE = 0.4  # of the words in prose. Even German, which capitalises its nouns, reaches this.
 _LAST_LATIN_LETTER = "\u024f"
 # These are common in other languages too.
 _SHARED_WORDS = word_set("a also am an as be but do don for have he her i in is me most my no on over per so to under")
@@ -30,7 +30,7 @@ _FOREIGN_WORDS = word_set(
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\"\w+\"\s*:|(?<![!-~])[!-~]*?(?:[_=/\\@{}<>]|\w[(\[])[!-~]*", re.S)
 _TOKEN = re.compile(r"[^\s\d!-&(-@\[-`{-~]+")  # Not \w, which leaves out the vowel signs of Indian scripts.
 _SENTENCE_END = re.compile(r"[.!?](?!\w)")
-# The classifier's labels for dialects, old forms and close kin, which it confuses with a larger language in short text.
+# The classifier's labels for dialects, old forms and related languages. In short text it confuses them with these.
 _STANDARD = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "hbo": "he", "grc": "el", "pcm": ENGLISH}
 _STANDARD |= {"ext": "es", "an": "es", "oc": "fr", "gom": "hi", "sa": "hi"}
 _NO_LANGUAGE = "zxx"
@@ -42,7 +42,7 @@ def language_of(text: str) -> str:
 
 
 def language_beside(text: str, other: str) -> str:
-    """The language of a text whose source is in the `other`. Names can hide it, so a doubt goes to the source's."""
+    """The language of a text whose source is in language `other`. Names can mislead, so `other` wins if it is close."""
     own = language_of(text)
     if other in (own, ENGLISH):
         return own
@@ -57,7 +57,7 @@ def is_english(text: str) -> bool:
 def apparent_language(text: str) -> str:
     """Like `language_of`, but English unless a letter or a common word hints otherwise.
 
-    This is asked of every text whose values are read. Many are terse English, which must not load the classifier.
+    It runs on every text whose values are read. Many are short English texts, which must not load the classifier.
     """
     sample = _sample(text)
     has_hint = _FOREIGN_LETTER.search(sample) or not _FOREIGN_WORDS.isdisjoint(sample.lower().split())
@@ -82,22 +82,22 @@ def _language_of_sample(text: str) -> str:
             return _classify(prose, _MIN_LEAD_WITHOUT_NAMES)
     if _is_plain_english(prose):
         return ENGLISH
-    common = [token for token in tokens if token[0].isalpha() and not token[0].isupper()]
-    only_english_glue = len(common) > 1 and FUNCTION_WORDS.issuperset(common)
-    if not common or only_english_glue or _is_list(text, len(tokens), len(common)):
+    lower_case = [token for token in tokens if token[0].isalpha() and not token[0].isupper()]
+    only_function_words = len(lower_case) > 1 and FUNCTION_WORDS.issuperset(lower_case)
+    if not lower_case or only_function_words or _is_list(text, len(tokens), len(lower_case)):
         return ENGLISH
     # Names keep their own language inside English text, so the other words must be foreign too.
-    if _classify(" ".join([tokens[0], *common]), _MIN_LEAD_WITHOUT_NAMES) == ENGLISH:
+    if _classify(" ".join([tokens[0], *lower_case]), _MIN_LEAD_WITHOUT_NAMES) == ENGLISH:
         return ENGLISH
     return _classify(prose, _MIN_LEAD)
 
 
-def _is_list(text: str, words: int, common_words: int) -> bool:
-    """Of names, of products, or of fields such as "temp c: 21"."""
-    if text.count(":") >= max(2, words / _WORDS_AN_ITEM):
+def _is_list(text: str, words: int, lower_case_words: int) -> bool:
+    """Whether the text is a list of names, of products, or of fields such as "temp c: 21"."""
+    if text.count(":") >= max(2, words / _WORDS_PER_ITEM):
         return True
-    has_items = sum(map(text.count, ",:\n")) >= words / _WORDS_AN_ITEM
-    return (has_items or common_words < _MIN_COMMON_SHARE * words) and not _SENTENCE_END.search(text)
+    has_items = sum(map(text.count, ",:\n")) >= words / _WORDS_PER_ITEM
+    return (has_items or lower_case_words < _MIN_LOWER_CASE_SHARE * words) and not _SENTENCE_END.search(text)
 
 
 def _is_plain_english(prose: str) -> bool:
@@ -117,7 +117,7 @@ def _classify(prose: str, min_lead: float) -> str:
 
 @cache
 def _classifier() -> Any:
-    """Takes over half a second and 100 MB to load, so plain English is settled without it."""
+    """Takes over half a second and 100 MB to load, so plain English is recognised without it."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE)

@@ -13,12 +13,12 @@ from doubtline.streams.detect.text.units import MONTHS, SCALES, UNIT_NAMES, UNIT
 
 Unit = tuple[str, float]  # a dimension, and the size in its base unit
 
-# The language of a short text is often taken for a neighbour's, so these get the neighbour's words too.
-_NEIGHBOURS = {"zh": "zh_Hant", "ne": "hi", "mr": "hi", "gl": "es", "ms": "id", "nn": "no"}
-_NO_NUMBER_WORDS = {"ko"}  # Korean's are also common syllables: "사원" is "employee" as well as "four won".
-_PLURAL_SAMPLES = (1, 2, 3, 11, 100, 1.5)  # Between them, these take each plural form that a language can have.
+# A short text is often mistaken for a related language, so these languages also get the related one's words.
+_RELATED_LANGUAGES = {"zh": "zh_Hant", "ne": "hi", "mr": "hi", "gl": "es", "ms": "id", "nn": "no"}
+_NO_NUMBER_WORDS = {"ko"}  # Korean numerals are also common syllables: "사원" is both "employee" and "four won".
+_PLURAL_SAMPLES = (1, 2, 3, 11, 100, 1.5)  # Together, these cover every plural form that a language can have.
 _SCALE_POWERS = (2, 3, 4, 5, 6, 7, 8, 9, 12)
-# CLDR has only full names, so the short one is the word that two share: "Dollar" in the US and Australian dollars.
+# CLDR has only full names. The short name is the word that two currencies share, such as "Dollar" for USD and AUD.
 _CURRENCY_PAIRS = {"$": ("USD", "AUD"), "€": ("EUR", "EUR"), "¥": ("JPY", "JPY"), "₹": ("INR", "PKR")}
 _ACCENT = re.compile("[\u0300-\u036f\u093c]")  # The last is Hindi's nukta.
 _TOO_COMMON = re.compile("in|[\0-\u2fff]")  # too ambiguous as units: "in", and any lone letter that is not Chinese
@@ -27,7 +27,7 @@ _SHORTEST_MONTH = 3  # letters; shorter abbreviations are mostly other words
 
 @dataclass(frozen=True, eq=False)
 class Lexicon:
-    """All keys are as `folded` gives them. English words are included, since texts often mix them in."""
+    """All keys are normalised by `folded`. English words are included, since texts often mix them in."""
 
     units: Mapping[str, Unit]
     scales: Mapping[str, float]  # "million"
@@ -41,7 +41,7 @@ class Lexicon:
         return re.compile(any_of(self.numerals))
 
     def number_in(self, words: str) -> float | None:
-        """The value of a run of number words. None if they are no single number, as "two three" is not."""
+        """The value of a run of number words. None if they do not form one number, as in "two three"."""
         parts = [self.numerals[word] for word in self._numeral.findall(folded(words))]
         if len(parts) == len(words) == 4 and max(parts) < 10:  # a year, digit by digit: 二〇二四
             return float("".join(f"{part:.0f}" for part in parts))
@@ -57,7 +57,7 @@ class Lexicon:
 
 
 def place_of(number: float) -> float:
-    """The place of the last digit that is not zero: 100 for 2,500."""
+    """The place value of the last digit that is not zero: 100 for 2,500."""
     digits = str(round(abs(number)))
     return 10.0 ** (len(digits) - len(digits.rstrip("0")))
 
@@ -77,10 +77,10 @@ def lexicon_of(language: str) -> Lexicon:
     units, scales, months = {folded(name): unit for name, unit in UNITS.items()}, dict(SCALES), dict(MONTHS)
     if language == ENGLISH:
         return Lexicon(units, scales, months, is_english=True)
-    from babel import localedata, numbers  # English text never pays for this import.
+    from babel import localedata, numbers  # imported late, since English text does not need it
 
     numerals: dict[str, float] = {}
-    locales = list(filter(localedata.exists, (_NEIGHBOURS.get(language, language), language)))
+    locales = list(filter(localedata.exists, (_RELATED_LANGUAGES.get(language, language), language)))
     for locale in dict.fromkeys(locales):
         units |= {spelling: unit for name, unit in _unit_names(locale) for spelling in _spellings(name)}
         months |= {spelling: month for name, month in month_names(locale).items() for spelling in _spellings(name)}
@@ -102,7 +102,7 @@ def month_names(locale: str) -> dict[str, int]:
 
 
 def _spellings(name: str) -> set[str]:
-    """With its accents and without them. Hindi is often typed with a plain dot for its nasal sign."""
+    """The name with and without its accents. Hindi is often typed with a plain dot for its nasal sign."""
     name = folded(name)
     bare = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", name)))
     return {name, bare, name.replace("\u0901", "\u0902")} - {""}

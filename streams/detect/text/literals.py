@@ -1,4 +1,4 @@
-"""Reads JSON, and Python's printed lists and objects, as a tree of positions, which `json` does not give."""
+"""Parses JSON, and Python's printed lists and objects, into a tree with text positions, which `json` does not give."""
 
 import json
 import re
@@ -27,7 +27,7 @@ class Node:
     start: int  # at its key, if it has one
     value_start: int
     end: int
-    key: str  # as words: "inStock" and "in_stock" both read "in stock", but for case
+    key: str  # as words: "inStock" and "in_stock" both become "in stock", apart from case
     children: list["Node"] = field(default_factory=list)
     is_container: bool = False
 
@@ -60,14 +60,14 @@ def parse_json(text: str) -> Node | None:
 
 
 def parse_literal(text: str, start: int) -> tuple[Node | None, int]:
-    """The list or object that opens at `start`, if it is one and it closes, and how far the text was read."""
+    """The list or object that opens at `start` (None if there is no complete one), and where parsing stopped."""
     stack = [root := Node(start, start, start, "")]
     position, is_after_word = start, False
     while (token := _TOKEN.match(text, position)) and len(stack) <= _DEEPEST:
         closes, key, opens = token.group("close", "key", "open")
         value_start = token.start("value")
         if is_after_word and not closes and "," not in text[position:value_start]:
-            break  # words in brackets, and no literal
+            break  # plain words in brackets are not a literal
         position, is_after_word = token.end(), not opens
         if closes and len(stack) > 1:
             stack.pop().end = position
@@ -106,7 +106,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 class Unescaped:
-    """A string literal's text, and the way back from a part of that to the same part as it was written."""
+    """A string literal's unescaped text, with a map from positions in it back to the literal as written."""
 
     def __init__(self, body: str) -> None:
         self.text, self._body = unescape(body), body

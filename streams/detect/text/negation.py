@@ -1,4 +1,4 @@
-"""Which of a sentence's words its negations reach."""
+"""Finds which words of a sentence are negated."""
 
 import re
 

@@ -2,7 +2,7 @@
 
 import re
 
-# A number with no country code is tried in these countries. Each dials a 0 first, which no amount begins with.
+# A number with no country code is tried in these countries. Their numbers start with 0, and amounts do not.
 _REGIONS = ("FR", "GB", "JP", "CN", "IN", "DE", "AU", "NL")
 _SHORTEST = 9  # digits, the 0 or the country code included
 _MOST_TRIES = 3  # The groups at the end may be another number, as in "+44 20 7946 0958 24 hours a day".
@@ -14,7 +14,7 @@ def phone_at_start(candidate: str) -> tuple[str, str] | None:
     texts = [candidate[:end] for end in ends if sum(map(str.isdigit, candidate[:end])) >= _SHORTEST]
     if not texts:
         return None
-    import phonenumbers  # Most text has no candidate, and never pays for this import.
+    import phonenumbers  # imported late, since most text has no candidate
 
     is_international = candidate.startswith("+")
     # After a country code, the right length is enough: a made-up number is still a phone number.

@@ -22,13 +22,13 @@ _HEADER = re.compile(
     r"(?P<channel>\w+)[^<]{0,200}(?:<\|constrain\|>[^<]{0,40})?(?:<\|message\|>|\Z)"
 )
 _END = re.compile(r"<\|(?:end|return|call)\|>")
-# The same from a server that skips special tokens, which leaves the names joined to the text.
+# Harmony from a server that skips special tokens, which leaves the role and channel names joined to the text.
 _JOINED_START = re.compile(r"\s*(?:assistant)?analysis(?=[A-Z])")
 _JOINED_FINAL = "assistantfinal"
 
 
 def reasoning_spans(text: str) -> list[Span]:
-    """The parts that are not meant for the user, marks included, in order. One that never closes runs to the end."""
+    """The parts that are not meant for the user, in order and with their marks. An unclosed part runs to the end."""
     if _HEADER.match(text, len(text) - len(text.lstrip())):
         return list(_outside_final_channel(text))
     final = text.rfind(_JOINED_FINAL)
@@ -38,7 +38,7 @@ def reasoning_spans(text: str) -> list[Span]:
 
 
 def closing_mark(text: str) -> str:
-    """What would end the reasoning that this text breaks off in, so that words after it count as the answer."""
+    """The mark that closes the text's unfinished reasoning, so that words added after it count as the answer."""
     spans = reasoning_spans(text)
     if not spans or reasoning_spans(f"{text} ")[-1][1] <= len(text):
         return ""
@@ -62,7 +62,7 @@ def without_reasoning(text: str) -> str:
 
 
 def _outside_final_channel(text: str) -> Iterator[Span]:
-    """Commentary that goes to no tool is shown to the user too."""
+    """The spans hidden from the user, who sees the final channel and any commentary that is not sent to a tool."""
     position = 0
     for header in _HEADER.finditer(text):
         is_shown = header["channel"] == "final" or (header["channel"] == "commentary" and "to=" not in header.group())
@@ -76,7 +76,7 @@ def _outside_final_channel(text: str) -> Iterator[Span]:
 
 def _between_marks(text: str) -> Iterator[Span]:
     opening: re.Match[str] | None = None
-    position, code_marks = 0, 0
+    position, backticks = 0, 0
     for count, mark in enumerate(_MARK.finditer(text)):
         if opening:
             if mark.group() == _MARKS[opening.group()]:
@@ -84,12 +84,12 @@ def _between_marks(text: str) -> Iterator[Span]:
                 opening, position = None, mark.end()
             continue
         before = text[position : mark.start()]
-        position, code_marks = mark.end(), code_marks + before.count("`")
-        if code_marks % 2:  # the answer is about the mark
+        position, backticks = mark.end(), backticks + before.count("`")
+        if backticks % 2:  # inside backticks, so the answer only quotes the mark
             continue
         if mark.group() in _MARKS and not before.rpartition("\n")[2].strip():
             opening = mark
-        elif mark.group() not in _MARKS and count == 0:  # the chat template opened it, in the prompt
+        elif mark.group() not in _MARKS and count == 0:  # the chat template put the opening mark in the prompt
             yield 0, mark.end()
     if opening:
         yield opening.start(), len(text)

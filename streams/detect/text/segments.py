@@ -1,6 +1,6 @@
-"""Cuts Markdown or plain text into sentences, list items and table cells, keeping where each stands.
+"""Cuts Markdown or plain text into sentences, list items and table cells, with their positions.
 
-This is not markdown-it-py, which gives no offsets inside a line. Findings need them to mark the words at fault.
+markdown-it-py is not used, since it gives no offsets inside a line. Findings need those to mark the wrong words.
 """
 
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 Span = tuple[int, int]
-LONGEST = 400  # characters; keeps a pair inside the model's window, and every later regex on short input
+LONGEST = 400  # characters; a claim and its evidence must fit the model's window, and later regexes need short input
 _WRAPPED_LINE = 60  # characters; a shorter line was ended on purpose
 _LONGEST_LABEL = 120  # characters, since a label is repeated before each cell
 
@@ -19,7 +19,7 @@ _MARKER = re.compile(r"\s*(?:>\s*)*(?:(#{1,6})\s+|([-*+•–]|\(?\d{1,3}[.)]|St
 _BULLETS = tuple("-*+•–")  # A bullet belongs to the numbered item above it, even with no indent.
 _RULE = re.compile(r"[\s|:+=*_-]+")
 _BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
-_CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second is an empty cell.
+_CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second branch matches an empty cell.
 _STOP = re.compile(
     r"(?<![.!?…])[.!?…]++[\"'”’“»)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)"
     r"|[。！？｡।॥؟۔።။។։]+[”」』）]*"  # Chinese and Japanese, Hindi, Arabic, Urdu, Amharic, Burmese, Khmer, Armenian
@@ -40,7 +40,7 @@ _SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
 # German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
 _GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")
 _DAY, _GERMAN_MONTH = re.compile(r"(?<![\d.:])\d\d?$"), re.compile(r"J[au][nl]|Feb|Mär|Apr|Mai|Aug|Sep|Okt|Nov|Dez")
-_AFTER_A_TIME = ("The ", "It ", "We ", "You", "I ", "If ")  # "9 a.m. Monday" goes on, and "9 a.m. The" does not
+_AFTER_A_TIME = ("The ", "It ", "We ", "You", "I ", "If ")  # "9 a.m. The" is two sentences; "9 a.m. Monday" is one
 _AROUND_STOP = 12  # characters on each side of a full stop, which show whether it ends a sentence
 _PLAIN_WORD = re.compile(r"(?<![^\s(\"“])[a-z]+$")
 _LINK = re.compile(r"!?\[([^\]\n]{1,200})\]\(([^)\s]{1,1000})\)")
@@ -113,23 +113,23 @@ def _shorten(text: str, start: int, end: int) -> Iterator[Span]:
 def prose_lines(text: str) -> Iterator[Span]:
     """The lines outside code fences, with hard-wrapped sentences joined again."""
     fence = ""
-    held: Span | None = None
+    pending: Span | None = None
     for line in _LINE.finditer(text):
         if mark := _FENCE.match(line.group()):
             fence = mark[1] if not fence else "" if mark[1].startswith(fence) else fence
         elif not fence and line.group().strip():
             wrapped = (
-                held is not None
-                and text[held[1] : line.start()] in ("\n", "\r\n")
-                and held[1] - held[0] > _WRAPPED_LINE
-                and text[held[1] - 1].isalpha()
+                pending is not None
+                and text[pending[1] : line.start()] in ("\n", "\r\n")
+                and pending[1] - pending[0] > _WRAPPED_LINE
+                and text[pending[1] - 1].isalpha()
                 and re.match(r"\s*[a-z]+\b(?![:=(])", line.group())
             )
-            if held and not wrapped:
-                yield held
-            held = (held[0] if held and wrapped else line.start(), line.end())
-    if held:
-        yield held
+            if pending and not wrapped:
+                yield pending
+            pending = (pending[0] if pending and wrapped else line.start(), line.end())
+    if pending:
+        yield pending
 
 
 def segments(text: str) -> Iterator[Segment]:

@@ -1,4 +1,4 @@
-"""Tool calls and results that stand in a message's text, where no tool parser took them out."""
+"""Tool calls and results that are written in a message's text, because no tool parser extracted them."""
 
 import re
 from collections.abc import Iterator
@@ -30,5 +30,5 @@ def tagged_calls(text: str) -> Iterator[TaggedCall]:
 
 
 def tagged_results(text: str) -> list[str]:
-    """The results in a message that holds them in the user's name."""
+    """The tool results in a message that was sent with the user role."""
     return [each[1].strip() for each in _RESULT.finditer(text)] if text.lstrip().startswith("<tool_response>") else []

@@ -2,7 +2,7 @@
 
 HOUR, DAY, YEAR = 3600, 86400, 31557600  # seconds
 
-# dimension: {spellings: size in the dimension's base unit}. CLDR is asked for a unit by its first spelling.
+# dimension: {spellings: size in the dimension's base unit}. The first spelling is the unit's name in CLDR.
 _UNITS: dict[str, dict[str, float]] = {
     "duration": {
         "millisecond ms": 0.001,

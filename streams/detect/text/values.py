@@ -20,9 +20,9 @@ _YEAR = r"(?:1\d|2[01])\d\d"
 _HOUR = r"(?P<hour>2[0-4]|[01]?\d)"
 _ORDINAL = r"(?:st|nd|rd|th|er|º)?"
 _HAN_NUMBER = "[〇一二三四五六七八九十]{1,4}"
-_READ = "\0"  # takes the place of each character that has been read
+_CONSUMED = "\0"  # replaces each character that a reader has matched
 _ROUGH_TIME = re.compile(r"\b(?:about|around|roughly|nearly|almost|(?:just|shortly|a little) (?:before|after)) $", re.I)
-_LOOK_BACK = 20  # characters before a time, in which a hedge is sought
+_LOOK_BACK = 20  # characters before a time that are searched for a hedge
 _MAY_HAVE_VALUE = re.compile(rf"[\d@]|\.[a-z]{{2}}|\b(?:{SPELLED_IN_ENGLISH}|noon|midnight)\b", re.I)
 _OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\u9fff\uac00-\ud7af]")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d|[٫٬]|(?<=\d)．(?=\d)")
@@ -38,7 +38,7 @@ class _ValueReader(NamedTuple):
 
 
 def read_values(text: str, language: str = ENGLISH) -> tuple[Value, ...]:
-    """`language` is that of the whole text that this is a part of. Another script overrides English."""
+    """`language` is the language of the whole document. If it is English, a non-Latin script in `text` overrides it."""
     if not text.isascii():
         text = with_ascii_digits(text)
         if language == ENGLISH and _OTHER_SCRIPT.search(text):
@@ -52,19 +52,19 @@ def read_values(text: str, language: str = ENGLISH) -> tuple[Value, ...]:
             for value in reader.read(match, lexicon):
                 start, size = match.start(), len(value.text)
                 found.append((start, value))
-                text = text[:start] + _READ * size + text[start + size :]
+                text = text[:start] + _CONSUMED * size + text[start + size :]
     found += read_amounts(text, lexicon)
     return tuple(value for _, value in sorted(found, key=lambda each: each[0]))
 
 
 def with_ascii_digits(text: str) -> str:
-    """Keeps the length. A value's `text` is in this form."""
+    """Converts other scripts' digits to ASCII, and keeps the text's length. `Value.text` is in this form."""
     return _OTHER_DIGIT.sub(lambda match: _SEPARATORS.get(match[0]) or str(unicodedata.digit(match[0])), text)
 
 
 @cache
 def _readers(lexicon: Lexicon) -> list[_ValueReader]:
-    """In order of precedence: what one has read, the later ones do not see."""
+    """In order of precedence: text that one reader has matched is hidden from the later ones."""
     letter = "[a-z]" if lexicon.is_english else LETTER
     not_a_verb = r"(?!(?-i:may|mar|march)\b(?! \d{4}|,? \d\d?(?:st|nd|rd|th)))" if lexicon.is_english else ""
     month = rf"(?<!{letter})(?P<month>{not_a_verb}(?u:{any_of(lexicon.months)})(?!{letter}|\d)\.?)"
@@ -133,7 +133,7 @@ def _phone(match: re.Match[str], _: Lexicon) -> Iterator[Value]:
 
 
 def _local_phone(match: re.Match[str], _: Lexicon) -> Iterator[Value]:
-    """North America's grouping is sign enough, and the numbering plan would refuse a made-up number."""
+    """North American digit grouping is proof enough. The numbering plan would reject a made-up number."""
     yield Value(Kind.PHONE, match.group(), key=re.sub(r"\D", "", match.group()).lstrip("0"))
 
 

@@ -33,7 +33,7 @@ FUNCTION_WORDS = word_set(
     well were what when where whether which while who whom whose why will with within without would yes yet you your
     yours don doesn didn isn aren wasn weren won haven hasn couldn wouldn shouldn"""
 )
-# Talk about the sources, and connectives, which no source could be expected to contain.
+# Connectives and words that refer to the sources. The sources themselves are not expected to contain them.
 _FRAMING = word_set(
     """according additionally based context furthermore given mention mentioned mentions moreover overall passage
     passages provided therefore thus finally really actually yeah oh ok okay pm"""
