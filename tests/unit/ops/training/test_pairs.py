@@ -77,3 +77,11 @@ def test_a_claim_that_its_source_lacks_is_not_taught_as_a_self_contradiction(log
         log, fast, *earlier, bot("The shop has a cafe.", context=["It sells maps."]), expect="flag"
     ).values()
     assert (pair.allowed, "Assistant:" in pair.premise) == (WRONG, False)
+
+
+def test_claims_that_are_read_together_are_one_pair_with_the_fault_marked(log, fast):
+    text = "I like jazz. I own no pets."
+    turns = user("Pets?"), bot("I have two cats."), user("Nice."), bot(text)
+    [pair] = pairs_of(log, fast, *turns, expect="flag", spans=[[19, 26]]).values()
+    assert (pair.hypothesis, pair.allowed) == (text, CONTRADICTED)
+    assert "".join(text[a:b] for a, b in pair.spans) == "no pets"

@@ -113,3 +113,11 @@ def test_two_known_records_are_two_subjects(full):
     turns = user("My orders?"), *orders, bot("Order KT4410 has left our warehouse."), user("Hm.")
     assert last(full, *turns, bot("Order KT5923 is still waiting in our warehouse.")).decision == "ALLOW"
     assert "contradiction" in types(last(full, *turns, bot("Order KT4410 is still waiting in our warehouse.")))
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"), [("So I can get my deposit back?", {"contradiction"}), ("Can I bring a dog?", set())]
+)
+def test_a_short_answer_means_what_its_question_asks(full, asked, expected):
+    earlier = user("Is the deposit refundable?"), bot("Yes, the deposit is fully refundable.")
+    assert types(last(full, *earlier, user(asked), bot("No, you can't."))) == expected

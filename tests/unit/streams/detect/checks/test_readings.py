@@ -1,0 +1,153 @@
+"""What the grounding and history checks give the verifier, and what they make of its answers."""
+
+import re
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from doubtline.streams.detect.checks.history.dialogue import dialogue_of
+from doubtline.streams.detect.checks.history.said import related, standing
+from doubtline.streams.detect.risk import averaged
+from doubtline.streams.detector import Detector
+from doubtline.streams.ports.verifier import Mark, Prediction, Probabilities
+from doubtline.streams.steps.claims import cases
+from helpers.talk import bot, last, messages, user
+
+SUPPORTED, NOT_GIVEN = Probabilities(0.998, 0.001, 0.001), Probabilities(0.1, 0.89, 0.01)
+CONTRADICTED = Probabilities(0.001, 0.001, 0.998)
+
+
+class Scripted:
+    """Gives each pair the labels that `decide` chooses, and marks one word."""
+
+    identity = ""
+
+    def __init__(self, decide, marked="", is_trained=True, window=10_000):
+        self.decide, self.marked, self.is_trained, self.window = decide, marked, is_trained, window
+        self.pairs = []
+
+    def read(self, pairs):
+        self.pairs += pairs
+        return [
+            Prediction(self.decide(*pair), "verifier", self.marks(pair[1]), len(pair[0]) > self.window)
+            for pair in pairs
+        ]
+
+    def marks(self, hypothesis):
+        return tuple(
+            Mark(*word.span(), 0.9 if word[0] == self.marked else 0.001) for word in re.finditer(r"\w+", hypothesis)
+        )
+
+    skim = read
+
+    def multilingual(self):
+        return None
+
+
+# The sentence that backs the claim shares no word with it.
+PLANTS = "ferns", "palms", "orchids", "cacti", "lilies", "mosses", "vines", "bamboos"
+GUIDE = [f"Guests of the hotel can see {plant} in the garden behind the old east wing." for plant in PLANTS]
+GUIDE += [
+    *(f"Nobody waters the {plant} during the long and dark winter." for plant in PLANTS),
+    "Any pet is welcome in every room and on every floor, at no extra charge.",
+]
+DOGS = user("Tell me about it."), bot("Guests of the hotel can bring dogs.", context=GUIDE)
+
+
+def backed_by_pets(premise, _):
+    return SUPPORTED if "Any pet" in premise else NOT_GIVEN
+
+
+def test_a_doubted_claim_is_read_again_with_more_evidence():
+    verifier = Scripted(backed_by_pets)
+    assert last(Detector(verifier), *DOGS).decision == "ALLOW"
+    short, long = (premise for premise, _ in verifier.pairs)
+    assert "pet" not in short
+    assert "pet" in long
+    assert last(Detector(Scripted(lambda *_: NOT_GIVEN)), *DOGS).decision != "ALLOW"
+
+
+def test_a_supported_claim_is_read_once():
+    verifier = Scripted(lambda *_: SUPPORTED)
+    last(Detector(verifier), *DOGS)
+    assert len(verifier.pairs) == 1
+
+
+def test_a_long_premise_that_overruns_the_window_does_not_count():
+    verdict = last(Detector(Scripted(backed_by_pets, window=600)), *DOGS)
+    assert verdict.decision != "ALLOW"
+    assert not any("window" in each.reason for each in verdict.unchecked)
+
+
+@given(*[st.tuples(*[st.floats(1e-6, 1)] * 3)] * 2)
+def test_an_average_of_two_readings_has_odds_between_theirs(first, second):
+    both = [Prediction(Probabilities(*(each / sum(raw) for each in raw)), "verifier") for raw in (first, second)]
+    mean = averaged(*both).labels
+    low, high = sorted(each.labels.entailment / each.labels.contradiction for each in both)
+    assert sum(mean) == pytest.approx(1)
+    assert low * 0.999 <= mean.entailment / mean.contradiction <= high * 1.001
+
+
+PETS = user("Any pets?"), bot("I keep two cats."), user("Tell me more about you.")
+ANSWER = "I play the violin. I own no pets. I grow roses."
+
+
+def denies_pets(premise, hypothesis):
+    return CONTRADICTED if "no pets" in hypothesis and "cats" in premise else NOT_GIVEN
+
+
+@pytest.mark.parametrize(("is_trained", "first_read"), [(True, ANSWER), (False, "I play the violin.")])
+def test_of_claims_that_are_read_together_only_the_marked_one_is_blamed(is_trained, first_read):
+    verifier = Scripted(denies_pets, "pets" if is_trained else "", is_trained)
+    [finding] = last(Detector(verifier), *PETS, bot(ANSWER)).findings
+    assert (ANSWER[finding.start : finding.end], finding.evidence[0].quote) == ("I own no pets.", "I keep two cats.")
+    assert verifier.pairs[0][1] == first_read
+
+
+def test_an_answer_that_contradicts_itself_is_quoted_against_itself():
+    turns = user("Hobbies?"), bot("I play the violin."), user("Any pets?"), bot("I keep two cats. I own no pets.")
+    verifier = Scripted(lambda premise, claim: denies_pets(f"{premise} {claim}", claim), "pets")
+    [finding] = last(Detector(verifier), *turns).findings
+    assert "earlier in this answer" in finding.reason
+    assert [(each.source, each.quote) for each in finding.evidence] == [("turn 3", "I keep two cats.")]
+
+
+def dialogue(*turns):
+    *_, case = cases(messages(*turns), Detector())
+    said = standing(case)
+    return case, dialogue_of(case, case.claims, [related(claim, case.about(claim), said) for claim in case.claims])
+
+
+def test_what_the_user_changed_some_turns_ago_is_shown():
+    opening = user("How many pizzas for the party?"), bot("Order three pizzas.")
+    between = user("The party has doubled."), bot("Got it."), user("It may rain."), bot("Got it.")
+    _, written = dialogue(*opening, *between, user("Remind me?"), bot("Order six pizzas for the party."))
+    assert written.pair == (
+        "User: How many pizzas for the party? Assistant: Order three pizzas. "
+        "User: The party has doubled. User: Remind me?",
+        "Order six pizzas for the party.",
+    )
+
+
+def test_each_short_answer_is_shown_with_its_own_question():
+    earlier = user("Can I bring a dog?"), bot("No, you can't."), user("Can I smoke?"), bot("No, you can't.")
+    _, written = dialogue(*earlier, user("And so?"), bot("Dogs are welcome."))
+    assert written.pair[0].startswith(
+        "User: Can I bring a dog? Assistant: No, you can't. User: Can I smoke? Assistant: No,"
+    )
+
+
+@settings(max_examples=40, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(["Costs:\n", "- Rent\n", "It is **$40**. ", "Dogs may stay. ", "## Rules\n", "No. "]),
+        max_size=8,
+    )
+)
+def test_each_claims_place_holds_that_claim(pieces):
+    case, written = dialogue(*PETS, bot("I grow roses.\n" + "".join(pieces)))
+    for claim, (start, end) in zip(case.claims, written.places, strict=True):
+        assert claim.text in written.pair[1][start:end]
+    assert all(before[1] < after[0] for before, after in pairwise(written.places))
