@@ -17,7 +17,7 @@ import msgspec
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 MARKER = b"\xc3\x01"
-_HEADER = len(MARKER) + 8
+_HEADER_BYTES = len(MARKER) + 8
 
 
 class CodecError(ValueError):
@@ -61,12 +61,12 @@ def decode(data: bytes, kind: type[Record]) -> Record:
         raise CodecError(f"no {name}: the Avro single-object marker is missing")
     writer = next((version for version in known if data.startswith(version.header)), None)
     if writer is None:
-        raise CodecError(f"no {name} that this release knows: schema fingerprint {data[2:_HEADER].hex()}")
-    body = io.BytesIO(data[_HEADER:])
+        raise CodecError(f"no {name} that this release knows: schema fingerprint {data[2:_HEADER_BYTES].hex()}")
+    body = io.BytesIO(data[_HEADER_BYTES:])
     try:
         fields = fastavro.schemaless_reader(body, writer.parsed, None if writer is known[-1] else known[-1].parsed)
         record = msgspec.convert(fields, kind)
-    except Exception as error:  # fastavro reports damage as whatever it happened to trip over
+    except Exception as error:  # fastavro raises many kinds of error for damaged data
         raise CodecError(f"damaged {name}: {error or type(error).__name__}") from error
     if body.read(1):
         raise CodecError(f"damaged {name}: bytes after the end of the record")

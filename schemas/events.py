@@ -49,7 +49,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     time: float | None = None  # event time, in seconds since the epoch
     model: str | None = None
     labels: dict[str, str] = {}
-    trace_id: str | None = None  # these two as the caller's tracing gave them; from `traceparent`, in lower-case hex
+    trace_id: str | None = None  # this and `span_id` are the caller's own; from `traceparent`, in lower-case hex
     span_id: str | None = None
     response_id: str | None = None  # the provider's own id for the response
 
@@ -66,7 +66,7 @@ class Message(Subject, frozen=True, kw_only=True):
     logprobs: tuple[Token, ...] = ()
     attachments: int = 0  # images, audio and files, which no check can read
     judged: bool = True  # False for history that is only remembered
-    offered_tools: tuple[str, ...] | None = None  # the names that its request offered. None: not known.
+    offered_tools: tuple[str, ...] | None = None  # the tool names in its request. None: not known.
     incomplete: bool = False  # a logger or a publisher left out part of its text or its context
     caller: str | None = None  # a digest of the key that its request came with
     parent: str | None = None  # the chain of the message before it
@@ -77,7 +77,7 @@ class Message(Subject, frozen=True, kw_only=True):
 
 
 class Transcript(Struct, frozen=True):
-    """A request with its answers, or a line of a log. It holds its own history, so it rests on no earlier record."""
+    """A request with its answers, or a line of a log. It includes its history, so it needs no earlier record."""
 
     conversation_id: str
     messages: tuple[Message, ...]
@@ -126,7 +126,7 @@ class Claim(Struct, frozen=True):
 class FoundPassage(Struct, frozen=True):
     """A retrieved passage that was found from `start` to `end` in the text of an earlier turn."""
 
-    source: str  # as evidence names it
+    source: str  # the name that `Evidence.source` uses for it
     turn: int
     start: int
     end: int
@@ -148,7 +148,7 @@ class Scores(Struct, frozen=True):
     consistency: float | None = None
     uncertainty: float = 0.0
     indicators: int = 0
-    coverage: float | None = None  # the share of claims that were held to something. None with no claims.
+    coverage: float | None = None  # the share of claims that were checked. None with no claims.
 
 
 class Unchecked(Struct, frozen=True):
@@ -160,7 +160,7 @@ class Assessment(Subject, frozen=True, kw_only=True):
     chain: str
     basis: str  # a digest of the release, model, weights and policy that made it
     risk: float
-    blocking_risk: float = 0.0  # of the surest finding that is of a kind to block on
+    blocking_risk: float = 0.0  # the highest risk among the findings that are allowed to block
     findings: tuple[Finding, ...] = ()
     claims: tuple[Claim, ...] = ()
     scores: Scores = Scores()
@@ -170,7 +170,7 @@ class Assessment(Subject, frozen=True, kw_only=True):
     sources: tuple[Source, ...] = ()
     passages: tuple[FoundPassage, ...] = ()
     rules: str | None = None  # the policy for this answer as JSON, so that later steps use it even after a reload
-    node: str | None = None  # names this answer in its conversation's tree, and None in format 2 and before
+    node: str | None = None  # this answer's id in its conversation's tree; None in format 2 and before
     parent: str | None = None  # the node of the last judged answer in its history
 
 
@@ -184,23 +184,23 @@ class JudgeRequest(Struct, frozen=True):
     conversation_id: str
     assessment: Assessment
     exhibits: tuple[JudgeInput, ...]  # the last is the answer
-    is_whole: bool
-    asks: bool  # for an opinion
-    draws: int  # alternatives
+    is_whole: bool  # whether the exhibits hold the whole conversation
+    asks: bool  # whether to ask the judge for an opinion
+    draws: int  # how many alternative answers to sample
 
 
 class Opinion(Struct, frozen=True):
     confidence: float
     reason: str
     findings: tuple[Finding, ...]
-    support: Evidence | None  # without which it clears no flag
+    support: Evidence | None  # the judge cannot clear a flag without this evidence
 
 
 class Judgement(Struct, frozen=True):
     conversation_id: str
     assessment: Assessment
     opinion: Opinion | None
-    sampled: Assessment | None  # by the samples check alone, on the alternatives that were drawn
+    sampled: Assessment | None  # the samples check's result on the alternatives that were drawn
     unchecked: tuple[Unchecked, ...]
 
 
@@ -229,21 +229,21 @@ class Verdict(Subject, frozen=True, kw_only=True):
 
 
 class Review(Struct, frozen=True, kw_only=True):
-    """What a moderator did. It says where that leaves the answer, so it rests on no earlier review."""
+    """What a moderator did. It includes the resulting outcome, so it needs no earlier review."""
 
     conversation_id: str
     id: str
-    revision: int  # one past the latest that its sender knew of
+    revision: int  # the latest revision that the sender knew of, plus one
     time: float
     reviewer: str
     action: Action
     outcome: Outcome
     note: str = ""
-    verdict: Verdict  # as it was before any moderator, so that an undo has it to go back to
+    verdict: Verdict  # as it was before any review, so that an undo can restore it
 
 
 class Forget(Struct, frozen=True):
-    """Whoever holds anything of this conversation from before this order must drop it."""
+    """An order to forget: every consumer must delete what it holds of this conversation from before the order."""
 
     conversation_id: str
     time: float

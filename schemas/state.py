@@ -24,20 +24,20 @@ class Turn(Struct, frozen=True):
     claims: tuple[Claim, ...] = ()
     shortened: bool = False
     judged: bool = False
-    passages: tuple[FoundPassage, ...] = ()  # that this answer was checked against
-    incomplete: bool = False  # it was cut before it came here
+    passages: tuple[FoundPassage, ...] = ()  # the passages that this answer was checked against
+    incomplete: bool = False  # a logger or a publisher left out part of it
     parent: str | None = None  # the chain of the turn before it
     scope: str | None = None  # a digest of its tenant and caller, and None in format 2 and before
     node: str | None = None  # of a judged answer, as in its assessment
     time: float | None = None
-    withheld: bool = False  # its user got other words, which later requests will hold in its place
+    withheld: bool = False  # the user got a replacement text, which later requests will resend instead
 
 
 class Memory(Struct, frozen=True):
     turns: tuple[Turn, ...] = ()  # the latest branch
     time: float | None = None
-    branches: tuple[tuple[Turn, ...], ...] = ()  # the turns of the others, latest first
-    had_context: bool = False  # so an answer that is not remembered may have had some too
+    branches: tuple[tuple[Turn, ...], ...] = ()  # the other branches, latest first
+    had_context: bool = False  # if any turn had context, an answer that is not remembered may have had some too
 
 
 class EmotionalEvent(Struct, frozen=True):
@@ -48,18 +48,18 @@ class EmotionalEvent(Struct, frozen=True):
     reinforcement: float
     embarrassments: int  # in the whole conversation up to here, so the count outlives evicted events
     message_id: str | None = None  # None in format 1
-    node: str | None = None  # these two as in its assessment
+    node: str | None = None  # this and `parent` are copied from the assessment
     parent: str | None = None
 
 
 class Reviewed(Struct, frozen=True):
-    """Where reviews have left one answer."""
+    """The state of one answer after its reviews."""
 
     message_id: str
     turn: int
     time: float | None
     revision: int = 1  # of its latest verdict
-    asked: int = 0  # with `asked_at`, the latest review, by which a repeated one is known
+    asked: int = 0  # the latest review's revision; with its time, `asked_at`, this detects a repeated review
     asked_at: float = 0.0
     outcome: Outcome = "open"
     judged: bool = False
@@ -88,10 +88,10 @@ class Cell(Struct, frozen=True):
 
     state: bytes = b""  # the step's own record
     offset: int = -1  # of the last record that was processed whole
-    timestamp: float = 0.0  # the latest that any of its records bore
+    timestamp: float = 0.0  # the latest timestamp of any of its records
     answers: bytes = b""  # eight-byte digests of the latest answers that were passed on
     forgotten_at: float | None = None
-    forgotten_offsets: dict[str, int] = {}  # those of the latest order to forget
+    forgotten_offsets: dict[str, int] = {}  # the offsets of the latest order to forget
 
 
 class Stamp(Struct, frozen=True):
@@ -102,7 +102,7 @@ class Stamp(Struct, frozen=True):
 
 
 class Outbox(Struct, frozen=True):
-    """Verdicts that are stored but perhaps not yet written out, and where in which file they were to go."""
+    """Verdicts that are stored but perhaps not yet written out, with the file and the offset to write them at."""
 
     lines: bytes = b""
     path: str | None = None

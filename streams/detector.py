@@ -1,4 +1,4 @@
-"""Everything but the events that a verdict depends on."""
+"""Everything that a verdict depends on, apart from the events."""
 
 import hashlib
 from collections.abc import Callable
@@ -38,7 +38,7 @@ class Detector:
 
     @cached_property
     def basis(self) -> str:
-        """A digest of what an assessment depends on, but for the knowledge store, which can change meanwhile."""
+        """A digest of what an assessment depends on, except the knowledge store, which can change at run time."""
         models = [each and each.identity for each in (self.verifier, self.judge)]
         return digest_parts(version("doubtline"), models, self.policy, self.weights, shipped_text())
 
@@ -48,5 +48,5 @@ class Detector:
             return self.basis_with(snapshot)
 
     def digest_over(self, basis: str) -> str:
-        """The `policy` of a verdict whose assessment carries no rules, and so is decided under ours."""
+        """The `policy` of a verdict whose assessment carries no rules, so that this detector's policy decides it."""
         return digest_parts(basis, self.policy)

@@ -1,4 +1,4 @@
-"""Every bound on input and state. Past one, a record is refused or the rest is reported as unchecked."""
+"""Every limit on input and state. Over a limit, a record is refused or the excess is reported as unchecked."""
 
 RECORD_BYTES = 16 * 2**20
 OUTPUT_BYTES = 900 * 2**10  # what a worker writes in one record, so that it fits a topic with Kafka's defaults
@@ -11,13 +11,11 @@ CONTEXT_CHARACTERS = 1_000_000
 SOURCES = 200
 ALTERNATIVES = 20
 CLAIM_VALUES = 600  # in all the claims of one answer that are checked
-EVIDENCE_ITEMS = (
-    20_000  # sentences, fields and values that are read for one answer; a megabyte of prose has half as many
-)
-EARLIER_ANSWER_CHARACTERS = 150_000  # the latest, which a new answer is compared with
+EVIDENCE_ITEMS = 20_000  # sentences, fields and values read for one answer; a megabyte of prose has half as many
+EARLIER_ANSWER_CHARACTERS = 150_000  # of the most recent answers, which a new answer is compared with
 COMPARISONS = 600_000  # the claims and their values, times the items that they are compared with
 READ_BYTES = 2**20  # of the history in one request, the latest first
-BRANCHES = 16  # of one conversation, beside the latest
+BRANCHES = 16  # of one conversation, not counting the latest branch
 STATE_BYTES = 256 * 2**10
 TURN_BYTES = 192 * 2**10
 TURNS = 800
@@ -27,4 +25,4 @@ RULE_STEPS = 50_000  # look-ups and comparisons, for one file of rules and one a
 EMOTIONAL_EVENTS = 100
 REVIEWED_ANSWERS = 100
 ANSWERS_IN_FLIGHT = 32
-RECENT_ANSWERS = 512  # by which a worker knows a repeat
+RECENT_ANSWERS = 512  # that a worker remembers for each conversation, to detect repeats

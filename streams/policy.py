@@ -38,7 +38,7 @@ class Actions(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Stored(Struct, frozen=True, forbid_unknown_fields=True):
     chunks: Annotated[int, Meta(ge=0, le=10)] = 3  # for each claim
-    complete: bool = False  # whether a claim that the store does not bear out is at fault
+    complete: bool = False  # whether a claim counts as a fault when the store does not support it
 
 
 class Judging(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,14 +51,14 @@ class Judging(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
-    """A line through the log odds of risk. It keeps answers in their order, and one with no doubt at 0."""
+    """A linear map of the log odds of risk. It keeps the order of answers, and a risk of 0 stays 0."""
 
     slope: Annotated[float, Meta(ge=0.01, le=100)] = 1.0
     bias: Annotated[float, Meta(ge=-100, le=100)] = 0.0
 
     def apply(self, risk: float) -> float:
         risk = round(risk, 4)
-        # Never 1, so that a threshold of 1 stays out of reach however steep the line.
+        # Never 1, so that no slope can make a risk reach a threshold of 1.
         return min(max(round(sigmoid(self.slope * logit(risk) + self.bias), 4), 0.0001), 0.9999) if risk else 0.0
 
     def undo(self, risk: float) -> float:
@@ -85,7 +85,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"block_at ({self.block_at}) is below review_at ({self.review_at})")
 
     def calibrated(self, risk: float) -> float:
-        """A risk from the weights, on the scale of the thresholds."""
+        """Converts a raw risk from the weights to the scale of the thresholds."""
         return risk if self.calibration is UNSET else self.calibration.apply(risk)
 
     def to_json(self) -> str:
@@ -106,12 +106,12 @@ class Override(Struct, frozen=True):
 class Policy(Struct, frozen=True):
     rules: Rules = Rules()
     overrides: tuple[Override, ...] = ()
-    rule_files: dict[str, str] = {}  # the text of each
+    rule_files: dict[str, str] = {}  # each file's text, by name
 
     @property
     def draws_alternatives(self) -> bool:
-        own = (each.settings.get("judge", {}).get("alternatives") for each in self.overrides)
-        return bool(self.rules.judge.alternatives or any(own))
+        overridden = (each.settings.get("judge", {}).get("alternatives") for each in self.overrides)
+        return bool(self.rules.judge.alternatives or any(overridden))
 
     def rules_for(self, subject: Subject) -> Rules:
         """Applies every override that matches, in order. An assessment keeps the rules that it was made under."""
@@ -129,7 +129,7 @@ def _apply(rules: Rules, settings: Mapping[str, Any]) -> Rules:
     for key, value in settings.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
-    # Raising review_at alone carries block_at along, so that no two overrides can combine into an invalid whole.
+    # Setting only one threshold moves the other if needed, so that overrides cannot combine into invalid rules.
     if isinstance(merged["review_at"], int | float) and isinstance(merged["block_at"], int | float):
         if "block_at" not in settings:
             merged["block_at"] = max(merged["block_at"], min(1, merged["review_at"]))

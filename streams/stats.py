@@ -1,4 +1,4 @@
-"""What the shares on the overview and in the alerts count, and how sure one can be of a share."""
+"""What the rates in the overview and the alerts count, and a rate's confidence interval."""
 
 import math
 from statistics import NormalDist
@@ -10,7 +10,7 @@ BEHIND = "the worker was behind"
 
 
 def is_unchecked(verdict: Verdict) -> bool:
-    """It states something, and no check could weigh any of it. Nearly every verdict lacks one check or another."""
+    """Whether the answer has claims and all are unchecked. A skipped check is not enough: most verdicts have one."""
     return bool(verdict.claims) and all(claim.status == "unchecked" for claim in verdict.claims)
 
 
@@ -19,7 +19,7 @@ def checked_claims(verdict: Verdict) -> int:
 
 
 def has_fault(verdict: Verdict) -> bool:
-    """A check should have run, and did not."""
+    """Whether a check should have run, but failed or was skipped because the worker was behind."""
     return any(each.reason.startswith((FAILED, BEHIND)) for each in verdict.unchecked)
 
 

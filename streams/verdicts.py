@@ -8,6 +8,7 @@ from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Rules
 
 _LEVELS: tuple[tuple[float, Level], ...] = ((0.2, "minimal"), (0.5, "mild"), (0.7, "moderate"), (0.9, "high"))
+ID_CHARACTERS = 32  # of every verdict's id
 RECOMMENDATIONS = {
     "contradiction": "Correct the answer to match the quoted evidence.",
     "numeric_drift": "Find out which figure is right, and correct the other openly.",
@@ -60,7 +61,7 @@ def make_verdict(
     identity = "\0".join((assessment.conversation_id, answer_key(assessment), str(revision), policy))
     return Verdict(
         **subject_of(assessment),
-        id=hashlib.sha256(identity.encode()).hexdigest()[:32],
+        id=hashlib.sha256(identity.encode()).hexdigest()[:ID_CHARACTERS],
         stage=stage,
         revision=revision,
         policy=policy,
@@ -79,5 +80,5 @@ def make_verdict(
 
 
 def latest(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """The judge's revision, where there is one."""
+    """The last verdict of each message. That is the judge's revision, if there is one."""
     return list({each.message_id: each for each in verdicts}.values())

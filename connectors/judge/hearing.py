@@ -1,4 +1,4 @@
-"""Hears one request: asks for an opinion, and draws other samples, as the request says."""
+"""Handles one judge request: asks for an opinion and samples alternative answers, as the request says."""
 
 import hashlib
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from doubtline.streams.stats import FAILED
 
 _VERSION_DIGITS = 8  # of the digest that tells one version of the instructions from another
 _OPINION_TOKENS = 2000  # room for a reasoning model to think
+_SAMPLE_TOKENS, _MOST_SAMPLE_TOKENS = 100, 1000  # a sample's limit starts at the first, and grows with the answer
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,10 @@ class EndpointJudge:
         return f"{self.endpoint.model} {hashlib.sha256(opinion.INSTRUCTIONS.encode()).hexdigest()[:_VERSION_DIGITS]}"
 
     def evaluate(self, request: JudgeRequest, detector: Detector) -> Judgement:
-        said, sampled, unchecked = None, None, []
+        given_opinion, sampled, unchecked = None, None, []
         try:
-            said = self._opinion(request) if request.asks else None
-            if said and not request.is_whole:
+            given_opinion = self._opinion(request) if request.asks else None
+            if given_opinion and not request.is_whole:
                 unchecked.append(Unchecked("judge", "it was shown only part of the conversation"))
         except (JudgeError, opinion.NonsenseError) as error:
             unchecked.append(Unchecked("judge", f"{FAILED}: {error}"))
@@ -33,7 +34,7 @@ class EndpointJudge:
             sampled = self._sampled(request, detector) if request.draws else None
         except JudgeError as error:
             unchecked.append(Unchecked("samples", f"{FAILED}: no alternatives were drawn: {error}"))
-        return Judgement(request.conversation_id, request.assessment, said, sampled, tuple(unchecked))
+        return Judgement(request.conversation_id, request.assessment, given_opinion, sampled, tuple(unchecked))
 
     def _opinion(self, request: JudgeRequest) -> Opinion:
         form = {"type": "json_schema", "json_schema": {"name": "opinion", "strict": True, "schema": opinion.schema()}}
@@ -51,7 +52,8 @@ class EndpointJudge:
 
     def _sampled(self, request: JudgeRequest, detector: Detector) -> Assessment:
         """Draws alternative answers one at a time, since not every server takes `n`."""
-        options = {"temperature": 1, "max_tokens": min(1000, 100 + len(request.exhibits[-1].text) // 2)}
+        tokens = min(_MOST_SAMPLE_TOKENS, _SAMPLE_TOKENS + len(request.exhibits[-1].text) // 2)
+        options = {"temperature": 1, "max_tokens": tokens}
         prompt = sampling.prompt_of(request)
         drawn = [
             self.endpoint.ask(request.conversation_id, prompt, has_answer, **options, seed=each)

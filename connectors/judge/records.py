@@ -15,7 +15,7 @@ CREATE INDEX replies_by_time ON replies (at);
 CREATE TABLE spent (day INTEGER PRIMARY KEY, tokens INTEGER NOT NULL)
 """
 _DAY = 86400
-_KEPT = 30 * _DAY
+_REPLIES_KEPT = 30 * _DAY
 
 
 class Records:
@@ -28,7 +28,7 @@ class Records:
             row = db.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
         try:
             reply = self._cipher.open(row["reply"], key)[1:].decode() if row else None
-        except DoubtlineError:  # it was kept under another key
+        except DoubtlineError:  # it was encrypted with another state key
             return None
         return reply if reply is not None and is_usable(reply) else None
 
@@ -36,10 +36,10 @@ class Records:
         """Caches a reply. If another process cached one first, returns that one instead."""
         if (first := self.reply_to(key, is_usable)) is not None:
             return first
-        sealed = self._cipher.seal(b" " + reply.encode(), key)  # the space, since a plain value must not look sealed
+        sealed = self._cipher.seal(b" " + reply.encode(), key)  # the space stops a plain value from looking sealed
         with self._database.write() as db:
             db.execute("REPLACE INTO replies VALUES (?, ?, ?, ?)", [key, conversation_id, time.time(), sealed])
-            db.execute("DELETE FROM replies WHERE at < ?", [time.time() - _KEPT])
+            db.execute("DELETE FROM replies WHERE at < ?", [time.time() - _REPLIES_KEPT])
         return reply
 
     def forget(self, conversation_id: str) -> int:
@@ -50,7 +50,7 @@ class Records:
         return count
 
     def spend(self, tokens: int, limit: float = float("inf")) -> bool:
-        """Counts tokens against the day's limit, unless they would pass it. A negative number is a refund."""
+        """Counts tokens against the day's limit, unless they would exceed it. A negative number is a refund."""
         day = int(time.time() // _DAY)
         with self._database.write() as db:
             [spent] = db.execute("SELECT coalesce(max(tokens), 0) FROM spent WHERE day = ?", [day]).fetchone()

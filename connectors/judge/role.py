@@ -1,6 +1,6 @@
-"""The judge as a worker's role. It keeps no table and waits on several requests at once, so it is no Faust agent.
+"""The judge as a worker's role. It keeps no table and waits on several requests at once, so it is not a Faust agent.
 
-Offsets are committed once a batch's judgements are on Kafka. After a crash they are made again, from the cache.
+Offsets are committed once a batch's judgements are on Kafka. After a crash, judgements are rebuilt from the cache.
 """
 
 import logging
@@ -71,11 +71,11 @@ class JudgeRole:
     def _take_batch(self, consumer: Any, pool: ThreadPoolExecutor) -> None:
         records = [record for each in consumer.poll(500).values() for record in each]
         for is_order, events in groupby(self._events(records), key=lambda each: isinstance(each[0], Forget)):
-            if is_order:  # only once the requests before it have been answered, and so are in the cache
+            if is_order:  # the earlier requests are answered by now, so their cached replies are deleted too
                 for order, _ in events:
                     self._judge.endpoint.records.forget(order.conversation_id)
             else:
-                for judgement, origin in pool.map(self._hear, events):
+                for judgement, origin in pool.map(self._evaluate, events):
                     self._publisher.publish("assessments", judgement, origin)
                     metrics.EVENTS.labels("judge", "processed").inc()
         if records:
@@ -91,11 +91,11 @@ class JudgeRole:
         metrics.LAG.labels("judge").set(self.lag)
         self.is_ready = True
 
-    def _hear(self, taken: tuple[Any, Origin]) -> tuple[Judgement, Origin]:
-        return self._judge.evaluate(taken[0], self._detector), taken[1]
+    def _evaluate(self, item: tuple[Any, Origin]) -> tuple[Judgement, Origin]:
+        return self._judge.evaluate(item[0], self._detector), item[1]
 
     def _events(self, records: list[Any]) -> Iterator[tuple[JudgeRequest | Forget, Origin]]:
-        """Every copy of an order counts, since after a restart a covered request can come between two of them."""
+        """Yields every copy of an order, since after a restart a covered request can arrive between two copies."""
         for record in records:
             try:
                 event, origin = read_record(record.key, record.value, JudgeRequest), origin_in(self._cluster, record)

@@ -43,18 +43,23 @@ def kafka_errors(cluster: Cluster) -> Iterator[None]:
 
 
 def open_client(kind: Any, cluster: Cluster, **options: Any) -> Any:
-    """Whatever stops a client from connecting, a wrong password too, it raises a timeout and only logs the cause."""
+    """Opens a client. For any failure, even a wrong password, kafka-python raises a timeout and only logs the cause."""
     _check_token(cluster)
-    with kafka_errors(cluster), _logged("kafka.net.manager") as said, _logged("kafka.net.connection") as lost:
+    with (
+        kafka_errors(cluster),
+        _logged("kafka.net.manager") as manager_logs,
+        _logged("kafka.net.connection") as connection_logs,
+    ):
         try:
             return kind(**cluster.client_options(), **options)
         except KafkaTimeoutError as error:
-            causes = [each for record in said for each in record.args or () if isinstance(each, Exception)]
+            causes = [each for record in manager_logs for each in record.args or () if isinstance(each, Exception)]
             for cause in causes:
                 if isinstance(cause, _REFUSALS) or "CERTIFICATE_VERIFY_FAILED" in str(cause):
                     raise DoubtlineError(f"Kafka at {cluster.kafka}: {cause}") from error
             # kafka-python discards a refusal that arrives in the same read as the hang-up after it.
-            if (cluster.login() or cluster.tokens()) and sum(map(_is_hang_up_after_greeting, lost)) >= _HANG_UPS:
+            hang_ups = sum(map(_is_hang_up_after_greeting, connection_logs))
+            if (cluster.login() or cluster.tokens()) and hang_ups >= _HANG_UPS:
                 what = "the token" if cluster.tokens() else "DOUBTLINE_KAFKA_USERNAME and DOUBTLINE_KAFKA_PASSWORD"
                 raise DoubtlineError(
                     f"Kafka at {cluster.kafka}: Authentication failed: the broker answers, then hangs up at each "
@@ -83,21 +88,21 @@ def _is_hang_up_after_greeting(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def _logged(name: str) -> Iterator[list[logging.LogRecord]]:
-    """What a logger of kafka-python's says meanwhile, from warnings up at least, however the library is set."""
+    """Collects a kafka-python logger's records. Warnings and errors are included whatever the library's level is."""
     logger, records = logging.getLogger(name), list[logging.LogRecord]()
 
-    def note(record: logging.LogRecord) -> bool:
+    def collect(record: logging.LogRecord) -> bool:
         records.append(record)
         return True
 
     logger.setLevel(min(logging.WARNING, logging.getLogger("kafka").getEffectiveLevel()))
-    logger.filters.insert(0, note)
-    logger.addFilter(_as_the_library_is_set)
+    logger.filters.insert(0, collect)
+    logger.addFilter(_meets_library_level)
     try:
         yield records
     finally:
-        logger.removeFilter(note)
+        logger.removeFilter(collect)
 
 
-def _as_the_library_is_set(record: logging.LogRecord) -> bool:
+def _meets_library_level(record: logging.LogRecord) -> bool:
     return logging.getLogger("kafka").isEnabledFor(record.levelno)

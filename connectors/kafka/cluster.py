@@ -62,7 +62,7 @@ class Cluster(SettingsGroup):
         return self.kafka_username, self.kafka_password.get_secret_value()
 
     def tokens(self) -> "TokenProvider | None":
-        """Either source of tokens turns OAUTHBEARER on."""
+        """The OAuth token provider, if any. Setting a provider or a token URL turns OAUTHBEARER on."""
         if self.kafka_token_provider:
             return _tokens(None, self.kafka_token_provider, tuple(self.servers))
         if self.kafka_token_url and (login := self.login()):
@@ -95,7 +95,7 @@ class Cluster(SettingsGroup):
 
 @cache
 def _tokens(url: str | None, *details: Any) -> "TokenProvider":
-    """One for all of a process's clients, so that they share a token."""
+    """Cached, so that all the clients in a process share one token."""
     from doubtline.connectors.kafka import oauth  # every command loads this file, and few need Kafka's client
 
     return oauth.TokenProvider(oauth.endpoint_source(url, *details) if url else oauth.named_source(*details))

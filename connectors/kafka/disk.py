@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 log = logging.getLogger("doubtline")
 
-_SLOW_JOB = 0.05  # seconds; a write that the page cache takes is a thousand times quicker
-_SLOW_JOBS = 3  # in a row; one alone may be a pause of the whole process
-_MOST_JOBS = 100_000  # waiting for a disk that hangs
+_SLOW_JOB = 0.05  # seconds; a write to the page cache is a thousand times quicker
+_SLOW_JOBS = 3  # in a row; a single slow job may only be a pause of the whole process
+_MOST_JOBS = 100_000  # in the queue, which grows while the disk hangs
 
 
 class DiskThread:

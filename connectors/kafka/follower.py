@@ -25,15 +25,15 @@ from doubtline.streams.engines.faust.records import RecordError, read_record
 
 log = logging.getLogger("doubtline")
 
-_PATIENCE_MS = 10_000
+_TIMEOUT_MS = 10_000
 _SILENT_AFTER = 15.0  # seconds
 
 
 class Arrival(NamedTuple):
     event: Any
     received: float  # when it reached Kafka
-    accepted: float | None = None  # when a publisher accepted the answer that it is about, by the same clock
-    clock_error: float = 0.0  # seconds to add to the event's own time, to get that clock's
+    accepted: float | None = None  # when a publisher accepted the event's answer, by the broker's clock
+    clock_error: float = 0.0  # seconds to add to the event's own time, to get the broker's time
 
 
 class Follower:
@@ -45,21 +45,21 @@ class Follower:
         database: Database,
         store: Callable[[Connection, Arrival], None],
     ) -> None:
-        """`kinds` is what to read from each topic. `store` may meet a record twice, but never one that is forgotten.
+        """`kinds` is what to read from each topic. `store` may get a record twice, but never a forgotten one.
 
-        It gets each order to forget once, and must then delete all that it holds of that conversation.
+        `store` gets each order to forget once, and must then delete all that it holds of that conversation.
         """
         self._cluster, self._group, self._database, self._store = cluster, cluster.topic(name), database, store
         self._names = list(kinds)
         self._kinds = {cluster.topic(topic): kind for topic, kind in kinds.items()}
-        self._heard, self._has_connected = time.monotonic(), False
+        self._last_response, self._has_connected = time.monotonic(), False
         self.complete_until = 0.0  # every record from before this time is stored
         self.lag = 0
 
     @property
     def unreachable(self) -> float:
         """Seconds for which the broker has not answered, or 0 while that is no longer than usual."""
-        silence = time.monotonic() - self._heard
+        silence = time.monotonic() - self._last_response
         return silence if silence > _SILENT_AFTER else 0.0
 
     @property
@@ -95,15 +95,15 @@ class Follower:
             raise UnreachableError(f"Kafka at {self._cluster.kafka}: the topics are not there yet")
         consumer.assign(places)
         positions, committed = self._resume(consumer, places), dict[Any, int]()
-        complete, ends, asked = dict.fromkeys(places, 0.0), {}, 0.0
+        complete, ends, asked_at = dict.fromkeys(places, 0.0), {}, 0.0
         while not stop.is_set():
-            if abs(time.time() - asked) > 1:
+            if abs(time.time() - asked_at) > 1:
                 if positions != committed:
                     committed = dict(positions)
                     offsets = {place: OffsetAndMetadata(offset, "", -1) for place, offset in positions.items()}
-                    consumer.commit(offsets, timeout_ms=_PATIENCE_MS)
-                asked, ends = time.time(), consumer.end_offsets(places, timeout_ms=_PATIENCE_MS)
-                self._heard = time.monotonic()
+                    consumer.commit(offsets, timeout_ms=_TIMEOUT_MS)
+                asked_at, ends = time.time(), consumer.end_offsets(places, timeout_ms=_TIMEOUT_MS)
+                self._last_response = time.monotonic()
             fetched = {place: records for place, records in consumer.poll(100).items() if records}
             if fetched:
                 reached = {place: records[-1].offset + 1 for place, records in fetched.items()}
@@ -111,21 +111,21 @@ class Follower:
                 positions |= reached
             for place in places:
                 if place in fetched:
-                    complete[place] = max(complete[place], min(asked, fetched[place][-1].timestamp / 1000))
-                if max(positions[place], consumer.position(place, _PATIENCE_MS) or 0) >= ends[place]:
-                    complete[place] = asked
+                    complete[place] = max(complete[place], min(asked_at, fetched[place][-1].timestamp / 1000))
+                if max(positions[place], consumer.position(place, _TIMEOUT_MS) or 0) >= ends[place]:
+                    complete[place] = asked_at
             self.complete_until = min(complete.values())
             self.lag = sum(max(0, ends[place] - positions[place]) for place in places)
             self._has_connected = True
 
     def _resume(self, consumer: Any, places: Sequence[Any]) -> dict[Any, int]:
-        """From the earlier of the two records of progress: the database may be a backup, or the topic new."""
+        """Seeks to the earlier of the stored and committed offsets: the database may be a backup, or the topic new."""
         with self._database.read() as db:
             stored = {(topic, part): offset for topic, part, offset in db.execute("SELECT * FROM offsets")}
-        starts = consumer.beginning_offsets(places, timeout_ms=_PATIENCE_MS)
+        starts = consumer.beginning_offsets(places, timeout_ms=_TIMEOUT_MS)
         positions = {}
         for place in places:
-            known = min(stored.get(tuple(place), 0), consumer.committed(place, timeout_ms=_PATIENCE_MS) or 0)
+            known = min(stored.get(tuple(place), 0), consumer.committed(place, timeout_ms=_TIMEOUT_MS) or 0)
             positions[place] = max(known, starts[place])
             consumer.seek(place, positions[place])
         return positions
@@ -150,9 +150,8 @@ class Follower:
             db.executemany("REPLACE INTO offsets VALUES (?, ?, ?)", [(*place, at) for place, at in reached.items()])
 
     def _read(self, record: Any) -> Arrival | None:
-        if any(
-            codec.holds(record.value or b"", each) for each in (Assessment, Judgement)
-        ):  # they share a topic with the reviews
+        # Assessments and judgements share a topic with the reviews.
+        if any(codec.holds(record.value or b"", each) for each in (Assessment, Judgement)):
             return None
         try:
             event = read_record(record.key, record.value, self._kinds[record.topic])

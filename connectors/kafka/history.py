@@ -12,7 +12,7 @@ from doubtline.streams.engines.faust.records import RecordError, read_record
 
 
 class History:
-    """By the time at which records reached Kafka, less the conversations that were forgotten since."""
+    """Selects records by the time that they reached Kafka, and leaves out conversations that were forgotten since."""
 
     def __init__(self, cluster: Cluster, since: float | None, until: float | None) -> None:
         self._cluster = cluster
@@ -40,5 +40,5 @@ class History:
                 answers = {(event.conversation_id, answer_key(each)) for each in event.messages if each.gets_verdict}
                 if self._forgotten.covers(record, event.messages[-1].time):
                     erased |= answers
-                elif not answers or answers - erased:  # or else it is a forgotten record that was delivered again
+                elif not answers or answers - erased:  # otherwise it repeats a forgotten record
                     yield Conversation(place, {}, [replace(each, origin="replay") for each in event.messages])

@@ -26,13 +26,14 @@ GROUPS: dict[str, tuple[str, Any]] = {
     "feed": ("verdicts", (Verdict,)),
 }
 _ESSENTIAL = ("claims", "emotion")  # a deployment may do without the others
-_EVERY = 5.0  # seconds
-_LOOKS_AHEAD = 100  # records in each partition
+_MEASURE_EVERY = 5.0  # seconds
+_STALE_AFTER = 6 * _MEASURE_EVERY
+_LOOKAHEAD_RECORDS = 100  # read from each partition, to find the oldest live record
 
 
 class Lag(Struct, frozen=True):
     records: int
-    seconds: float  # that the next live record has waited; replayed history can take its time
+    seconds: float  # how long the next live record has waited; replayed records are not urgent, and do not count
 
 
 class LagWatch:
@@ -44,10 +45,10 @@ class LagWatch:
     @property
     def latest(self) -> dict[str, Lag] | None:
         """Each group's lag, or None while Kafka cannot be asked."""
-        return self._latest if time.monotonic() - self._measured < 6 * _EVERY else None
+        return self._latest if time.monotonic() - self._measured < _STALE_AFTER else None
 
     def run(self, stop: threading.Event) -> None:
-        said = ""
+        logged = ""
         while not stop.is_set():
             try:
                 wait_for_topics(self._cluster)
@@ -56,10 +57,10 @@ class LagWatch:
                     readers = {name: clients.enter_context(Reader(self._cluster, GROUPS[name][0])) for name in GROUPS}
                     while not stop.is_set():
                         self._latest, self._measured = self._measure(admin, readers), time.monotonic()
-                        stop.wait(_EVERY)
+                        stop.wait(_MEASURE_EVERY)
             except DoubtlineError as error:
-                if not isinstance(error, UnreachableError) and str(error) != said:  # the consumer reports an outage
-                    log.warning("Lag cannot be measured: %s", said := str(error))
+                if not isinstance(error, UnreachableError) and str(error) != logged:  # the consumer logs outages
+                    log.warning("Lag cannot be measured: %s", logged := str(error))
                 stop.wait(1)
 
     def _measure(self, admin: Any, readers: dict[str, Reader]) -> dict[str, Lag]:
@@ -71,7 +72,7 @@ class LagWatch:
             if committed or name in _ESSENTIAL:
                 starts = {each: max(start, committed.get(each, 0)) for each, start in reader.starts().items()}
                 ends = reader.ends()
-                ahead = {each: min(end, starts[each] + _LOOKS_AHEAD) for each, end in ends.items()}
+                ahead = {each: min(end, starts[each] + _LOOKAHEAD_RECORDS) for each, end in ends.items()}
                 waiting = sorted(reader.between(starts, ahead), key=lambda record: record.timestamp)
                 oldest = next((each.timestamp / 1000 for each in waiting if _is_live(each, GROUPS[name][1])), None)
                 lags[name] = Lag(

@@ -13,17 +13,17 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from doubtline.schemas.errors import DoubtlineError
 
-# A token, or a token and when it expires in seconds since the epoch. Without that, it is asked for at each login.
+# Returns a token, or a token and its expiry in seconds since the epoch. With no expiry, it is called at each login.
 Source = Callable[[], str | tuple[str, float]]
 
 AWS_MSK = "aws-msk"
 _MSK_REGION = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d+)\.amazonaws\.com")
-_USED_FOR = 0.5  # of its life, so that no login starts with a token that is about to expire
+_RENEW_AFTER = 0.5  # of a token's lifetime, so that no login starts with a token that is about to expire
 _TIMEOUT = 10.0  # seconds
 
 
 class TokenError(DoubtlineError):
-    """The source has said no, so waiting will not help."""
+    """The token source refused, so a retry will not help."""
 
 
 class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -32,13 +32,13 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         self._latest = "", 0.0
 
     def token(self) -> str:
-        token, renewed_at = self._latest
-        if time.monotonic() >= renewed_at:
+        token, renew_at = self._latest
+        if time.monotonic() >= renew_at:
             answer = self._source()
             token, expires = answer if isinstance(answer, tuple) else (answer, 0.0)
             if not (isinstance(token, str) and token.isascii() and token.isprintable() and token):
                 raise TokenError("the source of Kafka's tokens gave something that is no token")
-            self._latest = token, time.monotonic() + _USED_FOR * max(0.0, expires - time.time())
+            self._latest = token, time.monotonic() + _RENEW_AFTER * max(0.0, expires - time.time())
         return token
 
 
@@ -65,7 +65,7 @@ def _aws_source(servers: Sequence[str]) -> Source:
         raise DoubtlineError(f"set AWS_REGION, since {servers[0]} names no region")
 
     def sign() -> str:
-        # Signed for each login, since the credentials can expire before the token says that it does.
+        # Signed for each login, since the AWS credentials can expire before the token's stated expiry.
         return str(MSKAuthTokenProvider.generate_auth_token(region)[0])
 
     return sign

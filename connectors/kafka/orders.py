@@ -1,4 +1,4 @@
-"""Orders to forget: giving one, and telling which records it covers."""
+"""Sends orders to forget a conversation, and tells which records an order covers."""
 
 import hashlib
 import threading
@@ -20,9 +20,9 @@ from doubtline.streams.engines.faust.origins import Origin, as_stored, covers, i
 from doubtline.streams.engines.faust.records import RecordError, event_time, read_record
 
 _OTHER_TOPICS = "verdicts", "assessments", "judge-requests", "tokens"
-_KEPT = 90 * 86400  # seconds; far longer than a topic or a spool keeps what an order covers
+_ORDERS_KEPT = 90 * 86400  # seconds; far longer than a topic or a spool keeps what an order covers
 _ANSWERS_KEPT = 30 * 86400  # seconds; the default `idle_days`, after which workers judge a forgotten answer again
-_RECENT = 100_000  # orders, for a consumer with no database
+_ORDERS_IN_MEMORY = 100_000  # for a consumer with no database
 
 
 def end_for(cluster: Cluster, name: str, key: bytes) -> int:
@@ -35,8 +35,8 @@ def give_order(cluster: Cluster, conversation_id: str, send: Callable[[str, Forg
     key = conversation_id.encode()
     ends = {name: end_for(cluster, name, key) for name in ("messages", *_OTHER_TOPICS)}
     send("messages", order := Forget(conversation_id, time.time(), ends))
-    # A message can slip in just before the order, and its verdict could quote what came earlier. So the other copies
-    # say exactly where the first one landed.
+    # A message can arrive just before the order, and its verdict could quote earlier text. So the other copies
+    # carry the exact offset of the first copy.
     with Reader(cluster, "messages") as reader:
         for record in reader.between({reader.partition_of(key): ends["messages"]}, reader.ends()):
             if record.value == codec.encode(order):
@@ -51,7 +51,7 @@ class Orders:
     """The latest order for each conversation, in memory."""
 
     def __init__(self) -> None:
-        self._latest: LRUCache[str, Forget] = LRUCache(_RECENT)
+        self._latest: LRUCache[str, Forget] = LRUCache(_ORDERS_IN_MEMORY)
 
     def get(self, conversation_id: str) -> Forget | None:
         return self._latest.get(conversation_id)
@@ -60,17 +60,17 @@ class Orders:
         self._latest[order.conversation_id] = order
 
     def admits(self, event: Any, origin: Origin, timestamp: float) -> bool:
-        """True for an order that is met for the first time, and for any other event that no order covers."""
+        """True for an order that is seen for the first time, and for any other event that no order covers."""
         known = self.get(event.conversation_id)
         if not isinstance(event, Forget):
             return not covers(known, origin, event_time(event))
-        if is_news := is_new(order := as_stored(event, origin, timestamp), known):
+        if is_first := is_new(order := as_stored(event, origin, timestamp), known):
             self.put(order)
-        return is_news
+        return is_first
 
 
 class StoredOrders(Orders):
-    """The same in a follower's database, within the transaction that acts on them."""
+    """The latest orders in a follower's database, written in the same transaction that acts on them."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
@@ -105,7 +105,7 @@ class StoredOrders(Orders):
     def put(self, order: Forget) -> None:
         now, body = time.time(), msgspec.msgpack.encode(order)
         self._db.execute("REPLACE INTO orders VALUES (?, ?, ?)", [order.conversation_id, now, body])
-        self._db.execute("DELETE FROM orders WHERE at < ?", [now - _KEPT])
+        self._db.execute("DELETE FROM orders WHERE at < ?", [now - _ORDERS_KEPT])
         self._db.execute("DELETE FROM forgotten_answers WHERE at < ?", [now - _ANSWERS_KEPT])
 
 
@@ -114,14 +114,14 @@ def _digest(answer: Message) -> bytes:
 
 
 def follow_reviews(cluster: Cluster, stop: threading.Event, on_event: Callable[[Review | Forget], None]) -> None:
-    """Gives each review and each order to forget from now on, for a service that keeps its state in memory."""
-    began, orders, places = time.monotonic(), Orders(), dict[int, int]()
+    """Calls `on_event` with each new review and order to forget, for a service that keeps its state in memory."""
+    began, orders, offsets = time.monotonic(), Orders(), dict[int, int]()
     while not stop.is_set():
-        with suppress(DoubtlineError), Reader(cluster, "assessments") as reader:  # its publisher says what is wrong
-            places = places or dict(reader.within(time.monotonic() - began))
+        with suppress(DoubtlineError), Reader(cluster, "assessments") as reader:  # the service's publisher logs errors
+            offsets = offsets or dict(reader.within(time.monotonic() - began))
             while not stop.is_set():
-                for record in reader.follow(dict(places), idle=5):
-                    places[record.partition] = record.offset + 1
+                for record in reader.follow(dict(offsets), idle=5):
+                    offsets[record.partition] = record.offset + 1
                     if codec.holds(record.value or b"", Review) or codec.holds(record.value or b"", Forget):
                         with suppress(RecordError):
                             event = read_record(record.key, record.value, Review)

@@ -16,7 +16,7 @@ from doubtline.streams.engines.faust.origins import Origin, as_stored, covers, i
 from doubtline.streams.engines.faust.records import RecordError, read_record
 
 Offsets = Mapping[int, int]
-_PATIENCE = 60.0  # seconds without a record that is known to be there
+_SILENCE_SECONDS = 60.0  # the longest wait for a record that is known to exist
 
 
 def place_of(record: Any) -> str:
@@ -61,7 +61,7 @@ class Reader(AbstractContextManager["Reader"]):
         return {place.partition: at.offset if at else ends[place.partition] for place, at in found.items()}
 
     def within(self, seconds: float) -> Offsets:
-        """At or before the records of the last `seconds`. It counts back from the newest, and so needs no clock."""
+        """Offsets at or before the last `seconds` of records. It counts from the newest record, so needs no clock."""
         starts, ends = self.starts(), self.ends()
         last = self.between({each: max(starts[each], end - 1) for each, end in ends.items()}, ends)
         newest = max((record.timestamp / 1000 for record in last), default=None)
@@ -73,7 +73,7 @@ class Reader(AbstractContextManager["Reader"]):
     def between(self, starts: Offsets, ends: Offsets) -> Iterator[Any]:
         due = [partition for partition in starts if starts[partition] < ends[partition]]
         self._seek({partition: starts[partition] for partition in due})
-        heard = time.monotonic()
+        last_record_at = time.monotonic()
         while due:
             records = self._poll()
             yield from (record for record in records if record.offset < ends[record.partition])
@@ -82,22 +82,25 @@ class Reader(AbstractContextManager["Reader"]):
             self._consumer.pause(*map(self._place, done))
             due = [each for each in due if each not in done]
             if records:
-                heard = time.monotonic()
-            elif time.monotonic() - heard > _PATIENCE:
+                last_record_at = time.monotonic()
+            elif time.monotonic() - last_record_at > _SILENCE_SECONDS:
                 raise UnreachableError(f"Kafka at {self._cluster.kafka} stopped answering while {self.topic} was read")
 
     def follow(self, starts: Offsets, idle: float | None = None) -> Iterator[Any]:
         self._seek(starts)
-        heard = time.monotonic()
+        last_record_at = time.monotonic()
         while True:
             if records := self._poll():
                 yield from records
-                heard = time.monotonic()
-            elif idle is not None and time.monotonic() - heard >= idle:
+                last_record_at = time.monotonic()
+            elif idle is not None and time.monotonic() - last_record_at >= idle:
                 return
 
     def latest(self, key: bytes, before: int | None = None, deadline: float = float("inf")) -> bytes | None:
-        """Searches back from the end, where a conversation that is going on will be. `deadline` is monotonic."""
+        """The key's latest value. Searches backwards, since active conversations are near the end.
+
+        `deadline` is by `time.monotonic()`.
+        """
         partition = self.partition_of(key)
         first, end, step = self.starts()[partition], self.ends()[partition] if before is None else before, 100
         while end > first:
@@ -154,6 +157,6 @@ class Forgotten:
             self._latest[record.key] = record.offset, order
 
     def covers(self, record: Any, time: float | None) -> bool:
-        """`time` is the event's own, by which the orders of formats 1 and 2 went."""
+        """`time` is the event's own time, which the orders of formats 1 and 2 were compared with."""
         offset, order = self._latest.get(record.key, (-1, None))
         return record.offset < offset or covers(order, origin_in(self._cluster, record), time)

@@ -28,7 +28,7 @@ from doubtline.streams.engines.faust.origins import origin_header, publisher_hea
 
 Loss = tuple[str, str]  # a cause for the metric, and a sentence for the log
 
-_RECEIPT_SECONDS = 20  # past the producer's own limit for a delivery
+_RECEIPT_SECONDS = 20  # longer than the producer's own `delivery_timeout_ms`
 _ASK_AGAIN_AFTER = 60.0  # seconds for which tokens are dropped once their topic has refused them
 _SHRINKS_TO = 0.7  # of its size, each time that the broker finds a transcript too large
 _ALLOWED_TIMES = re.compile(r"\[(-?\d+), (-?\d+)\]")  # in milliseconds, in the broker's refusal of a timestamp
@@ -44,7 +44,7 @@ class _Producer(KafkaProducer):  # type: ignore[misc]
             super().flush(timeout)
 
     def close(self, timeout: float | None = None, null_logger: bool = False) -> None:
-        if not null_logger:  # which marks the library's own exit handler; it would run before the publisher's
+        if not null_logger:  # only the library's exit handler sets this, and it runs before the publisher's
             super().close(timeout)
 
 
@@ -67,9 +67,9 @@ class Sender:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._producers: dict[str | None, Any] = {}  # by compression
-        self._topics: set[str] | None = None  # that are known to be there; None until the broker has answered
+        self._topics: set[str] | None = None  # known to exist; None until the broker has answered
         self._tokens_refused = "", 0.0  # why, and until when
-        self._clock_error = 0.0  # seconds to add to this machine's time, on a topic that has refused it
+        self._clock_error = 0.0  # seconds to add to this machine's time, once a topic has refused its timestamps
 
     def connect(self, topics: Collection[str] = ()) -> None:
         if self._topics is None or not self._topics.issuperset(topics):
@@ -82,7 +82,7 @@ class Sender:
             producer.close(seconds)
 
     def send(self, records: Sequence[OutgoingRecord]) -> Iterator[Loss | None]:
-        """What became of each, in order. It may stop early, and it raises for trouble that a later try may get past."""
+        """Yields each record's loss, or None if it was stored. May stop early, and raises on a temporary error."""
         topics = {each.topic for each in records}
         self.connect(topics - {"tokens"})
         refusal = self._refusal_of_tokens() if "tokens" in topics else None

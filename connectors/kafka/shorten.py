@@ -1,12 +1,12 @@
-"""Makes a transcript fit in a record, oldest bulk first, so that its answer still gets a verdict."""
+"""Shortens a transcript to fit in a record, oldest messages first, so that its answer still gets a verdict."""
 
 from msgspec.structs import replace
 
 from doubtline.schemas import codec
 from doubtline.schemas.events import Message, Transcript
 
-_KEPT_BYTES = 500  # of the start of each text, which says what it was
-_ONE_MESSAGE = 0.75  # of the limit; one huge turn must not cost all the turns before it
+_KEPT_BYTES = 500  # the start of each text is kept, since it shows what the text was
+_MESSAGE_SHARE = 0.75  # of the limit; a larger message is cut first, so that it does not push out all the earlier ones
 
 
 def shorten(transcript: Transcript, limit: int) -> Transcript:
@@ -28,10 +28,10 @@ def shorten(transcript: Transcript, limit: int) -> Transcript:
 
     excess = sum(sizes) - room
     for index in range(len(messages)):
-        excess -= cut(index, min(excess, sizes[index] - int(_ONE_MESSAGE * room)))
+        excess -= cut(index, min(excess, sizes[index] - int(_MESSAGE_SHARE * room)))
     for index in range(len(messages)):
         excess -= cut(index, excess)
-    for index in (index for index, size in enumerate(sizes) if size > _ONE_MESSAGE * room):
+    for index in (index for index, size in enumerate(sizes) if size > _MESSAGE_SHARE * room):
         excess -= cut(index, excess, cuts_answers=True)
     dropped = set()
     for index, message in enumerate(messages[:-1]):
@@ -49,7 +49,7 @@ def _size(message: Message) -> int:
 
 
 def _cut(message: Message, excess: int, cuts_answers: bool) -> Message:
-    """Takes about `excess` bytes, from the parts that the checks can best do without."""
+    """Removes about `excess` bytes, starting with the parts that the checks need least."""
     result, before = message, _size(message)
     if result.logprobs or result.alternatives:
         result = replace(result, logprobs=(), alternatives=())

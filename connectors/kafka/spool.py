@@ -30,10 +30,10 @@ _HEAD = struct.Struct(f">{len(_MAGIC)}s32sQ")  # the magic, a check of the state
 _FRAME = struct.Struct(">II")  # a record's length and CRC-32
 _NO_KEY = bytes(32)
 _SEGMENT_BYTES = 4 * 2**20  # a claimed file is read whole
-_MEASURE_EVERY = 2**20  # bytes written between two looks at how full the folder is
+_MEASURE_EVERY = 2**20  # bytes written between two measurements of the folder's size
 _MOST_CLAIMED = 32  # open files
 _KEPT_DAYS = 7  # as long as the messages topic would have kept them
-_REST = 10.0  # seconds for which a full or failing disk is left alone
+_PAUSE_SECONDS = 10.0  # no write is tried for this long after the disk was full or failed
 
 
 @dataclass(slots=True, eq=False)
@@ -56,7 +56,7 @@ class OutgoingRecord:
 
 
 class Spool:
-    """No method raises for a fault of the disk. Only one thread may work on the files that it writes."""
+    """No method raises on a disk error. Only one thread may work on the files that this spool writes."""
 
     def __init__(self, cluster: Cluster, on_loss: Callable[[str, str, int], object]) -> None:
         # One folder for each cluster and prefix, so that no text is ever sent to another deployment.
@@ -67,13 +67,13 @@ class Spool:
         self._own: list[SpoolFile] = []
         self.claimed: list[SpoolFile] = []
         self._claiming, self._is_released = threading.RLock(), False
-        self._allowance, self._resting_until = 0, 0.0
+        self._allowance, self._paused_until = 0, 0.0
         self.trouble: str | None = None  # why the latest record is not on disk
         self.foreign: set[str] = set()  # files that need another state key or a later release
 
     @property
     def is_resting(self) -> bool:
-        return time.monotonic() < self._resting_until
+        return time.monotonic() < self._paused_until
 
     def append(self, record: OutgoingRecord, is_last_chance: bool = False) -> None:
         now, value = time.monotonic(), record.value
@@ -84,7 +84,7 @@ class Spool:
         try:
             record.segment = self._write(_FRAME.pack(len(body), zlib.crc32(body)) + body)
         except OSError as error:
-            self.trouble, self._resting_until = f"{self.folder}: {error.strerror or error}", now + _REST
+            self.trouble, self._paused_until = f"{self.folder}: {error.strerror or error}", now + _PAUSE_SECONDS
         else:
             record.end, self.trouble = record.segment.size, None
 
@@ -128,7 +128,7 @@ class Spool:
     def mark_sent(self, records: Iterable[OutgoingRecord]) -> None:
         for segment, end in {each.segment: each.end for each in records if each.segment}.items():
             segment.sent = end
-            with self._claiming, suppress(OSError):  # at worst they are sent again
+            with self._claiming, suppress(OSError):  # at worst the records are sent again
                 if self._is_released:
                     return
                 if end < segment.size:
@@ -171,7 +171,7 @@ class Spool:
         with suppress(OSError), open(path, "r+b", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             status = os.fstat(file.fileno())
-            if not status.st_nlink:  # its last owner has just finished it
+            if not status.st_nlink:  # its last owner has just sent and deleted it
                 return
             head = file.read(_HEAD.size)
             magic, key_check, sent = _HEAD.unpack(head.ljust(_HEAD.size, b"\0"))
@@ -217,7 +217,7 @@ class Spool:
         return records
 
     def sync(self) -> None:
-        """Guards against a loss of power. It is slow, so it is done only while Kafka is away."""
+        """Flushes the files to disk, in case of a power cut. This is slow, so it is done only while Kafka is down."""
         for segment in list(self._own):
             with suppress(OSError):
                 os.fsync(segment.descriptor)
@@ -231,7 +231,7 @@ class Spool:
             self.disown()
 
     def disown(self) -> None:
-        """Closes the files. A forked child must too, or its descriptors would keep the parent's locks."""
+        """Closes the files. A forked child must call this too, or its descriptors would keep the parent's locks."""
         for segment in (*self._own, *self.claimed):
             os.close(segment.descriptor)
         self._own, self.claimed, self._claiming, self._allowance = [], [], threading.RLock(), 0
@@ -245,13 +245,13 @@ def _files(folder: Path) -> list[tuple[Path, os.stat_result]]:
     found = []
     with suppress(OSError):
         for path in folder.iterdir():
-            with suppress(OSError):  # another publisher has just finished it
+            with suppress(OSError):  # another publisher has just sent and deleted it
                 found.append((path, path.stat()))
     return found
 
 
 def _frames(data: bytes) -> list[tuple[bytes | None, int]]:
-    """Each body, or None if it is damaged, and where it ends. A last one that is cut short was never accepted."""
+    """Each frame's body (None if damaged) and its end. A truncated last frame was never accepted, and is skipped."""
     frames: list[tuple[bytes | None, int]] = []
     start = 0
     while start + _FRAME.size <= len(data):

@@ -17,7 +17,7 @@ from doubtline.streams.engines.faust.rows import FORMAT
 
 
 def check_stamp(cluster: Cluster, cipher: Cipher) -> bool:
-    """Refuses a later format or a wrong key. Says whether the stamp already names this format and key."""
+    """Raises on a later format or a wrong key. Returns whether the stamp already names this format and key."""
     what = f"the state under the prefix {cluster.prefix}"
     with Reader(cluster, "stamp") as reader:
         values = [record.value or b"" for record in reader.between(reader.starts(), reader.ends())]
@@ -31,7 +31,7 @@ def check_stamp(cluster: Cluster, cipher: Cipher) -> bool:
 
 
 def prepare(cluster: Cluster, roles: Iterable[str], cipher: Cipher) -> str:
-    """All that a worker asks of Kafka at its start. Kafka can go away at any step. Gives the cluster's id."""
+    """Sets up the topics and the stamp at a worker's start, and retries if Kafka is down. Returns the cluster's id."""
     topics = topics_of(roles)
 
     def attempt() -> str:

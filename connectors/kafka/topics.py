@@ -21,23 +21,28 @@ Result = TypeVar("Result")
 _HOUR, _DAY = 3_600_000, 86_400_000
 _POLICY, _SIZE, _CLOCK = "cleanup.policy", "max.message.bytes", "message.timestamp.type"
 # The broker's clock stamps each record, so that a publisher's clock neither gets it refused nor changes its age.
-_EVENTS = {_POLICY: "delete", _CLOCK: "LogAppendTime", "retention.ms": 7 * _DAY, "segment.ms": _DAY}
-# Without the lag, a quiet changelog would keep a forgotten conversation's old rows for ever.
-_CHANGELOG = {_POLICY: "compact", _CLOCK: "LogAppendTime", "max.compaction.lag.ms": _DAY, "segment.bytes": 2**26}
+_EVENT_SETTINGS = {_POLICY: "delete", _CLOCK: "LogAppendTime", "retention.ms": 7 * _DAY, "segment.ms": _DAY}
+# Without max.compaction.lag.ms, a quiet changelog would keep a forgotten conversation's old rows for ever.
+_CHANGELOG_SETTINGS = {
+    _POLICY: "compact",
+    _CLOCK: "LogAppendTime",
+    "max.compaction.lag.ms": _DAY,
+    "segment.bytes": 2**26,
+}
 LARGEST_RECORD = limits.RECORD_BYTES + 2**16
-_LOWER_CAPS = 8 * 2**20, 4 * 2**20, 2 * 2**20  # to try in turn where the cluster refuses that
+_LOWER_CAPS = 8 * 2**20, 4 * 2**20, 2 * 2**20  # tried in turn if the cluster refuses LARGEST_RECORD
 CHANGELOGS = {"tokens-changelog": "tokens", "claims-changelog": "messages", "emotion-changelog": "assessments"}
 TOPICS: dict[str, dict[str, Any]] = {
-    "messages": _EVENTS | {_SIZE: LARGEST_RECORD},
-    "tokens": _EVENTS | {"retention.ms": _DAY, "segment.ms": _HOUR},
-    "assessments": _EVENTS,
-    "judge-requests": _EVENTS,
-    "verdicts": _EVENTS,
-    "dead-letters": _EVENTS,
+    "messages": _EVENT_SETTINGS | {_SIZE: LARGEST_RECORD},
+    "tokens": _EVENT_SETTINGS | {"retention.ms": _DAY, "segment.ms": _HOUR},
+    "assessments": _EVENT_SETTINGS,
+    "judge-requests": _EVENT_SETTINGS,
+    "verdicts": _EVENT_SETTINGS,
+    "dead-letters": _EVENT_SETTINGS,
     "stamp": {_POLICY: "delete", _CLOCK: "LogAppendTime", "retention.ms": -1},
-    **dict.fromkeys(CHANGELOGS, _CHANGELOG),
+    **dict.fromkeys(CHANGELOGS, _CHANGELOG_SETTINGS),
 }
-_SINGLE = ("dead-letters", "stamp")
+_SINGLE_PARTITION = ("dead-letters", "stamp")
 _ROLE_TOPICS = {
     "tokens": ("tokens", "tokens-changelog", "verdicts"),
     "claims": ("messages", "claims-changelog", "assessments", "judge-requests"),
@@ -63,7 +68,7 @@ def topics_of(roles: Iterable[str]) -> set[str]:
 
 
 def create_topics(cluster: Cluster, needed: Collection[str] = ()) -> str:
-    """One attempt. A topic that this user may not see or create is an error only if needed. Gives the cluster's id."""
+    """Tries once, and returns the cluster's id. A topic that this user may not see or create fails only if needed."""
     with kafka_errors(cluster), open_client(KafkaAdminClient, cluster) as admin:
         described = admin.describe_cluster()
         if not described["brokers"]:
@@ -75,8 +80,8 @@ def create_topics(cluster: Cluster, needed: Collection[str] = ()) -> str:
         sizes = {name: size for name in TOPICS if (size := len(found[cluster.topic(name)]["partitions"]))}
         missing = {}
         for name in (name for name in TOPICS if causes[name] is errors.UnknownTopicOrPartitionError):
-            like = sizes.get(CHANGELOGS.get(name, "messages"), cluster.partitions)
-            missing[name] = sizes[name] = 1 if name in _SINGLE else like
+            partitions = sizes.get(CHANGELOGS.get(name, "messages"), cluster.partitions)
+            missing[name] = sizes[name] = 1 if name in _SINGLE_PARTITION else partitions
         refusals = _create(admin, cluster, missing, described["brokers"]) if missing else {}
     for name in (name for name in TOPICS if name in needed and name in refusals):
         raise refusals[name]
@@ -120,15 +125,19 @@ def _create(admin: Any, cluster: Cluster, sizes: Mapping[str, int], brokers: lis
         return kept
 
     answers = ask({name: TOPICS[name] | durable for name in sizes})
-    lesser = {
+    reduced = {
         name: allowed(name) for name in sizes if errors.for_code(answers[name]["error_code"]) in _SETTING_REFUSALS
     }
-    answers |= ask(lesser) if lesser else {}
-    made = [name for name in sizes if not answers[name]["error_code"]]
-    unmet = {key for name in lesser if name in made for key, _ in TOPICS[name].items() - lesser[name].items()}
+    answers |= ask(reduced) if reduced else {}
+    created = [name for name in sizes if not answers[name]["error_code"]]
+    unmet = {key for name in reduced if name in created for key, _ in TOPICS[name].items() - reduced[name].items()}
     if unmet:
         log.warning("Kafka refused our %s, so the topics have what it allows", ", ".join(sorted(unmet)))
-    if replicas == _CLUSTER_DEFAULT and len(brokers) > 1 and any(answers[n]["replication_factor"] == 1 for n in made):
+    if (
+        replicas == _CLUSTER_DEFAULT
+        and len(brokers) > 1
+        and any(answers[n]["replication_factor"] == 1 for n in created)
+    ):
         log.warning("The new topics have one replica, which is this cluster's default; see DOUBTLINE_REPLICATION")
     refusals: dict[str, DoubtlineError] = {}
     for name, answer in answers.items():
@@ -142,15 +151,15 @@ def _create(admin: Any, cluster: Cluster, sizes: Mapping[str, int], brokers: lis
                 f"{where}: {cluster.topic(name)} is missing, and this user may not make it"
             )
         elif cause not in (errors.NoError, errors.TopicAlreadyExistsError):  # another service may be creating them too
-            said = (answer["error_message"] or cause.__name__)[:CAUSE_CHARACTERS]
+            detail = (answer["error_message"] or cause.__name__)[:CAUSE_CHARACTERS]
             kind = UnreachableError if cause.retriable else DoubtlineError
-            raise kind(f"{where} would not create {cluster.topic(name)}: {said}")
+            raise kind(f"{where} would not create {cluster.topic(name)}: {detail}")
     admin.wait_for_topics([cluster.topic(name) for name in sizes if name not in refusals])
     return refusals
 
 
 def _replicas(admin: Any, broker: int) -> int:
-    """As many as the cluster keeps of its consumers' offsets, which its administrator chose for its full size."""
+    """The replica count of the consumer offsets topic, which the administrator chose for the cluster's full size."""
     offsets, default = "offsets.topic.replication.factor", "default.replication.factor"
     [settings] = _settings(admin, "BROKER", [str(broker)], [offsets, default]).values()
     if offsets not in settings:
@@ -169,7 +178,7 @@ def check_settings(cluster: Cluster, names: Collection[str]) -> None:
     """Checks the settings of topics that we did not create, as far as this user may read them."""
     with kafka_errors(cluster), open_client(KafkaAdminClient, cluster) as admin:
         found = _settings(admin, "TOPIC", list(map(cluster.topic, names)), [_POLICY, _SIZE, _CLOCK])
-        by_publishers = []
+        on_publisher_clock = []
         for name in (name for name in TOPICS if name in names):
             topic, settings = cluster.topic(name), found[cluster.topic(name)]
             policy, size, clock = (settings.get(key, {}).get("value") for key in (_POLICY, _SIZE, _CLOCK))
@@ -181,12 +190,12 @@ def check_settings(cluster: Cluster, names: Collection[str]) -> None:
                 admin, topic, settings[_CLOCK]["config_source"]
             )
             if keeps_own_clock and name in ("messages", "tokens"):
-                by_publishers.append(name)
-    if by_publishers:
+                on_publisher_clock.append(name)
+    if on_publisher_clock:
         log.warning(
             "Lag will be measured by publishers' clocks; set %s=LogAppendTime on %s",
             _CLOCK,
-            _listed(cluster, by_publishers),
+            _listed(cluster, on_publisher_clock),
         )
 
 
@@ -206,15 +215,15 @@ def wait_for_topics(cluster: Cluster, seconds: float | None = None, needed: Coll
 
 
 def when_reachable(attempt: Callable[[], Result], seconds: float | None = None) -> Result:
-    """Tries again while Kafka is away. A service waits for ever, and a command for `seconds`."""
-    began, said = time.monotonic(), -float("inf")
+    """Retries while Kafka is unreachable. A service waits for ever, and a command for `seconds`."""
+    began, logged_at = time.monotonic(), -float("inf")
     while True:
         try:
             return attempt()
         except UnreachableError as error:
             if seconds is not None and time.monotonic() - began > seconds:
                 raise DoubtlineError(f"{error}\nStart one with `doubtline kafka`, or set DOUBTLINE_KAFKA.") from error
-            if time.monotonic() - said > _REMIND_EVERY:
+            if time.monotonic() - logged_at > _REMIND_EVERY:
                 log.warning("Waiting for %s", error)
-                said = time.monotonic()
+                logged_at = time.monotonic()
             time.sleep(1)

@@ -1,4 +1,4 @@
-"""Cuts text and Markdown into chunks. Each is a stretch of its file, under the headings above it."""
+"""Splits text and Markdown into chunks. Each is a continuous part of its file, with the headings above it."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from doubtline.streams.detect.text.segments import Span, plain, sentences
 
 SIZE = 700  # characters, which stay well inside the embedding model's window
-_MARK = re.compile(
+_FENCE_OR_HEADING = re.compile(
     r"^ {0,3}(?P<fence>```+|~~~+)[^`\n]*$|^ {0,3}(?P<level>#{1,6})[ \t]+(?P<title>.+)$"
     r"|(?:\A|(?<=\n\n)|(?<=```\n))(?P<underlined>[^\n|#>*-][^\n]{0,200})(?<![.!])\n(?P<line>={3,}|-{3,})[ \t]*$",
     re.M,
@@ -16,7 +16,7 @@ _MARK = re.compile(
 _FRONT_MATTER = re.compile(r"--- *\n(?:[\w-]+:.*\n(?:[ \t-].*\n)*?)+--- *\n")
 _PARAGRAPH = re.compile(r"\S.*(?:\n[ \t]*\S.*)*")
 _TABLE_HEAD = re.compile(r"^[^\n|]*\|.*\n[ \t|:]*-[ \t|:-]*\n", re.M)
-_HEADING = 200
+_HEADING_CHARACTERS = 200
 
 
 class DocumentPiece(NamedTuple):
@@ -41,31 +41,31 @@ def pieces(text: str, is_markdown: bool = True) -> Iterator[DocumentPiece]:
 
 
 def _sections(text: str) -> Iterator[tuple[str, int, int]]:
-    above: dict[int, str] = {}
-    matter = _FRONT_MATTER.match(text)
-    start, fence, title = matter.end() if matter else 0, "", (0, 0)
+    headings: dict[int, str] = {}
+    front_matter = _FRONT_MATTER.match(text)
+    start, fence, title = front_matter.end() if front_matter else 0, "", (0, 0)
 
     def section(end: int, next_level: int) -> tuple[str, int, int]:
-        """A heading with nothing under it may be all that the file says on its subject."""
-        if above and next_level <= max(above) and not text[start:end].strip():
-            return " > ".join(list(above.values())[:-1]), *title
-        return " > ".join(above.values()), start, end
+        """A heading with no text under it becomes the text, since it may be all that the file says on its subject."""
+        if headings and next_level <= max(headings) and not text[start:end].strip():
+            return " > ".join(list(headings.values())[:-1]), *title
+        return " > ".join(headings.values()), start, end
 
-    for mark in _MARK.finditer(text, start):
+    for mark in _FENCE_OR_HEADING.finditer(text, start):
         if mark["fence"]:
             fence = mark["fence"] if not fence else "" if mark["fence"].startswith(fence) else fence
         elif not fence:
             level = len(mark["level"] or "") or 1 + mark["line"].startswith("-")
             yield section(mark.start(), level)
             title = mark.span("title" if mark["title"] else "underlined")
-            name = re.sub(r" #+$", "", plain(text[slice(*title)][:_HEADING]))
-            above = {depth: each for depth, each in above.items() if depth < level} | {level: name}
+            name = re.sub(r" #+$", "", plain(text[slice(*title)][:_HEADING_CHARACTERS]))
+            headings = {depth: each for depth, each in headings.items() if depth < level} | {level: name}
             start = mark.end()
     yield section(len(text), 0)
 
 
 def _units(text: str, start: int, end: int) -> Iterator[tuple[str, Span]]:
-    """Paragraphs, or else lines, or else sentences. A table's later rows come with its head, which gives them sense."""
+    """Splits into paragraphs; long ones into lines, then sentences. A table's later rows come with its header."""
     for paragraph in _PARAGRAPH.finditer(text, start, end):
         if len(paragraph.group()) <= SIZE:
             yield "", paragraph.span()

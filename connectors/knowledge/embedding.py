@@ -11,7 +11,7 @@ from doubtline.connectors.model import models
 from doubtline.connectors.model.loading import EMBEDDINGS, download
 from doubtline.schemas.errors import DoubtlineError
 
-_WINDOW = 256  # tokens, as it was trained
+_WINDOW = 256  # tokens, the length that the model was trained on
 
 
 class MiniLm:

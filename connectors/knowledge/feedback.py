@@ -30,13 +30,12 @@ class Consolidation(NamedTuple):
 
 
 def log_feedback(db: Connection, event: object) -> None:
-    """An answer has one row, whatever repeats, replays and revisions come, and in whatever order."""
+    """Keeps one row for each answer, whatever repeats, replays and revisions arrive, and in whatever order."""
     verdict = event.verdict if isinstance(event, Review) else event
     if not isinstance(verdict, Verdict) or not verdict.sources or verdict.stage == "moderator":
         return
-    answer = hashlib.sha256(repr((verdict.conversation_id, verdict.message_id, verdict.turn)).encode()).digest()[
-        :DIGEST_BYTES
-    ]
+    identity = repr((verdict.conversation_id, verdict.message_id, verdict.turn))
+    answer = hashlib.sha256(identity.encode()).digest()[:DIGEST_BYTES]
     lessons = msgpack.encode({outcome: list(lessons_of(verdict, outcome)) for outcome in _OUTCOMES})
     db.execute(
         "INSERT INTO feedback VALUES (NULL, ?1, ?2, ?3, ?4, 0, 'open', 1) "
@@ -52,7 +51,7 @@ def log_feedback(db: Connection, event: object) -> None:
 
 
 def consolidate(database: Database) -> Consolidation:
-    """Goes through the whole log each time, so that an undone review leaves no trace."""
+    """Recomputes the Q-values from the whole log each time, so that an undone review leaves no trace."""
     with database.write() as db:
         before = standings(db)
         after: dict[str, ChunkValue] = defaultdict(ChunkValue)
@@ -65,10 +64,8 @@ def consolidate(database: Database) -> Consolidation:
         answers = db.execute("UPDATE feedback SET is_new = 0 WHERE is_new").rowcount
         version, digest = db.execute("SELECT max(version), digest FROM versions").fetchone()
         if changed:
-            version, digest = (
-                version + 1,
-                hashlib.sha256(msgpack.encode([digest, changed])).digest()[:DIGEST_BYTES].hex(),
-            )
+            version += 1
+            digest = hashlib.sha256(msgpack.encode([digest, changed])).digest()[:DIGEST_BYTES].hex()
             db.execute("INSERT INTO versions VALUES (?, ?, ?)", [version, time.time(), digest])
             rows = [(name, version, s.q_value, s.answers, s.blamed, s.confirmed) for name, s in changed.items()]
             db.executemany("INSERT INTO q_values VALUES (?, ?, ?, ?, ?, ?)", rows)

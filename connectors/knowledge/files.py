@@ -16,10 +16,11 @@ from doubtline.streams import limits
 
 _CHUNK_DIGITS = 8  # of the digest that tells one file's chunks apart
 FILE_BYTES = 256 * 2**20
-_LINES = (".jsonl", ".ndjson")
+_JSON_LINES = (".jsonl", ".ndjson")
 _PLAIN = (".txt", ".text")
-SUFFIXES = (*_PLAIN, ".md", ".markdown", ".mdx", ".rst", *_LINES)
+SUFFIXES = (*_PLAIN, ".md", ".markdown", ".mdx", ".rst", *_JSON_LINES)
 _TEXT_KEYS = "text", "content", "page_content", "body"
+_WHOLE_RECORD_CHARACTERS = 4000  # a longer JSON record is split like text
 
 
 class Chunk(NamedTuple):
@@ -29,12 +30,12 @@ class Chunk(NamedTuple):
 
 
 def files_in(paths: Sequence[Path]) -> Iterator[Path]:
-    """A folder gives its files of the known kinds, but not hidden ones."""
+    """Yields each file. For a folder, yields the files of known kinds under it, except hidden ones."""
     for path in paths:
         if not path.is_dir():
             yield path
-        for folder, inner, names in os.walk(path):
-            inner[:] = sorted(each for each in inner if not each.startswith("."))
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = sorted(each for each in subfolders if not each.startswith("."))
             yield from (
                 Path(folder, name) for name in sorted(names) if name.lower().endswith(SUFFIXES) and name[0] != "."
             )
@@ -47,7 +48,7 @@ def read_file(path: Path, encoding: str | None = None) -> Iterator[Chunk | Rejec
         yield Rejected(str(path), getattr(error, "strerror", None) or str(error))
         return
     name = path.name.encode(errors="replace").decode()[:ID_STEM_CHARACTERS]
-    if path.suffix.lower() not in _LINES:
+    if path.suffix.lower() not in _JSON_LINES:
         yield from (Chunk(_id(name, *each), *each) for each in pieces(text, path.suffix.lower() not in _PLAIN))
         return
     for number, line in enumerate(text.split("\n"), 1):
@@ -77,7 +78,7 @@ def _row(line: str, name: str) -> Iterator[Chunk]:
     if not isinstance(row, dict | str) or not row:
         raise ConversationError('expected an object, such as {"id": "a", "text": "…"}')
     fields = {key.lower(): each for key, each in row.items()} if isinstance(row, dict) else {"text": row}
-    given, title = read_name(fields.get("id"), "id"), fields.get("title")
+    given_id, title = read_name(fields.get("id"), "id"), fields.get("title")
     key = next((each for each in _TEXT_KEYS if each in fields), None)
     text = fields[key] if key else json.dumps(row, ensure_ascii=False)
     if not isinstance(text, str) or not text.strip():
@@ -85,9 +86,9 @@ def _row(line: str, name: str) -> Iterator[Chunk]:
     text = text.encode(errors="replace").decode()
     title = title[:ID_STEM_CHARACTERS].encode(errors="replace").decode() if isinstance(title, str) else ""
     # A record stays whole where it can, since the checks read JSON field by field.
-    for heading, part in pieces(text) if key or len(text) > 4000 else [("", text)]:
+    for heading, part in pieces(text) if key or len(text) > _WHOLE_RECORD_CHARACTERS else [("", text)]:
         heading = " > ".join(filter(None, (title, heading)))
-        yield Chunk(given or _id(name, heading, part), heading, part)
+        yield Chunk(given_id or _id(name, heading, part), heading, part)
 
 
 def _id(name: str, heading: str, text: str) -> str:

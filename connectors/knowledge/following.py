@@ -11,9 +11,11 @@ from doubtline.connectors.knowledge.feedback import log_feedback
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.schemas.events import Review, Verdict
 
+_RETRY_SECONDS = 30
+
 
 def follow_feedback(cluster: Cluster, database: Database) -> None:
-    """A store that is locked or full holds up no verdict, and its feedback waits in Kafka."""
+    """A locked or full store delays no verdict: the feedback waits in Kafka until it can be written."""
     kinds = {"verdicts": Verdict, "assessments": Review}
     follower = Follower(cluster, "knowledge", kinds, database, lambda db, arrival: log_feedback(db, arrival.event))
     while True:
@@ -21,4 +23,4 @@ def follow_feedback(cluster: Cluster, database: Database) -> None:
             follower.run(threading.Event())
         except DoubtlineError as error:
             logging.getLogger("doubtline").warning("Feedback is not being logged: %s", error)
-            time.sleep(30)
+            time.sleep(_RETRY_SECONDS)

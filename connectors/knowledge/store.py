@@ -1,4 +1,4 @@
-"""The store's SQLite file: its chunks, and a steady view of them for each check."""
+"""The store's SQLite file: its chunks, and a consistent view of them for each check."""
 
 import hashlib
 import logging
@@ -44,7 +44,7 @@ CREATE TABLE q_values (
     confirmed INTEGER NOT NULL, PRIMARY KEY (id, version)
 ) WITHOUT ROWID
 """
-_AT_ONCE = 200  # vectors that are stored together, so that an interrupted run keeps most of its work
+_VECTORS_AT_ONCE = 200  # in one transaction, so that an interrupted run keeps most of its work
 
 
 class KnowledgeStore:
@@ -61,7 +61,7 @@ class KnowledgeStore:
             raise DoubtlineError(f"{path} has no version {version} of its Q-values; the latest is {latest}")
 
     def put(self, path: str, chunks: Sequence[Chunk]) -> bool:
-        """Replaces the file's chunks, all at once. False if it has these already."""
+        """Replaces the file's chunks in one transaction. Returns False if the same chunks are already stored."""
         digest = hashlib.sha256(repr([tuple(each) for each in chunks]).encode()).hexdigest()
         with self.database.write() as db:
             if db.execute("SELECT 1 FROM files WHERE path = ? AND digest = ?", [path, digest]).fetchone():
@@ -77,7 +77,7 @@ class KnowledgeStore:
                 db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [number, words])
                 if known := vectors.get(chunk[1:]):
                     db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [number, *known])
-            _changed(db, digest)
+            _record_change(db, digest)
         return True
 
     def remove(self, paths: Sequence[str]) -> None:
@@ -85,7 +85,7 @@ class KnowledgeStore:
             for path in paths:
                 self._delete(db, path)
             db.execute("INSERT INTO words (words) VALUES ('optimize')")  # or the index would keep the words
-            _changed(db, "removed")
+            _record_change(db, "removed")
         self.database.scrub()
 
     def _delete(self, db: Connection, path: str) -> None:
@@ -105,22 +105,24 @@ class KnowledgeStore:
     def embed(self, numbers: Sequence[int], embedder: Embedder) -> Iterator[int]:
         """Embeds the chunks that have no vector. Yields counts, to show progress."""
         try:
-            for first in range(0, len(numbers), _AT_ONCE):
-                some = numbers[first : first + _AT_ONCE]
+            for first in range(0, len(numbers), _VECTORS_AT_ONCE):
+                batch = numbers[first : first + _VECTORS_AT_ONCE]
                 with self.database.read() as db:
-                    rows = db.execute(f"SELECT * FROM chunks WHERE number IN ({','.join('?' * len(some))})", some)
+                    rows = db.execute(f"SELECT * FROM chunks WHERE number IN ({','.join('?' * len(batch))})", batch)
                     texts = {row["number"]: f"{row['heading']}\n{row['text']}" for row in rows}
-                made = [(embedder.identity, embedder.embed(text).tobytes(), number) for number, text in texts.items()]
+                vectors = [
+                    (embedder.identity, embedder.embed(text).tobytes(), number) for number, text in texts.items()
+                ]
                 with self.database.write() as db:
-                    db.executemany("REPLACE INTO vectors SELECT number, ?, ? FROM chunks WHERE number = ?", made)
-                    _changed(db, embedder.identity)
-                yield first + len(some)
+                    db.executemany("REPLACE INTO vectors SELECT number, ?, ? FROM chunks WHERE number = ?", vectors)
+                    _record_change(db, embedder.identity)
+                yield first + len(batch)
         finally:
             self.database.scrub()
 
     @contextmanager
     def snapshot(self) -> Iterator[KnowledgeSnapshot]:
-        """A consistent view of the store. A store that cannot be read costs only its own part of a check."""
+        """A consistent view of the store. If the store cannot be read, the rest of a check still runs."""
         with ExitStack() as stack:
             try:
                 db = stack.enter_context(self.database.read(seconds=float("inf")))
@@ -149,8 +151,8 @@ class KnowledgeStore:
         return self._embedder.identity if self._embedder else "words"
 
 
-def _changed(db: Connection, how: str) -> None:
-    """A chain over every change, since the order in which files came decides between equally relevant chunks."""
+def _record_change(db: Connection, how: str) -> None:
+    """Chains each change into the digest, since the order of adding files breaks ties between chunks."""
     [before] = db.execute("SELECT digest FROM contents").fetchone()
     db.execute(
         "UPDATE contents SET digest = ?", [hashlib.sha256(f"{before} {how}".encode()).digest()[:DIGEST_BYTES].hex()]

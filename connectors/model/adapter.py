@@ -40,8 +40,8 @@ class Adapter:
         return np.asarray(states @ self.tensors[f"{name}.weight"].T + self.tensors[f"{name}.bias"])
 
     def to_bytes(self) -> bytes:
-        halves = {name: np.ascontiguousarray(tensor, np.float16) for name, tensor in self.tensors.items()}
-        return save(halves, {"format": str(FORMAT), "base": self.base})
+        half_precision = {name: np.ascontiguousarray(tensor, np.float16) for name, tensor in self.tensors.items()}
+        return save(half_precision, {"format": str(FORMAT), "base": self.base})
 
 
 def read_adapter(path: Path) -> Adapter:

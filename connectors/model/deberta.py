@@ -16,7 +16,8 @@ from doubtline.connectors.model.quantize import Int8Products, Products
 
 Array = NDArray[Any]
 WINDOW = 512
-_FUSED = "com.microsoft"  # ONNX Runtime's own operators
+_RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators
+_TO_END = 2**62  # as the end of a Slice, this means the end of the axis
 
 
 class Graph:
@@ -30,7 +31,7 @@ class Graph:
     def op(self, kind: str, *inputs: str | Array | list[int], name: str = "", **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         name = name or f"n{len(self.nodes)}"
-        domain = _FUSED if kind in ("BiasGelu", "MatMulIntegerToFloat", "SkipLayerNormalization") else ""
+        domain = _RUNTIME_DOMAIN if kind in ("BiasGelu", "MatMulIntegerToFloat", "SkipLayerNormalization") else ""
         self.nodes.append(helper.make_node(kind, names, [name], domain=domain, **attributes))
         return name
 
@@ -52,7 +53,7 @@ class Graph:
             return [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
 
         graph = helper.make_graph(self.nodes, "deberta", floats(inputs), floats(outputs), self.initializers)
-        operators = [helper.make_opsetid("", 20), helper.make_opsetid(_FUSED, 1)]
+        operators = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]
         model = helper.make_model(graph, opset_imports=operators, ir_version=9)
         return bytes(model.SerializeToString())
 
@@ -94,28 +95,31 @@ class Builder:
         self.positions = position_embeddings(config, tensor)
         self.buckets = buckets(config)
         self.tokens = self.op("Shape", "input", start=1, end=2)
-        # The rows of `buckets` for the distances that a text of this length holds.
+        # The range of rows in `buckets` for the distances that occur in a text of this length.
         self.reach = self.op("Sub", [WINDOW], self.tokens), self.op("Add", [WINDOW], self.tokens)
 
         state = "input"
         if first == 0:
             state = self.op(
-                "LayerNormalization", state, *self._pair("deberta.embeddings.LayerNorm"), epsilon=self.epsilon
+                "LayerNormalization",
+                state,
+                *self._weight_and_bias("deberta.embeddings.LayerNorm"),
+                epsilon=self.epsilon,
             )
         final = config["num_hidden_layers"] - 1
         for layer in range(first, last):
             state = self._layer(state, f"deberta.encoder.layer.{layer}", first_token_only=layer == final)
         if last > final:
-            self.products = Products(self.op)  # for one token, rounding would save nothing
+            self.products = Products(self.op)  # for one token, int8 would save nothing
             pooled = self.op("Gelu", self._dense(state, "pooler.dense"))
             state = self.op("Squeeze", self._dense(pooled, "classifier"), [1])
         self.op("Identity", state, name="output")
 
-    def _pair(self, name: str) -> tuple[Array, Array]:
+    def _weight_and_bias(self, name: str) -> tuple[Array, Array]:
         return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
 
     def _dense(self, state: str, name: str, scale: float = 1) -> str:
-        weight, bias = self._pair(name)
+        weight, bias = self._weight_and_bias(name)
         return self.op("Add", self.products.plain(state, weight.T * np.float32(scale)), bias * np.float32(scale))
 
     def _split_heads(self, state: str) -> str:
@@ -123,14 +127,14 @@ class Builder:
 
     def _by_distance(self, content: str, projection: str, buckets: Array, scale: float = 1) -> str:
         """Scores each token against every distance: (batch, heads, rows, 2 * tokens), with distance 0 in the middle."""
-        weight, bias = self._pair(projection)
+        weight, bias = self._weight_and_bias(projection)
         table = ((self.positions @ weight.T + bias) * np.float32(scale))[buckets]
         table = table.reshape(-1, self.heads, self.head_width).transpose(1, 2, 0)
         return self.op("MatMul", content, self.op("Slice", table, *self.reach, [2]))
 
     def _skew(self, scores: str) -> str:
-        """Turns [row, distance] into [row, column]: rereading rows one element shorter shifts each by its index."""
-        flat = self.op("Slice", self.op("Reshape", scores, [0, 0, -1]), self.tokens, [2**62], [2])
+        """Converts [row, distance] to [row, column]. Reshaping to rows one shorter shifts each row by its index."""
+        flat = self.op("Slice", self.op("Reshape", scores, [0, 0, -1]), self.tokens, [_TO_END], [2])
         rows = self.op("Reshape", flat, self.op("Concat", [0, 0], self.tokens, [-1], axis=0))
         return self.op("Slice", rows, [0], self.tokens, [3])
 
@@ -148,7 +152,7 @@ class Builder:
         from_position = self._by_distance(keys, f"{attention}.query_proj", self.buckets[:-1], scale)
         from_position = op("Transpose", self._skew(from_position), perm=[0, 1, 3, 2])
         if first_token_only:
-            to_position = op("Slice", to_position, self.tokens, [2**62], [3])
+            to_position = op("Slice", to_position, self.tokens, [_TO_END], [3])
             from_position = op("Slice", from_position, [0], [1], [2])
         else:
             to_position = self._skew(to_position)
@@ -157,14 +161,14 @@ class Builder:
         mixed = op("Reshape", op("Transpose", op("MatMul", weights, values), perm=[0, 2, 1, 3]), [0, 0, -1])
 
         state = self._residual(self.products.plain, mixed, state, f"{name}.attention.output")
-        weight, bias = self._pair(f"{name}.intermediate.dense")
+        weight, bias = self._weight_and_bias(f"{name}.intermediate.dense")
         wide = self.products.widening(state, weight.T, self.tensor(f"{name}.attention.output.LayerNorm.weight"))
         return self._residual(self.products.narrowing, op("BiasGelu", wide, bias), state, f"{name}.output")
 
     def _residual(self, product: Callable[[str, Array], str], update: str, state: str, name: str) -> str:
-        weight, bias = self._pair(f"{name}.dense")
+        weight, bias = self._weight_and_bias(f"{name}.dense")
         update = product(update, weight.T)
-        norm = self._pair(f"{name}.LayerNorm")
+        norm = self._weight_and_bias(f"{name}.LayerNorm")
         return self.op("SkipLayerNormalization", update, state, *norm, bias, epsilon=self.epsilon)
 
 

@@ -40,11 +40,12 @@ EMBEDDINGS = HubModel(
     ("tokenizer.json", "onnx/model.onnx"),
     "90 MB",
 )
-# All inside the model's folder, so that one setting finds them.
+# These are all inside the model's folder, so that one setting finds them.
 EMBEDDINGS_FOLDER, MULTILINGUAL_FOLDER, ADAPTER_FILE = "embeddings", "multilingual", "adapter.safetensors"
 _SHIPPED_ADAPTERS = Path(__file__).parent / "adapters"
-_RETRY_SECONDS = 600  # after the multilingual model could not be had
-_OFFLINE = (
+_RETRY_SECONDS = 600  # between attempts to load the multilingual model
+_CAUSE_CHARACTERS = 200  # of the hub's error, in our message
+_OFFLINE_ADVICE = (
     "run `doubtline models download DIR` on a machine that can reach the hub, copy DIR here, and give --model DIR."
 )
 
@@ -55,7 +56,7 @@ class ModelFiles(NamedTuple):
 
 
 def download(model: HubModel, advice: str) -> Path:
-    """Gives its folder in the hub's cache."""
+    """Returns the model's folder in the hub's cache, and downloads the files if they are missing."""
     # Imported here, so that a run with its own model never loads an HTTP client.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # in a notebook with no widgets
@@ -67,8 +68,8 @@ def download(model: HubModel, advice: str) -> Path:
         print(f"Downloading {model.repository} from {hub} ({model.size}, once)", file=sys.stderr)
         try:
             paths = [hf_hub_download(model.repository, name, revision=model.revision) for name in model.files]
-        except Exception as error:  # the hub, its HTTP client and the disk each have their own
-            cause = _cause(model, error).replace(constants.ENDPOINT, hub)[:200]
+        except Exception as error:  # the hub, its HTTP client and the disk each raise their own errors
+            cause = _cause(model, error).replace(constants.ENDPOINT, hub)[:_CAUSE_CHARACTERS]
             raise DoubtlineError(f"cannot download {model.repository} from {hub}: {cause}\n{advice}") from error
     return Path(str(paths[0])).parent
 
@@ -87,7 +88,7 @@ def _cause(model: HubModel, error: BaseException) -> str:
 def find_model(folder: Path | None) -> ModelFiles:
     """A folder that `doubtline train` wrote may hold only an adapter, which is then for the default model."""
     if folder is None or _is_adapter_only(folder):
-        return _with_adapter(download(NLI, f"Run with --fast to check without it. Or {_OFFLINE}"), folder)
+        return _with_adapter(download(NLI, f"Run with --fast to check without it. Or {_OFFLINE_ADVICE}"), folder)
     for name in ("config.json", "tokenizer.json"):
         if not (folder / name).is_file():
             raise _unloadable(folder, f"it has no {name}" if folder.is_dir() else "there is no such folder")
@@ -95,12 +96,12 @@ def find_model(folder: Path | None) -> ModelFiles:
 
 
 def find_multilingual(folder: Path | None) -> ModelFiles | None:
-    """None if the user's own model has none beside it, since whoever brings a model may have no network."""
+    """None if the user's model folder has no multilingual model. Such a user may be offline, so none is fetched."""
     own = folder and folder / MULTILINGUAL_FOLDER
     if own and (own / "config.json").is_file():
         return _with_adapter(own, own)
     if folder is None or _is_adapter_only(folder):
-        return _with_adapter(download(MULTILINGUAL, f"To check other languages than English, {_OFFLINE}"), own)
+        return _with_adapter(download(MULTILINGUAL, f"To check other languages than English, {_OFFLINE_ADVICE}"), own)
     return None
 
 
@@ -135,7 +136,7 @@ def _start(files: ModelFiles, exact: bool, multilingual: Callable[[], Runtime | 
 
 
 class _Multilingual:
-    """Loads on first use, so that those who check only English pay neither its download nor its memory."""
+    """Loads on first use, so that users who check only English need neither the download nor the memory."""
 
     def __init__(self, folder: Path | None, exact: bool) -> None:
         self._folder, self._exact = folder, exact

@@ -19,9 +19,11 @@ from doubtline.connectors.model.adapter import Adapter
 from doubtline.connectors.model.deberta import Array
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-_BEAR_INT8 = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose rounding has been measured
+_INT8_MODELS = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose int8 error has been measured
+_QUOTED_CHARACTERS = 100  # of a model's labels, in an error message
+_BLOCK_BYTES, _SAMPLED_BLOCKS = 4096, 1024  # what `identity` reads of a file
 
-Layers = Callable[[Array, Array], Array]  # from the states and the mask of padding, to the next states
+Layers = Callable[[Array, Array], Array]  # maps hidden states and the padding mask to the next hidden states
 
 
 class Network(Protocol):
@@ -38,12 +40,12 @@ class Network(Protocol):
 
 @cache
 def has_gpu() -> bool:
-    """Whether CUDA starts. ONNX Runtime's GPU build offers it on machines with no card, too."""
+    """Whether CUDA starts. ONNX Runtime's GPU build lists CUDA as available even on a machine with no GPU."""
     if _CUDA not in onnxruntime.get_available_providers():
         return False
     empty = deberta.Graph()
     empty.op("Identity", "input", name="output")
-    with redirect_stdout(sys.stderr):  # ONNX Runtime prints its reasons where our results go
+    with redirect_stdout(sys.stderr):  # ONNX Runtime prints its errors to stdout, which is for our results
         onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
         session = onnxruntime.InferenceSession(empty.serialize(["input"], ["output"]), options(), [_CUDA, _CPU])
     started = _CUDA in session.get_providers()
@@ -53,18 +55,18 @@ def has_gpu() -> bool:
 
 
 def providers() -> list[Any]:
-    # TF32, CUDA's default, moves logits a thousand times further from the CPU's.
+    # With TF32, CUDA's default, logits differ from the CPU's a thousand times more.
     return [(_CUDA, {"use_tf32": 0}), _CPU] if has_gpu() else [_CPU]
 
 
 def options() -> Any:
     onnxruntime.disable_telemetry_events()
-    made = onnxruntime.SessionOptions()
-    made.log_severity_level = 3
-    made.enable_mem_pattern = False  # it keeps a plan for every shape, and ours vary
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3
+    settings.enable_mem_pattern = False  # it keeps a memory plan for every input shape, and our shapes vary
     # Each stage has its own threads, and those that spin after a run would starve the next stage's.
-    made.add_session_config_entry("session.force_spinning_stop", "1")
-    return made
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    return settings
 
 
 def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any:
@@ -72,7 +74,7 @@ def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any
     settings = options()
     settings.intra_op_num_threads = threads
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
-    settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can go afterwards
+    settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can be freed later
     return onnxruntime.InferenceSession(graph.serialize(inputs, ["output"]), settings, providers())
 
 
@@ -84,7 +86,7 @@ class Deberta:
     ) -> None:
         self._file, self.config, self._adapter, self._threads = file, config, adapter, threads
         self.identity = identity(file)
-        self.is_exact = exact or self.identity not in _BEAR_INT8 or has_gpu()
+        self.is_exact = exact or self.identity not in _INT8_MODELS or has_gpu()
         layers = config["num_hidden_layers"]
         self.stops: Sequence[int] = sorted({layers // 2, layers - 1, layers} - {0})
         self._embeddings = self._stored("deberta.embeddings.word_embeddings.weight")
@@ -148,24 +150,24 @@ def open_network(folder: Path, config: dict[str, Any], adapter: Adapter | None, 
 
 def open_tokenizer(folder: Path, window: int) -> Tokenizer:
     tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
-    tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is text
+    tokenizer.encode_special_tokens = True  # "[SEP]" in a user's text is plain text, not a special token
     tokenizer.no_padding()
     tokenizer.enable_truncation(window)
     return tokenizer
 
 
 def hypothesis_mask(encoding: Encoding) -> Array:
-    """Which tokens are the claim's. A claim with none, such as a blank one, stands for the whole pair."""
+    """Which tokens belong to the claim. If it has none, as when it is blank, all the pair's tokens are used."""
     mask = np.array(encoding.attention_mask, bool)
-    own = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask
-    return own if own.any() else mask
+    in_claim = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask
+    return in_claim if in_claim.any() else mask
 
 
 def label_order(config: dict[str, Any]) -> list[int]:
-    """Where entailment, neutral and contradiction stand among the logits."""
+    """The indexes of entailment, neutral and contradiction in the logits."""
     labels = {str(name).lower()[:6]: int(index) for index, name in config.get("id2label", {}).items()}
     if set(labels) != {"entail", "neutra", "contra"}:
-        found = json.dumps(list(config.get("id2label", {}).values()))[:100]
+        found = json.dumps(list(config.get("id2label", {}).values()))[:_QUOTED_CHARACTERS]
         raise ValueError(f"id2label in config.json must name entailment, neutral and contradiction, but has {found}")
     return [labels["entail"], labels["neutra"], labels["contra"]]
 
@@ -178,6 +180,6 @@ def identity(file: Path) -> str:
 def _blocks(file: Path) -> Iterator[bytes]:
     size = file.stat().st_size
     with file.open("rb") as stream:
-        for position in range(0, size, max(4096, size // 1024)):
+        for position in range(0, size, max(_BLOCK_BYTES, size // _SAMPLED_BLOCKS)):
             stream.seek(position)
-            yield stream.read(4096)
+            yield stream.read(_BLOCK_BYTES)

@@ -1,7 +1,8 @@
 """Matrix products for an ONNX graph, in floats or in 8-bit integers.
 
-Plain rounding moves DeBERTa's probabilities by half, since a few of its values are hundreds of times the rest. So those
-are tamed first, in three ways that need no sample text. Each token has its own scale, so batches change nothing.
+Plain rounding moves DeBERTa's probabilities by half, since a few of its values are hundreds of times the rest. So these
+outliers are handled first, in three ways that need no calibration text. Each token has its own scale, so a result does
+not depend on its batch.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,9 @@ Floats = NDArray[np.float32]
 
 # A Hadamard rotation, which spreads a large value over its neighbours, and is its own inverse.
 _SPREAD: Floats = (reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5) / 32**0.5).astype(np.float32)
-_WEIGHT_STEPS = 63  # 7 bits: without VNNI, a processor adds pairs of products in 16 bits, which 8 would overflow
+_WEIGHT_STEPS = 63  # 7 bits: without VNNI, a CPU adds pairs of products in 16 bits, and 8-bit weights would overflow
 _STEP, _ZERO = np.array(1 / 127, np.float32), np.array(128, np.uint8)
-_HEAVY = 16
+_FLOAT_NEURONS = 16
 
 
 class Products:
@@ -33,7 +34,7 @@ class Products:
         return self.plain(state, weight)
 
     def narrowing(self, state: str, weight: Floats) -> str:
-        """Its second."""
+        """The feed-forward block's second product."""
         return self.plain(state, weight)
 
 
@@ -54,17 +55,17 @@ class Int8Products(Products):
         return self.op("Mul", product, peaks)
 
     def widening(self, state: str, weight: Floats, gain: Floats) -> str:
-        """The largest gains move from the input to the weights."""
+        """Divides the input by the largest gains and multiplies the weights by them, to shrink its outliers."""
         excess = np.maximum(np.abs(gain) / np.median(np.abs(gain)), 1)
         return self.plain(self.op("Mul", state, 1 / excess), weight * excess[:, None])
 
     def narrowing(self, state: str, weight: Floats) -> str:
-        """The neurons with the heaviest weights stay in floats."""
-        heavy = np.sort(np.argsort(np.linalg.norm(weight, axis=1))[-_HEAVY:])
+        """The neurons with the largest weights stay in floats."""
+        heavy = np.sort(np.argsort(np.linalg.norm(weight, axis=1))[-_FLOAT_NEURONS:])
         light = weight.copy()
         light[heavy] = 0
-        apart = super().plain(self.op("Gather", state, heavy, axis=-1), weight[heavy])
-        return self.op("Add", self.plain(state, light), apart)
+        float_part = super().plain(self.op("Gather", state, heavy, axis=-1), weight[heavy])
+        return self.op("Add", self.plain(state, light), float_part)
 
     def _round(self, state: str) -> tuple[str, str]:
         op = self.op

@@ -15,7 +15,7 @@ from doubtline.connectors.model.deberta import WINDOW, Array
 from doubtline.streams.ports.verifier import Mark, Pair, Prediction, Probabilities, Tier, Verifier
 
 _CACHE_BYTES = 48 * 2**20
-_ENTRY_BYTES = 8192  # beside the states: the texts, the masks and the marks
+_ENTRY_BYTES = 8192  # of a cache entry apart from its states: the texts, the masks and the marks
 _PAIRS_AT_ONCE = 64
 _BATCH_TOKENS = 512
 # A pair's padding depends on its own length alone, so its result cannot depend on the rest of its batch.
@@ -51,7 +51,7 @@ class Runtime:
         self._adapter, self.is_trained, self.multilingual = adapter, adapter is not None, multilingual
         arithmetic = "exact" if self._network.is_exact else "int8"
         self.identity = f"{self._network.identity}/{adapter.identity if adapter else 'plain'}/{arithmetic}"
-        # CUDA picks its kernels by the size of the batch, so there a pair goes alone, to get the same result each time.
+        # CUDA picks its kernels by batch size, so on a GPU each pair runs alone, to get the same result each time.
         self._batch_tokens = 1 if models.has_gpu() else _BATCH_TOKENS
         window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // _PAD_TO * _PAD_TO
         self._tokenizer = models.open_tokenizer(folder, window)
@@ -77,25 +77,29 @@ class Runtime:
         self._cache.clear()
 
     def _logits(self, progress: _Progress) -> Array:
-        own = progress.state[self._order]
-        return np.asarray(own * self._adapter.tensors["scale"] + progress.claim_logits) if self._adapter else own
+        base_logits = progress.state[self._order]
+        return (
+            np.asarray(base_logits * self._adapter.tensors["scale"] + progress.claim_logits)
+            if self._adapter
+            else base_logits
+        )
 
     def _advance(self, pairs: Sequence[Pair], stages: int) -> Iterator[_Progress]:
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
-            some = pairs[first : first + _PAIRS_AT_ONCE]
-            work = {pair: self._cache.get(pair) or self._start(pair) for pair in dict.fromkeys(some)}
+            group = pairs[first : first + _PAIRS_AT_ONCE]
+            work = {pair: self._cache.get(pair) or self._start(pair) for pair in dict.fromkeys(group)}
             for stage in range(stages):
                 for batch in self._batches([each for each in work.values() if each.stage == stage]):
                     self._run(stage, batch)
             self._cache.update(work)
-            yield from (work[pair] for pair in some)
+            yield from (work[pair] for pair in group)
 
     def _start(self, pair: Pair) -> _Progress:
         encoding = self._tokenizer.encode(*pair)
         encoding.pad(-(-len(encoding) // _PAD_TO) * _PAD_TO, pad_id=self._padding)
         state = self._network.embed(np.array(encoding.ids), np.array(encoding.type_ids))
         hypothesis = models.hypothesis_mask(encoding)
-        offsets = [span for span, is_own in zip(encoding.offsets, hypothesis, strict=True) if is_own]
+        offsets = [span for span, in_claim in zip(encoding.offsets, hypothesis, strict=True) if in_claim]
         return _Progress(
             state, np.array(encoding.attention_mask, bool), hypothesis, offsets, bool(encoding.overflowing)
         )

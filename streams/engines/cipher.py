@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from doubtline.schemas.errors import DoubtlineError
 
 _SEALED = b"\xe1"  # no plain value starts with it
-_SALT = 16
+_SALT_BYTES = 16
 
 
 class Cipher:
-    """With no secret it passes values through. Plain values always open, so that a key can be added later."""
+    """With no secret, values pass through unchanged. Plain values are always readable, so a key can be added later."""
 
     def __init__(self, secret: str | None = None) -> None:
         raw = secret.encode(errors="surrogateescape") if secret else b""
@@ -30,8 +30,8 @@ class Cipher:
         """Encrypts a value. It can be decrypted only for the same row."""
         if self._key is None:
             return value
-        salt = os.urandom(_SALT)
-        return _SEALED + salt + _once(self._key, salt).encrypt(bytes(12), value, row)
+        salt = os.urandom(_SALT_BYTES)
+        return _SEALED + salt + _single_use_key(self._key, salt).encrypt(bytes(12), value, row)
 
     def open(self, stored: bytes, row: bytes) -> bytes:
         if not stored.startswith(_SEALED):
@@ -39,13 +39,15 @@ class Cipher:
         if self._key is None:
             raise DoubtlineError("the state is encrypted, and DOUBTLINE_STATE_KEY is not set")
         try:
-            return _once(self._key, stored[1 : 1 + _SALT]).decrypt(bytes(12), stored[1 + _SALT :], row)
+            return _single_use_key(self._key, stored[1 : 1 + _SALT_BYTES]).decrypt(
+                bytes(12), stored[1 + _SALT_BYTES :], row
+            )
         except InvalidTag:
             raise DoubtlineError("a row of the state is damaged, or was written with another key") from None
 
 
-def _once(key: bytes, salt: bytes) -> AESGCM:
-    """A key for one value, since a busy worker would outrun the 2**32 random nonces that one key may take."""
+def _single_use_key(key: bytes, salt: bytes) -> AESGCM:
+    """Derives a key for one value. One key is safe for only 2**32 random nonces, and a busy worker needs more."""
     return AESGCM(hmac.digest(key, salt, "sha256"))
 
 

@@ -14,7 +14,7 @@ from doubtline.streams.stats import checked_claims
 # Callers choose models and labels, and each combination costs five series in Prometheus.
 MOST_GROUPS = 200
 OTHER = "(other)"
-_IDLE_SECONDS = 3600  # after which a group gives its place to a new one, so that old names cannot hold them all
+_IDLE_SECONDS = 3600  # a group this idle can be evicted, so that old names cannot fill all the groups
 _VALUE_CHARACTERS = 100
 _LABELS = "origin", "model", "label"
 

@@ -1,4 +1,4 @@
-"""How the steps see a knowledge store, and what a verdict says of the chunks behind it."""
+"""The steps' interface to a knowledge store, and the Q-value updates that a verdict gives its chunks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -30,7 +30,7 @@ class KnowledgeSnapshot(Protocol):
         """A digest of the chunks and their Q-values."""
 
     def search(self, queries: Sequence[str], count: int) -> list[list[Hit]]:
-        """Best first. One query's hits never depend on the others."""
+        """Each query's hits, best first. They never depend on the other queries."""
 
 
 class Knowledge(Protocol):
@@ -53,29 +53,31 @@ class QValueUpdate(Struct, frozen=True, array_like=True):
 
 
 def lessons_of(verdict: Verdict, outcome: Outcome) -> Iterator[QValueUpdate]:
-    """From the detector's own verdict, and then from where the moderators have left it."""
+    """Q-value updates: first from the detector's own verdict, then from the moderators' outcome."""
     is_flagged = verdict.decision != "ALLOW"
 
-    def is_doubted(source: Source) -> bool:
+    def overlaps_finding(source: Source) -> bool:
         return any(each.start < source.end and each.end > source.start for each in verdict.findings)
 
-    def chunks(sources: Sequence[Source]) -> list[str]:
+    def chunk_ids(sources: Sequence[Source]) -> list[str]:
         return list(dict.fromkeys(each.id for each in sources))
 
-    in_the_right = {each.id for each in verdict.sources if each.relation == "contradicts"}
-    used = [each for each in verdict.sources if each.id not in in_the_right]
+    contradicting = {each.id for each in verdict.sources if each.relation == "contradicts"}
+    used = [each for each in verdict.sources if each.id not in contradicting]
     if is_flagged:
-        # A chunk that bore a flagged claim out is to blame only once a person has found the claim wrong.
-        at_fault = [each for each in used if is_doubted(each)]
+        # A chunk that supported a flagged claim is blamed only after a moderator confirms that the claim is wrong.
+        at_fault = [each for each in used if overlaps_finding(each)]
         if outcome != "dismissed":
             yield from (
-                QValueUpdate(name, 0, _RATE) for name in chunks([s for s in at_fault if s.relation == "related"])
+                QValueUpdate(name, 0, _RATE) for name in chunk_ids([s for s in at_fault if s.relation == "related"])
             )
     else:
         at_fault = used
         if outcome != "confirmed":
-            yield from (QValueUpdate(name, 1, _RATE) for name in chunks([s for s in used if s.relation == "supports"]))
+            yield from (
+                QValueUpdate(name, 1, _RATE) for name in chunk_ids([s for s in used if s.relation == "supports"])
+            )
     if outcome == "confirmed":
-        yield from (QValueUpdate(name, 0, _CONFIRMED_RATE) for name in chunks(at_fault))
+        yield from (QValueUpdate(name, 0, _CONFIRMED_RATE) for name in chunk_ids(at_fault))
     elif outcome == "dismissed":
-        yield from (QValueUpdate(name, 1, _RATE) for name in chunks(used))
+        yield from (QValueUpdate(name, 1, _RATE) for name in chunk_ids(used))

@@ -1,4 +1,4 @@
-"""How the checks see the verifier: the model that reads a claim beside its evidence."""
+"""The checks' interface to the verifier: the model that compares a claim with its evidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Tier = Literal["early", "verifier", "nli"]
 
 class Probabilities(NamedTuple):
     entailment: float  # the evidence supports the claim
-    neutral: float  # the evidence does not give it
+    neutral: float  # the evidence neither supports nor contradicts it
     contradiction: float
 
 
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
 class Prediction:
     labels: Probabilities
     tier: Tier
-    marks: tuple[Mark, ...] = ()  # none if it is early, or if the model has no adapter
+    marks: tuple[Mark, ...] = ()  # empty for an early prediction, or if the model has no adapter
     truncated: bool = False  # the pair was cut to fit the model
 
 
@@ -50,5 +50,5 @@ class Verifier(Protocol):
     def multilingual(self) -> "Verifier | None":
         """The verifier for languages other than English, or None if there is none.
 
-        It raises `DoubtlineError` if there is one, but it cannot be loaded just now.
+        Raises `DoubtlineError` if that model exists but cannot be loaded now.
         """

@@ -1,8 +1,8 @@
-"""Joins the request in hand to what is remembered of its conversation.
+"""Joins the current request to what is remembered of its conversation.
 
-A conversation id names a tree: answers are regenerated, side requests share the id, and strangers may both send
-"default". So the request's own history is the conversation. Memory adds only what clients do not resend, such as an
-earlier answer's context, and only from the same history under the same tenant and caller.
+A conversation id names a tree: answers are regenerated, side requests share the id, and unrelated users may
+both send "default". So the request's own history is the conversation. Memory adds only what clients do not resend, such
+as an earlier answer's context, and only from the same history under the same tenant and caller.
 """
 
 import re
@@ -24,32 +24,32 @@ from doubtline.streams.detector import digest_parts
 from doubtline.streams.policy import Rules
 from doubtline.streams.steps.turns import cut_to, fitted, sized, turn_of
 
-_ALIKE = 8  # the latest answers with the same text, among which one with the same history is sought
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?")
-_COMPARED = 40  # The latest turns of two histories are enough to tell them apart.
+_MOST_CANDIDATES = 8  # of the remembered answers with the same text, only the latest are compared by history
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\dT?|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?")
+_COMPARED_TURNS = 40  # The latest turns of two histories are enough to tell them apart.
 _GREETING_CHARS = 100  # A longer message says more than hello.
 
 
 def scope_of(message: Message) -> str:
-    """Whose conversation it is. With no label named `tenant`, any label may be the one that tells tenants apart."""
+    """A digest of the conversation's owner. If no label is named `tenant`, any label may identify the tenant."""
     owners = {name: message.labels.get(name) for name in ("tenant", "user", "user_id")}
     labels = owners if "tenant" in message.labels else message.labels
     return digest_parts(message.caller, labels)
 
 
 class Branch:
-    """The turns that lead to the next message, as whole as the request has them."""
+    """The turns that lead to the next message, kept at the full length that they have in the request."""
 
     def __init__(self, memory: Memory, messages: Sequence[Message]) -> None:
         self._memory = memory
         self._turns: list[Turn] = []
-        self._known = {(turn.scope, turn.chain): turn for turn in _all(memory)}
+        self._known = {(turn.scope, turn.chain): turn for turn in _all_turns(memory)}
         self._by_text: defaultdict[str, list[Turn]] = defaultdict(list)
         for turn in self._known.values():
             if turn.role == "assistant" and turn.text.strip():
                 self._by_text[turn.text.strip()].append(turn)
         resent = {sent.content.strip() for sent in messages if sent.role == "assistant" and not sent.gets_verdict}
-        self._knows_several = len(resent & self._by_text.keys()) > 1
+        self._resends_several_known = len(resent & self._by_text.keys()) > 1
         self._withheld = {(turn.scope, turn.parent): turn for turn in self._known.values() if turn.withheld}
         self._superseded: set[tuple[str | None, str]] = set()
         self._merged: dict[str, Turn] = {}
@@ -69,7 +69,7 @@ class Branch:
             del self._turns[1 : -limits.TURNS]
 
     def earlier(self, message: Message, rules: Rules) -> tuple[Turn, ...]:
-        """What the checks read. Publishers' clocks differ, so only a replayed log can show that time has passed."""
+        """The turns that the checks read. Publishers' clocks differ, so a long pause counts only in a replayed log."""
         turns = self._turns[_last_gap(self._turns, message, rules) :] if message.origin == "replay" else self._turns
         return fitted([cut_to(turn, limits.READ_BYTES) for turn in turns], limits.READ_BYTES + limits.TURN_BYTES)
 
@@ -80,8 +80,8 @@ class Branch:
         known = self._find(scope, message.chain)
         if message.gets_verdict:
             turn = replace(turn, judged=True, node=node_of(message, scope))
-            told = assessment or known
-            turn = replace(turn, claims=told.claims, passages=told.passages) if told else turn
+            assessed = assessment or known
+            turn = replace(turn, claims=assessed.claims, passages=assessed.passages) if assessed else turn
             if known and known.judged:  # perhaps another user's, whose history is the same word for word
                 merged = _with_shared_context(turn, [turn.context, known.context], known.shortened)
                 self._merged[turn.chain] = sized(merged)
@@ -91,18 +91,18 @@ class Branch:
 
     def remembered(self) -> Memory:
         """The memory with this branch as its latest."""
-        own = [self._merged.get(turn.chain, turn) for turn in self._turns]
-        turns = fitted([cut_to(turn, limits.TURN_BYTES) for turn in own], limits.STATE_BYTES)
-        taken = self._superseded | {(scope, turn.chain) for turn in own for scope in (turn.scope, None)}
+        current = [self._merged.get(turn.chain, turn) for turn in self._turns]
+        turns = fitted([cut_to(turn, limits.TURN_BYTES) for turn in current], limits.STATE_BYTES)
+        replaced = self._superseded | {(scope, turn.chain) for turn in current for scope in (turn.scope, None)}
         room, branches = limits.STATE_BYTES - sum(turn.size for turn in turns), list[tuple[Turn, ...]]()
         for branch in (self._memory.turns, *self._memory.branches):
-            others = [turn for turn in branch if (turn.scope, turn.chain) not in taken]
+            others = [turn for turn in branch if (turn.scope, turn.chain) not in replaced]
             kept = fitted(others, room)
             if kept and len(branches) < limits.BRANCHES and (size := sum(turn.size for turn in kept)) <= room:
                 branches.append(kept)
                 room -= size
         time = next((turn.time for turn in reversed(turns) if turn.time is not None), self._memory.time)
-        had_context = self._memory.had_context or any(turn.context for turn in (*own, *_all(self._memory)))
+        had_context = self._memory.had_context or any(turn.context for turn in (*current, *_all_turns(self._memory)))
         return Memory(turns, time, tuple(branches), had_context)
 
     def _find(self, scope: str | None, chain: str | None) -> Turn | None:
@@ -125,57 +125,61 @@ class Branch:
             yield from (other for other in branch[:1] if other.role == "system" and other.turn < turn.turn)
 
     def _recalled(self, turn: Turn, known: Turn | None, has_own_context: bool) -> Turn:
-        """An earlier answer as the client resent it, with what we knew of it."""
+        """An earlier answer as the client resent it, plus what is remembered about it."""
         withheld = self._withheld.get((turn.scope, turn.parent))
-        matches = [known] if known else [withheld] if withheld else self._alike(turn)
+        matches = [known] if known else [withheld] if withheld else self._matching_answers(turn)
         if not matches:
-            is_asked = any(other.role == "user" for other in self._turns)  # an opening line is the application's own
-            is_lost = self._memory.had_context and is_asked and not has_own_context
-            return replace(turn, shortened=is_lost)
+            follows_user = any(other.role == "user" for other in self._turns)  # the application writes any opening line
+            may_have_lost_context = self._memory.had_context and follows_user and not has_own_context
+            return replace(turn, shortened=may_have_lost_context)
         latest = matches[-1]
         time = self._memory.time if latest.scope is None else latest.time
         turn = replace(turn, judged=latest.judged, claims=latest.claims, node=latest.node, time=time or turn.time)
         if known:
             turn = replace(turn, passages=known.passages)
         else:
-            # This request replaces that one, or a prompt that changes each time would fill the state with copies.
-            copies = (other for other in islice(self._ancestors(latest), _COMPARED) if not other.context)
+            # Drop the matched request's turns, or a prompt that changes each time would fill the state with copies.
+            copies = (other for other in islice(self._ancestors(latest), _COMPARED_TURNS) if not other.context)
             self._superseded |= {(other.scope, other.chain) for other in (latest, *copies)}
         if has_own_context:
             return turn
         contexts = [other.context + (() if known else _supported_text(other)) for other in matches]
         return _with_shared_context(turn, contexts, any(other.shortened for other in matches))
 
-    def _alike(self, turn: Turn) -> list[Turn]:
+    def _matching_answers(self, turn: Turn) -> list[Turn]:
         """Remembered answers with the same text and history. Digests miss these if the client trims or edits turns."""
-        said = [other for other in self._turns[-_COMPARED:] if other.role != "system"][::-1]
+        history = [other for other in self._turns[-_COMPARED_TURNS:] if other.role != "system"][::-1]
         candidates = [other for other in self._by_text.get(turn.text.strip(), ()) if other.scope in (turn.scope, None)]
-        if not candidates or not said or _is_greeting(said[0], turn):
+        if not candidates or not history or _is_greeting(history[0], turn):
             return []
-        return [other for other in candidates[-_ALIKE:] if self._has_same_history(said, list(self._ancestors(other)))]
+        return [
+            other
+            for other in candidates[-_MOST_CANDIDATES:]
+            if self._has_same_history(history, list(self._ancestors(other)))
+        ]
 
-    def _has_same_history(self, said: Sequence[Turn], remembered: Sequence[Turn]) -> bool:
-        """Both are latest first. A client may drop old turns, tool calls, and the template around a question."""
+    def _has_same_history(self, history: Sequence[Turn], remembered: Sequence[Turn]) -> bool:
+        """Both lists are latest first. A client may drop old turns, tool calls, and a question's template."""
         new, old = (
             [turn for turn in turns if turn.role in ("user", "assistant") and turn.text.strip()]
-            for turns in (said, remembered)
+            for turns in (history, remembered)
         )
         pairs = list(zip(new, old, strict=False))
         if not pairs or not all(
             a.role == b.role and (a.text.strip() == b.text.strip() or _is_templated(a, b)) for a, b in pairs
         ):
             return False
-        # One exchange may be all of a stranger's history, and not the end of this one.
+        # A single matching exchange may be another user's whole history, and not the end of this conversation.
         is_trimmed = any(other.role == "user" and not _is_hello(other) for other in old[len(new) :])
         prompts = [
             [_template(turn.text) for turn in turns if turn.role == "system"]
             for turns in (self._turns, remembered[::-1])
         ]
-        return (self._knows_several or not is_trimmed) and prompts[0][:1] in ([], prompts[1][:1])
+        return (self._resends_several_known or not is_trimmed) and prompts[0][:1] in ([], prompts[1][:1])
 
 
 def _supported_text(answer: Turn) -> tuple[Document, ...]:
-    """The answer's supported claims stand in for its prompt's passages, which may have been another user's."""
+    """The answer's supported claims. They replace its prompt's passages, which may have been another user's."""
     supported = [claim for claim in answer.claims if claim.status == "supported"] if answer.passages else []
     return (Document(" ".join(answer.text[claim.start : claim.end] for claim in supported)),) if supported else ()
 
@@ -186,14 +190,14 @@ def _template(prompt: str) -> str:
     sentences = (
         frame_sentences(prompt) if any(block.is_marked or block.is_named for block in read_prompt(prompt)) else [prompt]
     )
-    return _MOMENT.sub("", " ".join(sentences))
+    return _DATE_OR_TIME.sub("", " ".join(sentences))
 
 
 def node_of(message: Message, scope: str) -> str:
     return digest_parts(scope, message.chain)
 
 
-def _all(memory: Memory) -> Iterator[Turn]:
+def _all_turns(memory: Memory) -> Iterator[Turn]:
     """Oldest first."""
     return (turn for branch in (*reversed(memory.branches), memory.turns) for turn in branch)
 
@@ -206,7 +210,7 @@ def _with_shared_context(turn: Turn, contexts: Sequence[tuple[Document, ...]], i
 
 
 def _is_greeting(asked: Turn, answer: Turn) -> bool:
-    """Strangers' conversations open alike, so such an exchange does not show that two histories are one."""
+    """Unrelated conversations open with the same greetings, so a greeting does not show that two histories match."""
     acts = {statement.act for statement in read_statements(spoken(answer.text))}
     is_welcome = Act.CLAIM not in acts and (Act.QUESTION in acts or without_courtesy(answer.text) > 0)
     return is_welcome or (asked.role == "user" and _is_hello(asked))
@@ -222,7 +226,7 @@ def _is_templated(resent: Turn, first: Turn) -> bool:
 
 
 def _last_gap(turns: Sequence[Turn], message: Message, rules: Rules) -> int:
-    """The index after the last long pause. All turns after a pause must be later, so one wrong time cuts nothing."""
+    """The index after the last long pause. All later turns must follow the pause, so one wrong time is ignored."""
     timed = [(index, turn.time) for index, turn in enumerate(turns) if turn.time is not None]
     times = [time for _, time in timed] + ([] if message.time is None else [message.time])
     latest = list(accumulate(times, max))

@@ -18,7 +18,7 @@ from doubtline.streams.steps.branches import Branch, node_of, scope_of
 class Assessed(NamedTuple):
     answer: Message
     outputs: list[Assessment | JudgeRequest]
-    memory: Memory  # with this answer in it, and after the last one with all that follows it too
+    memory: Memory  # includes this answer; for the last answer, also the messages after it
 
 
 def step(
@@ -30,7 +30,7 @@ def step(
     """Assesses each answer of a transcript that has no verdict yet. The others are its history."""
     new = [index for index, sent in enumerate(messages) if sent.gets_verdict and not was_judged(sent)]
     branch, waiting = Branch(memory, messages), set(new)
-    held: tuple[Message, list[Assessment | JudgeRequest]] | None = None
+    latest: tuple[Message, list[Assessment | JudgeRequest]] | None = None
     for index, (message, scope) in enumerate(_with_scopes(messages) if new else ()):
         branch.move_to(message, scope)
         if index not in waiting:
@@ -38,11 +38,11 @@ def step(
             continue
         assessment, request = _assess(_case(branch, message, detector), scope, detector)
         branch.add(message, scope, assessment)
-        held = message, [assessment, *filter(None, [request])]
+        latest = message, [assessment, *filter(None, [request])]
         if index != new[-1]:
-            yield Assessed(*held, branch.remembered())
-    if held:
-        yield Assessed(*held, branch.remembered())
+            yield Assessed(*latest, branch.remembered())
+    if latest:
+        yield Assessed(*latest, branch.remembered())
 
 
 def remember(memory: Memory, messages: Sequence[Message]) -> Memory:
@@ -55,7 +55,7 @@ def remember(memory: Memory, messages: Sequence[Message]) -> Memory:
 
 
 def withhold(memory: Memory, message_ids: Sequence[str]) -> Memory:
-    """Notes the answers that their user did not get as they were written."""
+    """Marks the answers that the user did not receive as they were written."""
     turns = (replace(turn, withheld=True) if turn.message_id in message_ids else turn for turn in memory.turns)
     return replace(memory, turns=tuple(turns))
 
@@ -71,7 +71,7 @@ def cases(messages: Sequence[Message], detector: Detector) -> Iterator[CheckInpu
 
 
 def _with_scopes(messages: Sequence[Message]) -> list[tuple[Message, str]]:
-    """History belongs to whoever asked for the next answer."""
+    """Pairs each message with a scope. A history message takes the scope of the next answer."""
     answers = [sent for sent in messages if sent.gets_verdict]
     scope, scoped = scope_of((answers or messages)[-1]), []
     for message in reversed(messages):

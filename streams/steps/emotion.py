@@ -1,6 +1,6 @@
 """Keeps a conversation's emotional events, and issues its verdicts.
 
-Bias sets `defer` and never `risk`, or one false flag would breed the next.
+Bias affects `defer` but never `risk`. Otherwise one false flag would make the next more likely.
 """
 
 from collections import Counter
@@ -21,6 +21,10 @@ BIAS = -0.2
 LOWEST_BIAS = -0.3
 FADES_IN = 3600  # seconds of event time
 RECENT = 10  # answers over which the statistics give a rate of embarrassment
+_DEFER_BELOW = 0.5  # confidence plus bias
+_STRONG_BIAS, _DEFER_BELOW_WITH_STRONG_BIAS = -0.1, 0.7
+_UNCERTAIN_FROM = 0.5  # two hedges
+_VERIFIED_SUPPORT, _VERIFIED_CONSISTENCY = 0.6, 0.8
 
 
 def step(mood: Mood, assessment: Assessment, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -42,7 +46,7 @@ def ancestors_of(mood: Mood, answer: Assessment | EmotionalEvent) -> list[Emotio
     while parent and (event := by_node.pop(parent, None)):
         found.append(event)
         parent = event.parent
-    # Events from format 2 and before have no node, and then a conversation had one branch.
+    # Events from format 2 and before have no node. In those formats a conversation had only one branch.
     first = found[-1] if found else answer
     return [past for past in mood.events if not past.node and past.turn < first.turn] + found[::-1]
 
@@ -87,7 +91,7 @@ def bias_at(events: Sequence[EmotionalEvent], now: float | None) -> float:
 
 
 def should_defer(confidence: float, bias: float) -> bool:
-    return confidence + bias < 0.5 or (bias < -0.1 and confidence < 0.7)
+    return confidence + bias < _DEFER_BELOW or (bias < _STRONG_BIAS and confidence < _DEFER_BELOW_WITH_STRONG_BIAS)
 
 
 def _emotion_of(assessment: Assessment, flagged: bool, defer: bool) -> Emotion:
@@ -96,9 +100,9 @@ def _emotion_of(assessment: Assessment, flagged: bool, defer: bool) -> Emotion:
         return "EMBARRASSED"
     if assessment.corrects:
         return "PROUD"
-    if defer or scores.uncertainty >= 0.5:
+    if defer or scores.uncertainty >= _UNCERTAIN_FROM:
         return "UNCERTAIN"
-    is_verified = (scores.support or 0) > 0.6 or (scores.consistency or 0) > 0.8
+    is_verified = (scores.support or 0) > _VERIFIED_SUPPORT or (scores.consistency or 0) > _VERIFIED_CONSISTENCY
     verified = sum(claim.status in ("supported", "consistent") for claim in assessment.claims)
     if is_verified and verified >= max(1, len(assessment.claims) / 2):
         return "CONFIDENT"

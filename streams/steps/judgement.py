@@ -10,6 +10,7 @@ from doubtline.streams.steps.emotion import ancestors_of, verdict_after
 from doubtline.streams.steps.review import revise, standing_of
 
 _MAX_RISK = 0.89  # The judge's opinion alone can ask for a review, but cannot block.
+_MINOR_RISK_SHARE = 0.9  # of `review_at`, so that low-severity findings alone do not ask for a review
 
 
 def step(mood: Mood, judgement: Judgement, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -32,19 +33,19 @@ def _reassessed(judgement: Judgement, rules: Rules) -> Assessment:
     result, opinion, sampled = judgement.assessment, judgement.opinion, judgement.sampled
     may_clear = rules.judge.clears and result.blocking_risk < rules.block_at
     if opinion and opinion.findings:
-        is_grave = any(finding.severity != "low" for finding in opinion.findings)
-        risk = min(opinion.confidence, _MAX_RISK if is_grave else 0.9 * rules.review_at)
+        is_serious = any(finding.severity != "low" for finding in opinion.findings)
+        risk = min(opinion.confidence, _MAX_RISK if is_serious else _MINOR_RISK_SHARE * rules.review_at)
         result = replace(result, risk=max(result.risk, round(risk, 4)), findings=(*result.findings, *opinion.findings))
     elif opinion and opinion.support and may_clear and opinion.confidence >= rules.judge.clears_from:
         result = replace(result, risk=min(result.risk, round(1 - opinion.confidence, 4)))
     if sampled:
-        again = {(claim.start, claim.end): claim for claim in sampled.claims if claim.status != "unchecked"}
+        rechecked = {(claim.start, claim.end): claim for claim in sampled.claims if claim.status != "unchecked"}
         result = replace(
             result,
             risk=max(result.risk, sampled.risk),
             findings=(*result.findings, *sampled.findings),
             claims=tuple(
-                again.get((claim.start, claim.end), claim) if claim.status == "unchecked" else claim
+                rechecked.get((claim.start, claim.end), claim) if claim.status == "unchecked" else claim
                 for claim in result.claims
             ),
             scores=replace(result.scores, consistency=sampled.scores.consistency),
@@ -53,7 +54,7 @@ def _reassessed(judgement: Judgement, rules: Rules) -> Assessment:
                 *(note for note in sampled.unchecked if note.check == "samples"),
             ),
         )
-        held = sum(claim.status != "unchecked" for claim in result.claims)
-        coverage = round(held / len(result.claims), 4) if result.claims else None
+        checked = sum(claim.status != "unchecked" for claim in result.claims)
+        coverage = round(checked / len(result.claims), 4) if result.claims else None
         result = replace(result, scores=replace(result.scores, coverage=coverage))
     return replace(result, unchecked=(*result.unchecked, *judgement.unchecked))

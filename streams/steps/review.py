@@ -10,8 +10,7 @@ from doubtline.schemas.state import EmotionalEvent, Mood, Reviewed
 from doubtline.streams import limits
 from doubtline.streams.detector import Detector
 from doubtline.streams.steps.emotion import ancestors_of, bias_at, make_event, with_bias
-
-_ID_CHARS = 32  # as long as every other verdict id
+from doubtline.streams.verdicts import ID_CHARACTERS
 
 
 def step(mood: Mood, review: Review, detector: Detector) -> tuple[Mood, list[Verdict]]:
@@ -34,7 +33,7 @@ def standing_of(mood: Mood, answer: Subject) -> Reviewed:
 
 
 def revise(mood: Mood, standing: Reviewed, verdict: Verdict, cause: str, risk: float) -> tuple[Mood, list[Verdict]]:
-    """Issues the verdict as the next revision, with an id derived from `cause`. `risk` is how much it embarrasses."""
+    """Issues the verdict as the next revision, with an id derived from `cause`. `risk` sets the event's intensity."""
     events, others = (
         _with_event_replaced(mood.events, verdict, risk),
         _with_event_replaced(mood.others, verdict, risk, is_branch=False),
@@ -42,11 +41,11 @@ def revise(mood: Mood, standing: Reviewed, verdict: Verdict, cause: str, risk: f
     earlier = standing_of(mood, verdict)
     reviewed = *(entry for entry in mood.reviewed if entry is not earlier), standing
     mood = Mood(events, reviewed[-limits.REVIEWED_ANSWERS :], others)
-    aside = next((event for event in others if _is_of(event, verdict)), None)
-    branch = [*ancestors_of(mood, aside), aside] if aside else events
-    name = hashlib.sha256(f"{cause} {standing.revision}".encode()).hexdigest()[:_ID_CHARS]
+    off_branch = next((event for event in others if _is_about(event, verdict)), None)
+    branch = [*ancestors_of(mood, off_branch), off_branch] if off_branch else events
+    verdict_id = hashlib.sha256(f"{cause} {standing.revision}".encode()).hexdigest()[:ID_CHARACTERS]
     bias = bias_at(branch, branch[-1].time) if branch else 0.0
-    return mood, [with_bias(replace(verdict, id=name, revision=standing.revision), bias)]
+    return mood, [with_bias(replace(verdict, id=verdict_id, revision=standing.revision), bias)]
 
 
 def _moderated(review: Review, may_block: bool) -> Verdict:
@@ -69,7 +68,7 @@ def _moderated(review: Review, may_block: bool) -> Verdict:
     return answer
 
 
-def _is_of(event: EmotionalEvent, verdict: Verdict) -> bool:
+def _is_about(event: EmotionalEvent, verdict: Verdict) -> bool:
     return (event.turn, event.time) == (verdict.turn, verdict.time) and event.message_id in (verdict.message_id, None)
 
 
@@ -78,7 +77,7 @@ def _with_event_replaced(
 ) -> tuple[EmotionalEvent, ...]:
     """Replaces the answer's event, if it is still kept, and corrects the counts of later events in its branch."""
     for index, old in enumerate(events):
-        if _is_of(old, verdict):
+        if _is_about(old, verdict):
             new = make_event(
                 verdict, verdict.emotion.current, risk, old.embarrassments - (old.emotion == "EMBARRASSED")
             )

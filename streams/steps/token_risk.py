@@ -7,7 +7,7 @@ from doubtline.streams.detect import confidence
 from doubtline.streams.detector import Detector
 from doubtline.streams.verdicts import make_verdict
 
-_SETTLED = 8  # An answer's first tokens only choose a phrasing, so they never warn on their own.
+_MIN_TOKENS = 8  # An answer's first tokens only choose a phrasing, so they never warn on their own.
 
 
 def step(state: Windows, chunk: TokenChunk, detector: Detector) -> tuple[Windows, list[Verdict]]:
@@ -30,12 +30,12 @@ def step(state: Windows, chunk: TokenChunk, detector: Detector) -> tuple[Windows
     if ends and rules.checks.tokens and not window.warned and not confidence.are_logits(chunk.tokens):
         scores = confidence.windows(logprobs, settings.method, settings.window)
         for index, end in enumerate(ends, len(window.logprobs)):
-            if index + 1 >= min(_SETTLED, settings.window) and scores[index] < settings.warn_below:
+            if index + 1 >= min(_MIN_TOKENS, settings.window) and scores[index] < settings.warn_below:
                 start = starts[max(0, index + 1 - settings.window)]
                 warnings.append(_warning(chunk, float(scores[index]), start, end, detector))
                 break
 
-    # A finished answer keeps its mark until newer ones push it out, so that a repeated chunk cannot warn again.
+    # A finished answer's entry stays until newer answers evict it, so that a repeated chunk cannot warn again.
     kept = 0 if chunk.final else settings.window
     seen = max(window.seen, chunk.index + len(chunk.tokens))
     tail = slice(max(0, len(logprobs) - kept), None)

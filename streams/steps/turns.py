@@ -1,4 +1,4 @@
-"""Turns messages into the turns that are remembered, and trims turns to fit a size in bytes."""
+"""Converts messages to the turns that are remembered, and trims turns to fit a size in bytes."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,9 @@ from doubtline.streams.detect.text.acts import fiction_after
 
 _REQUEST_CHARACTERS = 600  # A request for fiction takes a few sentences at most.
 _CLAIM_CHARACTERS = 20  # A claim takes at least about this much text.
-_DIGESTS = 128  # bytes of digests and numbers in a turn
-_OVERHEAD = 64  # the same in a document, a call or a found passage
-_CLAIM = 14  # bytes for a claim, counted even in an unjudged answer so that --last-only evicts the same turns
+_TURN_OVERHEAD = 128  # bytes of digests and numbers in a turn
+_PART_OVERHEAD = 64  # the same, in each document, call or found passage
+_CLAIM_BYTES = 14  # counted even in an unjudged answer, so that --last-only evicts the same turns
 
 
 def turn_of(message: Message, fiction: Fiction) -> Turn:
@@ -52,12 +52,16 @@ def sized(turn: Turn) -> Turn:
     parts = len(turn.tool_calls) + len(turn.context) + len(turn.passages)
     claims = min(len(turn.text) // _CLAIM_CHARACTERS, limits.CLAIMS) if turn.role == "assistant" else 0
     return replace(
-        turn, size=sum(len(text.encode()) for text in texts) + _DIGESTS + _OVERHEAD * parts + _CLAIM * claims
+        turn,
+        size=sum(len(text.encode()) for text in texts)
+        + _TURN_OVERHEAD
+        + _PART_OVERHEAD * parts
+        + _CLAIM_BYTES * claims,
     )
 
 
 def cut_to(turn: Turn, most: int) -> Turn:
-    """Keeps its text first, then its calls, then its context."""
+    """Shortens a turn to about `most` bytes. Its text gets room first, then its calls, then its context."""
     if turn.size <= most:
         return turn
     room = most
@@ -65,7 +69,7 @@ def cut_to(turn: Turn, most: int) -> Turn:
     def take(text: str, name: str = "") -> str:
         nonlocal room
         kept = text.encode()[: max(0, room)]
-        room -= len(kept) + len(name.encode()) + _OVERHEAD
+        room -= len(kept) + len(name.encode()) + _PART_OVERHEAD
         return kept.decode(errors="ignore")
 
     text = take(turn.text)
@@ -75,7 +79,7 @@ def cut_to(turn: Turn, most: int) -> Turn:
 
 
 def fitted(turns: Sequence[Turn], most: int) -> tuple[Turn, ...]:
-    """Drops old retrieved passages first, then the oldest turns. The system prompt goes last."""
+    """Fits turns into `most` bytes. Drops old passages first, then the oldest turns, and the system prompt last."""
     kept = list(turns)
     excess = sum(turn.size for turn in kept) - most
     for index, turn in enumerate(kept[:-1] if excess > 0 else ()):

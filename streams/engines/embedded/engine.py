@@ -59,7 +59,7 @@ def forget(store: StateStore, conversation_id: str) -> None:
 
 
 def verdicts_of(messages: Sequence[Message], detector: Detector) -> Iterator[Verdict]:
-    """One conversation from a blank state, storing nothing."""
+    """Judges one conversation from a blank state, and stores nothing."""
     mood = Mood()
     for assessed in claims.step(Memory(), messages, detector):
         mood, verdicts = _issue(mood, assessed.outputs, detector)

@@ -16,6 +16,7 @@ FORMAT = 3
 _STAMP = "doubtline-state"
 _KEY_CHECK = b"key-check"
 _MEGABYTE = 2**20
+_QUOTED_CHARACTERS = 20  # of an unknown stamp, in an error message
 
 
 def _options() -> Options:
@@ -101,7 +102,9 @@ class StateStore(Tables):
         folder, stamp = self._folder, self._folder / _STAMP
         found = stamp.read_text(errors="replace").strip() if stamp.is_file() else ""
         if found and found not in map(str, range(1, FORMAT + 1)):
-            raise DoubtlineError(f"the state in {folder} has format {found[:20]}; this release reads format {FORMAT}")
+            raise DoubtlineError(
+                f"the state in {folder} has format {found[:_QUOTED_CHARACTERS]}; this release reads format {FORMAT}"
+            )
         if not found:
             if read_only:
                 raise DoubtlineError(f"{folder} is not a state folder; `doubtline replay --state` makes one")

@@ -1,8 +1,8 @@
 """One role's Faust agent.
 
 A checkpoint makes three things durable, always in this order: the outputs, the rows that gave them, the offsets.
-After a crash at any point, the records come again to a row that either has them, and skips them, or lacks them, and
-gives the same outputs again. A fault of the broker or the disk ends the agent with nothing more committed.
+After a crash at any point, records are delivered again. A record that its row already includes is skipped, and any
+other gives the same outputs again. A fault of the broker or the disk ends the agent with nothing more committed.
 """
 
 import asyncio
@@ -33,9 +33,9 @@ from doubtline.streams.engines.faust.table import Table
 log = logging.getLogger("doubtline")
 
 _CHECKPOINT_SECONDS = 0.5
-_HARD_LIMIT = 3  # times the rows that call for a checkpoint; at this many, no record is taken until it is done
+_HARD_LIMIT = 3  # times `_most_held`; with this many changed rows, the agent waits for the checkpoint
 _SWEEP_AFTER = 5.0  # seconds
-_LARGE_RECORD = 2**15  # bytes, from which even decoding it would hold up the other roles
+_LARGE_RECORD = 2**15  # bytes; decoding a larger record on the event loop would delay the other roles
 
 
 class Agent:
@@ -126,7 +126,7 @@ class Agent:
                 metrics.EVENTS.labels(self.role.name, outcome).inc()
                 cursor.next, cursor.timestamp = record.offset + 1, record.timestamp
                 self.progressed = time.monotonic()
-            if len(self._table.changes) >= self._most_held:  # waiting for it here would hold up the next records
+            if len(self._table.changes) >= self._most_held:  # signal only: waiting would delay the next records
                 self._is_checkpoint_due.set()
             if len(self._table.changes) >= _HARD_LIMIT * self._most_held:
                 await self._checkpoint()
@@ -137,7 +137,7 @@ class Agent:
             await internals.rewind(self.app, self._source, partition, cursor.next)
 
     def _owns(self, partition: int, cursor: Cursor) -> bool:
-        """False once a rebalance has begun. What was under way is then dropped, and done again by the next owner."""
+        """False once a rebalance has begun. Work in progress is then dropped, and the next owner repeats it."""
         return self._cursors.get(partition) is cursor
 
     async def _process(self, record: Any, cursor: Cursor) -> str:
@@ -156,8 +156,8 @@ class Agent:
         detector = self._fast if sheds else self._detector
         origin = origin_of(record, self.role.source, record.timestamp)
         progress = self.role.advance(row, event, detector, record.timestamp, origin)
-        async for made in self._thread.follow(progress, is_light=self.role is not CLAIMS and not is_large):
-            row, outputs = made
+        async for result in self._thread.follow(progress, is_light=self.role is not CLAIMS and not is_large):
+            row, outputs = result
             if self._owns(record.partition, cursor):
                 await self._send(record.key, [as_shed(each) for each in outputs] if sheds else outputs, origin)
             if not self._owns(record.partition, cursor):
@@ -228,25 +228,25 @@ class Agent:
     async def _take_up_partitions(self) -> None:
         app, rebalance = self.app, self._assigned_in
 
-        def is_overtaken() -> bool:
+        def is_cancelled() -> bool:
             return app.rebalancing_count != rebalance or self._is_stopping
 
-        if self.is_ready or is_overtaken():
+        if self.is_ready or is_cancelled():
             return
         ours = sorted(each.partition for each in app.consumer.assignment() if each.topic == self._source)
         missing = {each: self._table.first_missing(each) for each in ours}
-        # Offsets before rows, the reverse of a checkpoint, so that the rows hold all that the offsets have passed.
+        # Read offsets before rows (a checkpoint writes rows first), so the rows include every committed record.
         cursors = {each: Cursor(at) for each, at in (await internals.first_unread(app, self._source, ours)).items()}
         async with aclosing(probe.changelog(app, self._table.changelog, missing)) as batches:
             async for batch in batches:
-                if is_overtaken():
+                if is_cancelled():
                     return
                 if batch:
                     self._table.write((record, record.key, record.value) for record in batch)
                     self.progressed = time.monotonic()
         for partition, cursor in cursors.items():
             await internals.rewind(app, self._source, partition, cursor.next)
-        if not is_overtaken():
+        if not is_cancelled():
             self._cursors, self.progressed, self.has_been_ready = cursors, time.monotonic(), True
             self._is_ready.set()
             log.info("%s is ready, with partitions %s", self.role.name, ours)
@@ -265,7 +265,7 @@ class Agent:
             self.progressed = time.monotonic()
 
     async def _sweep(self) -> None:
-        """Frees idle rows. A partition that is behind goes by its own clock, or it would lose rows that it needs."""
+        """Deletes idle rows. A lagging partition uses its latest record's time, or it would lose rows that it needs."""
         while True:
             await self._is_ready.wait()
             await asyncio.sleep(_SWEEP_AFTER)

@@ -36,7 +36,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
 
 def credentials_from(options: Mapping[str, Any]) -> Any:
-    """Faust's form of kafka-python's options. Beside SASL, Faust looks for the TLS context only here."""
+    """Converts kafka-python's options to Faust's credentials. With SASL, Faust reads the TLS context only here."""
     tls, mechanism = options["ssl_context"], options.get("sasl_mechanism")
     if mechanism == "OAUTHBEARER":
         return OAuthCredentials(oauth_cb=_Tokens(options["sasl_oauth_token_provider"].token), ssl_context=tls)

@@ -1,8 +1,8 @@
-"""All that reaches past Faust's public surface, which is why its version is pinned exactly.
+"""All uses of Faust's private API. They are the reason that Faust's version is pinned exactly.
 
 Faust acknowledges events that it skipped in a rebalance, commits without waiting for changelogs, and writes a table
 before its changelog. Its recovery skips the rows of a fetch that it drops, and may report its end during the next
-rebalance. So Faust keeps the group and the fetching, and the agent restores, commits and writes.
+rebalance. So Faust only manages the consumer group and fetches. The agent restores, commits and writes.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth, server_list
 from faust.types import TP
 
-OFFSET_KEY = b"__faust\x00offset__"  # where Faust notes, among the rows, how much of the changelog a table holds
+OFFSET_KEY = b"__faust\x00offset__"  # the row in which Faust records how much of the changelog a table holds
 _BURST_SECONDS = 0.02
 
 
@@ -27,12 +27,12 @@ def tune(app: Any) -> None:
 
 
 def skip_recovery(app: Any) -> None:
-    """Every partition then stays paused after a rebalance, until `resume`."""
+    """Turns off Faust's recovery. After a rebalance, every partition then stays paused until `resume`."""
     app.tables.recovery.on_rebalance = lambda *_: asyncio.sleep(0)
 
 
 async def resume(app: Any, topic: str, partitions: Iterable[int]) -> None:
-    """Ends a rebalance as Faust's recovery would, but with no pause in which the next could begin."""
+    """Ends a rebalance as Faust's recovery would, but with no pause in which another rebalance could begin."""
     app.consumer.resume_partitions({TP(topic, partition) for partition in partitions})
     app.flow_control.resume()
     app.consumer.resume_flow()
@@ -42,9 +42,9 @@ async def resume(app: Any, topic: str, partitions: Iterable[int]) -> None:
 
 
 async def records(stream: Any, is_steady: Callable[[], bool]) -> AsyncIterator[Any]:
-    """A stream's records in bursts. Faust alone takes several turns of the event loop for each.
+    """Yields a stream's records in bursts. By itself, Faust takes several turns of the event loop for each record.
 
-    That costs more than a token chunk's own work, and makes every role wait on the slowest between its turns.
+    Those turns cost more than processing a token chunk, and in each turn every role waits for the slowest role.
     """
     consumer, queue = stream.app.consumer, stream.channel.queue
     wait_first = consumer.wait_first
@@ -53,7 +53,7 @@ async def records(stream: Any, is_steady: Callable[[], bool]) -> AsyncIterator[A
         is_delivery = len(interruptions) == 1 and getattr(delivery, "__name__", "") == "on_message"
         if not (is_delivery and is_steady() and stream.app.flow_control.is_active()) or queue.full():
             return await wait_first(delivery, *interruptions, **options)
-        interruptions[0].close()  # it cannot block, so there is nothing to interrupt
+        interruptions[0].close()  # the delivery cannot block, so there is nothing to interrupt
         return await delivery
 
     consumer.wait_first = deliver

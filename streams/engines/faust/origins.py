@@ -1,4 +1,4 @@
-"""Where a record entered Kafka, and whether an order to forget covers it. No publisher's clock takes part.
+"""Where a record entered Kafka, and whether an order to forget covers it. Neither depends on a publisher's clock.
 
 A role copies the origin of its input into a header of each output. So the value of a verdict is the same as in a
 replay, and a consumer can still tell whether the answer came before an order.
@@ -17,9 +17,9 @@ Seconds = Annotated[float, Meta(ge=0, lt=1e11)]
 
 _ORIGIN, _WAITED, _CLOCK = "doubtline-origin", "doubtline-waited", "doubtline-clock"
 _LOG_APPEND_TIME = 1  # Kafka's number for a timestamp that the broker set
-_SHORTEST_WAIT = 1.0  # seconds; below that, a record's place in the log says enough
-# A topic that is made again starts its offsets again. So offsets are compared only within this many seconds.
-_SAME_LOG = 86400
+_SHORTEST_WAIT = 1.0  # seconds; for a shorter wait, the record's offset is precise enough
+# A recreated topic reuses its offsets, so offsets are compared only within this many seconds.
+_SAME_LOG_SECONDS = 86400
 
 
 class Origin(Struct, frozen=True, array_like=True):
@@ -66,21 +66,21 @@ def _decoded(header: bytes | None, kind: Any) -> Any:
 
 
 def as_stored(order: Forget, origin: Origin | None, timestamp: float) -> Forget:
-    """The order with what its sender could not know: the broker's time, and its own offset among the messages."""
+    """Adds to an order what its sender could not know: the broker's time, and its offset in the messages topic."""
     if not order.offsets:
         return order
-    own = {origin.topic: origin.offset} if origin and origin.topic == "messages" else {}
-    return replace(order, time=timestamp, offsets=order.offsets | own)
+    own_offset = {origin.topic: origin.offset} if origin and origin.topic == "messages" else {}
+    return replace(order, time=timestamp, offsets=order.offsets | own_offset)
 
 
 def is_new(order: Forget, known: Forget | None) -> bool:
-    """Whether an order is not a copy of the known one. Each topic gets a copy, so consumers meet it several times."""
+    """False for a copy of the known order. Each topic gets a copy, so a consumer sees an order several times."""
     if known is None:
         return True
     if not order.offsets:
         return not known.offsets and order.time > known.time
     is_further = any(offset > known.offsets.get(topic, -1) for topic, offset in order.offsets.items())
-    return is_further or (order.offsets != known.offsets and order.time > known.time + _SAME_LOG)
+    return is_further or (order.offsets != known.offsets and order.time > known.time + _SAME_LOG_SECONDS)
 
 
 def covers(order: Forget | None, origin: Origin | None, event_time: float | None) -> bool:
@@ -88,6 +88,6 @@ def covers(order: Forget | None, origin: Origin | None, event_time: float | None
         return False
     if not order.offsets:  # formats 1 and 2 stored only a time
         return order.covers(event_time)
-    if origin is None or origin.time > order.time + _SAME_LOG:
+    if origin is None or origin.time > order.time + _SAME_LOG_SECONDS:
         return False
     return origin.offset < order.offsets.get(origin.topic, 0) or (origin.is_late and origin.time < order.time)

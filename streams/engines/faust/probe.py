@@ -11,12 +11,13 @@ from doubtline.streams.engines.faust import internals
 
 _WAIT_MS = 100
 _BATCH_RECORDS = 500
+_TIMEOUT_SECONDS = 60
 
 
 async def first_held(app: Any, topic: str, partition: int, start: int) -> int:
     """The first offset from `start` on that has a record, or else the end."""
     place = TopicPartition(topic, partition)
-    async with asyncio.timeout(60), _client(app, max_partition_fetch_bytes=1) as client:
+    async with asyncio.timeout(_TIMEOUT_SECONDS), _client(app, max_partition_fetch_bytes=1) as client:
         client.assign([place])
         end = (await client.end_offsets([place]))[place]
         client.seek(place, start)
@@ -27,7 +28,7 @@ async def first_held(app: Any, topic: str, partition: int, start: int) -> int:
 
 
 async def changelog(app: Any, topic: str, starts: Mapping[int, int]) -> AsyncGenerator[list[Any]]:
-    """The records from each partition's start to its end, in batches. One is empty while the broker is silent."""
+    """The records from each partition's start to its end, in batches. A batch is empty if the broker sent nothing."""
     places = {TopicPartition(topic, partition): start for partition, start in starts.items()}
     if not places:
         return
@@ -44,7 +45,7 @@ async def changelog(app: Any, topic: str, starts: Mapping[int, int]) -> AsyncGen
         while behind := [place for place in places if await client.position(place) < ends[place]]:
             found = await client.getmany(*behind, timeout_ms=_WAIT_MS, max_records=_BATCH_RECORDS)
             yield [record for records in found.values() for record in records]
-            await asyncio.sleep(0)  # records that are fetched already come with no turn for the other roles
+            await asyncio.sleep(0)  # `getmany` returns buffered records without letting the other roles run
 
 
 def _client(app: Any, **options: int) -> Any:

@@ -1,4 +1,4 @@
-"""Reads a record of a topic as an event, or says why it is none."""
+"""Decodes a Kafka record as an event, or raises `RecordError` with the reason."""
 
 import math
 from typing import TypeVar
@@ -22,8 +22,9 @@ from doubtline.streams import limits
 
 Event = TypeVar("Event", bound=Transcript | Subject | Review | JudgeRequest | Judgement | Forget)
 
-# A dead letter must fit its topic, whatever the record was that it is about.
+# A dead letter must fit its topic, however large the original record was.
 LETTER_CAUSE_CHARACTERS, LETTER_KEY_BYTES = 500, 1024
+_COUNT_LIMIT = 2**32  # turns, positions and revisions must be below this
 
 
 class RecordError(ValueError):
@@ -45,7 +46,7 @@ def read_record(key: bytes | None, value: bytes | None, *kinds: type[Event], is_
     parts: tuple[Subject | Review | Forget, ...]
     if isinstance(event, JudgeRequest | Judgement):
         parts = (event.assessment,)
-        _check_hearing(event)
+        _check_judge_event(event)
     else:
         parts = event.messages if isinstance(event, Transcript) else (event,)
     if not parts:
@@ -67,7 +68,7 @@ def event_time(event: Struct) -> float | None:
     return (event.messages[-1] if isinstance(event, Transcript) else about(event)).time
 
 
-def _check_hearing(event: JudgeRequest | Judgement) -> None:
+def _check_judge_event(event: JudgeRequest | Judgement) -> None:
     if isinstance(event, JudgeRequest):
         if not event.exhibits or not 0 <= event.draws <= limits.ALTERNATIVES:
             raise RecordError("the request has no answer, or asks for too many alternatives")
@@ -88,11 +89,11 @@ def _check(event: Subject | Review | Forget, conversation_id: str) -> None:
     if isinstance(event, Subject):
         names.append(event.message_id)
         counts = [event.turn, *((event.index, event.offset) if isinstance(event, TokenChunk) else ())]
-        if not all(0 <= count < 2**32 for count in counts):
+        if not all(0 <= count < _COUNT_LIMIT for count in counts):
             raise RecordError("a turn or position is negative or out of range")
     if isinstance(event, Verdict | Review):
         names.append(event.id)
-        if not 0 <= event.revision < 2**32:
+        if not 0 <= event.revision < _COUNT_LIMIT:
             raise RecordError("the revision is negative or out of range")
     if isinstance(event, Review):
         names.append(event.reviewer)

@@ -1,4 +1,4 @@
-"""What each role does with an event: its step, less what is repeated or forgotten. Free of I/O, like the steps."""
+"""Runs each role's step on an event, and skips repeated or forgotten events. Like the steps, it does no I/O."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,8 @@ _DAY = 86400
 _ABANDONED = 600  # seconds without a token after which a stream is over
 _SHED = Unchecked("meaning", f"{BEHIND}, so only the fast checks ran")
 
-# The row so far and what to send first. One event may give many, so that a long transcript can stop halfway.
+# Pairs of an updated row and the outputs to send before it is stored. One event may give many pairs, so that work on a
+# long transcript can stop halfway.
 Progress = Iterator[tuple[Row, Sequence[Struct]]]
 
 
@@ -47,7 +48,7 @@ class Role:
     run: Callable[[Row, Any, Detector], Progress]
 
     def sinks_for(self, output: Struct) -> tuple[str, ...]:
-        if isinstance(output, Forget) and self is CLAIMS:  # after the requests that were on their way to the judge
+        if isinstance(output, Forget) and self is CLAIMS:  # it must follow any requests on their way to the judge
             return self.sink, "judge-requests"
         return ("judge-requests" if isinstance(output, JudgeRequest) else self.sink,)
 
@@ -94,7 +95,7 @@ def _emotion(row: Row, event: Assessment | Review | Judgement, detector: Detecto
         state, verdicts = review.step(row.state, event, detector)
         yield replace(row, state=state), verdicts
     elif isinstance(event, Judgement):
-        row, first = next(_emotion(row, event.assessment, detector), (row, ()))  # in case it came before its assessment
+        row, first = next(_emotion(row, event.assessment, detector), (row, ()))  # it may arrive before its assessment
         state, verdicts = judgement.step(row.state, event, detector)
         yield replace(row, state=state), [*first, *verdicts]
     elif not row.has_passed_on(event):

@@ -1,4 +1,4 @@
-"""A conversation's row in a live table, and its bytes."""
+"""A conversation's row in a live table, and how it is serialised."""
 
 import hashlib
 import struct
@@ -14,12 +14,12 @@ from doubtline.streams import limits
 from doubtline.streams.engines.cipher import Cipher
 
 FORMAT = 3
-_EXPIRY = struct.Struct(">d")  # in the clear, so that a sweep needs to open nothing
-_MARK = 8
+_EXPIRY = struct.Struct(">d")  # not encrypted, so that a sweep needs to decrypt nothing
+_DIGEST_BYTES = 8
 
 
-def _mark(answer: Message | Assessment) -> bytes:
-    return hashlib.blake2b(answer_key(answer).encode(), digest_size=_MARK).digest()
+def _digest(answer: Message | Assessment) -> bytes:
+    return hashlib.blake2b(answer_key(answer).encode(), digest_size=_DIGEST_BYTES).digest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Row:
     offset: int = -1
     timestamp: float = 0.0
     answers: bytes = b""
-    forgotten: Forget | None = None  # the latest order
+    forgotten: Forget | None = None  # the latest order to forget
 
     def has_taken(self, offset: int, timestamp: float) -> bool:
         """Whether the row already includes this record.
@@ -39,14 +39,16 @@ class Row:
         return offset <= self.offset and timestamp <= self.timestamp
 
     def has_passed_on(self, answer: Message | Assessment) -> bool:
-        return _mark(answer) in self.answers  # a match across two marks is as unlikely as a collision
+        return _digest(answer) in self.answers  # a match that spans two digests is as unlikely as a collision
 
     @property
     def is_full(self) -> bool:
-        return len(self.answers) >= _MARK * limits.RECENT_ANSWERS
+        return len(self.answers) >= _DIGEST_BYTES * limits.RECENT_ANSWERS
 
     def passing_on(self, answer: Message | Assessment, state: Struct) -> Self:
-        return replace(self, state=state, answers=(self.answers + _mark(answer))[-_MARK * limits.RECENT_ANSWERS :])
+        return replace(
+            self, state=state, answers=(self.answers + _digest(answer))[-_DIGEST_BYTES * limits.RECENT_ANSWERS :]
+        )
 
 
 def pack(row: Row, key: bytes, cipher: Cipher) -> bytes:

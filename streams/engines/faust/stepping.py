@@ -16,7 +16,7 @@ from doubtline.streams.engines.faust.rows import Row
 Result = TypeVar("Result")
 Made = tuple[Row, Sequence[Struct]]
 
-# The loop waits this long without taking a turn. Most work ends sooner, and is then spared a fight for the GIL.
+# The event loop blocks this long for a result. Most work ends sooner, and so does not compete with it for the GIL.
 _BRIEF_SECONDS = 0.01
 
 
@@ -31,27 +31,27 @@ class StepThread:
         return future.result() if future.done() else await asyncio.wrap_future(future)
 
     async def follow(self, progress: Progress, is_light: bool) -> AsyncIterator[Made]:
-        """Light work, whose time the size of its record bounds, stays on the loop."""
+        """Yields a step's results. Light work, whose time is bounded by its record's size, runs on the event loop."""
         end: StopIteration | RecordError | None = None
         while end is None:
-            made, end = _some_of(progress) if is_light else await self.call(lambda: _some_of(progress))
-            for each in made:
+            results, end = _run_briefly(progress) if is_light else await self.call(lambda: _run_briefly(progress))
+            for each in results:
                 yield each
         if isinstance(end, RecordError):
             raise end
 
 
-def _some_of(progress: Progress) -> tuple[list[Made], StopIteration | RecordError | None]:
+def _run_briefly(progress: Progress) -> tuple[list[Made], StopIteration | RecordError | None]:
     """Runs a step briefly. Returns its results so far, and why it ended, if it did."""
-    made: list[Made] = []
+    results: list[Made] = []
     deadline = time.monotonic() + _BRIEF_SECONDS
     try:
-        while not made or time.monotonic() < deadline:
-            made.append(next(progress))
+        while not results or time.monotonic() < deadline:
+            results.append(next(progress))
     except StopIteration as end:
-        return made, end
+        return results, end
     except MemoryError:
         raise
     except Exception as error:  # steps do no I/O, so the record is at fault, and would fail again
-        return made, RecordError(f"the step failed: {type(error).__name__}: {error}")
-    return made, None
+        return results, RecordError(f"the step failed: {type(error).__name__}: {error}")
+    return results, None
