@@ -1,1 +1,1 @@
-"""Everything that faces outward: log readers, verdict files and the NLI runtime."""
+"""All input and output: log readers, LLM APIs, Kafka, HTTP services, verdict files and the NLI runtime."""

@@ -19,7 +19,7 @@ from doubtline.streams.engines.cipher import Cipher
 
 _FILE = Path("doubtline.toml")
 _Group = TypeVar("_Group")
-# A group inside another. It is no setting itself, so a variable of its name is not parsed.
+# A group inside another group. It is not a setting, so an environment variable with its name is not parsed.
 Nested = Annotated[_Group, NoDecode]
 
 

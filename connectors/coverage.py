@@ -11,7 +11,7 @@ _NO_REASON = "no reason was recorded"
 
 
 def coverage_of(verdict: Verdict) -> float | None:
-    """A verdict from before `scores.coverage` existed has only the statuses of its claims."""
+    """The share of claims that were checked. Older verdicts lack `scores.coverage`, so it is computed for them."""
     if verdict.scores.coverage is None and verdict.claims:
         return round(checked_claims(verdict) / len(verdict.claims), 4)
     return verdict.scores.coverage

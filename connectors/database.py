@@ -11,24 +11,28 @@ from pathlib import Path
 from doubtline.schemas.errors import DoubtlineError
 
 Connection = sqlite3.Connection
-# For a database that follows topics.
+_BUSY_SECONDS = 30  # how long to wait for another connection's lock
+_SCRUB_BUSY_MILLISECONDS = 200
+_STEPS_PER_DEADLINE_CHECK = 1_000_000  # SQLite instructions
+# The next offset of each partition, for a service that consumes Kafka topics.
 OFFSETS_TABLE = "CREATE TABLE offsets (topic TEXT, part INTEGER, next INTEGER NOT NULL, PRIMARY KEY (topic, part))"
 
 
 class Database:
     def __init__(self, path: Path, service: str, migrations: Sequence[str]) -> None:
-        """Format N is the first N scripts. A released script never changes."""
+        """Format N is the result of the first N `migrations`. Never change a script after its release."""
         self.path = path
-        self.must_scrub = True  # the last run may have ended between an erasure and its scrub
-        self._own = threading.local()
-        self._writing = threading.Lock()  # SQLite's own wait would let a busy consumer starve a moderator
+        self.must_scrub = True  # the last run may have deleted rows, and stopped before it called `scrub`
+        self._per_thread = threading.local()
+        self._write_lock = threading.Lock()  # SQLite's own wait would let a busy consumer starve a moderator
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         if not path.exists():
             path.touch(mode=0o600)
-        mark = zlib.crc32(f"doubtline {service}".encode()) >> 1
+        application_id = zlib.crc32(f"doubtline {service}".encode()) >> 1
         with self.write() as db:
-            found, version = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
-            if found != mark and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            stored_id = db.execute("PRAGMA application_id").fetchone()[0]
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if stored_id != application_id and db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise DoubtlineError(f"{path} is not a database of `doubtline {service}`")
             if version > len(migrations):
                 raise DoubtlineError(f"{path} has format {version}; this release reads format {len(migrations)}")
@@ -36,13 +40,13 @@ class Database:
                 for statement in script.split(";\n"):  # executescript would commit halfway
                     db.execute(statement)
             if version < len(migrations):
-                db.execute(f"PRAGMA application_id = {mark}")
+                db.execute(f"PRAGMA application_id = {application_id}")
                 db.execute(f"PRAGMA user_version = {len(migrations)}")
         self._connection().execute("PRAGMA journal_mode = WAL")
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self._writing, self._transaction("IMMEDIATE") as db:
+        with self._write_lock, self._transaction("IMMEDIATE") as db:
             yield db
 
     @contextmanager
@@ -50,7 +54,7 @@ class Database:
         """Opens a read transaction, which sees one snapshot and blocks no writer."""
         deadline = time.monotonic() + seconds
         with self._transaction("DEFERRED") as db:
-            db.set_progress_handler(lambda: time.monotonic() > deadline, 1_000_000)
+            db.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_PER_DEADLINE_CHECK)
             try:
                 yield db
             finally:
@@ -59,11 +63,11 @@ class Database:
     def scrub(self) -> None:
         """Empties SQLite's write-ahead log, which still holds deleted rows. An open reader can delay that."""
         if self.must_scrub:
-            with self._writing:
+            with self._write_lock:
                 db = self._connection()
-                db.execute("PRAGMA busy_timeout = 200")
+                db.execute(f"PRAGMA busy_timeout = {_SCRUB_BUSY_MILLISECONDS}")
                 self.must_scrub = bool(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
-                db.execute("PRAGMA busy_timeout = 30000")
+                db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     @contextmanager
     def _transaction(self, kind: str) -> Iterator[Connection]:
@@ -77,11 +81,11 @@ class Database:
             raise DoubtlineError(f"{self.path}: {error}") from error
 
     def _connection(self) -> Connection:
-        db: Connection | None = getattr(self._own, "db", None)
+        db: Connection | None = getattr(self._per_thread, "db", None)
         if db is None:
-            db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+            db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
             db.row_factory = sqlite3.Row
             for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                 db.execute(f"PRAGMA {pragma}")
-            self._own.db = db
+            self._per_thread.db = db
         return db

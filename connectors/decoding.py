@@ -1,7 +1,7 @@
 """Turns a file's bytes into text. Every file that users give us is decoded here.
 
 Unicode and Western Windows text are read as they are. Any other encoding has to be named, because a wrong guess
-would change users' words with no sign of it.
+would silently change users' words.
 """
 
 import codecs
@@ -16,7 +16,7 @@ _WESTERN = "cp1252"
 # The encodings in which Windows programs save text.
 _CODE_PAGES = ("cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp125{digit}" for digit in range(8)))
 _LOOK_ALIKES = "cp1250", "cp1254"  # Central European and Turkish, which differ from Western text in only a few letters
-_OTHERS_WEIGHT = 0.8  # any other has to fit clearly better, since a short Western text often fits one by chance
+_OTHERS_WEIGHT = 0.8  # other encodings must score clearly higher, since short Western text often fits them by chance
 # Known by a byte-order mark, or else by where the zero bytes of two ASCII characters fall.
 _UNICODE = {
     rb"\xef\xbb\xbf": "utf-8",
@@ -25,16 +25,17 @@ _UNICODE = {
     rb"[\t-~]\0[\t-~]\0": "utf-16-le",
     rb"\0[\t-~]\0[\t-~]": "utf-16-be",
 }
-_LOOKAHEAD = 4 * 2**20  # characters held in memory while the encoding is decided
-_UTF8_SHARE = 0.4  # of the runs of non-ASCII bytes; in other encodings only a few are valid UTF-8, by chance
+_LOOKAHEAD_CHARACTERS = 4 * 2**20  # held in memory while the encoding is decided
+# Text is UTF-8 if this share of its non-ASCII byte runs is valid UTF-8. In other encodings, few runs are valid.
+_UTF8_SHARE = 0.4
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_ASCII = re.compile("[^\0-\x7f]+")
 _NEAR_UNDECODED = re.compile("[^\n\udc80-\udcff]{0,40}[\udc80-\udcff][^\n]{0,40}")
-# ASCII with a few signs. The detector goes by letters, so it can only guess about such text.
+# ASCII with a few symbols. chardet relies on letters, so it can only guess about such text.
 _ENGLISH = re.compile("(?:[\0-\x7f\xa0°±²©®™§€‘’“”•…–—]|[£¼½](?![A-Za-z]))*+")
 _PREVIEW = re.compile(r"\w{0,12}[^\0-\x7f][^\n\"]{0,30}")
-_MARK = "doubtline-mark"
-codecs.register_error(_MARK, lambda error: ("\udc81", getattr(error, "end", 0)))
+_ERROR_HANDLER = "doubtline-mark"
+codecs.register_error(_ERROR_HANDLER, lambda error: ("\udc81", getattr(error, "end", 0)))
 
 
 class DecodingError(DoubtlineError):
@@ -42,7 +43,7 @@ class DecodingError(DoubtlineError):
 
 
 class TextReader:
-    """Reads lines, which all end in `\\n`. Bytes that cannot be decoded are marked, so they cost only their record.
+    """Reads lines, which all end in `\\n`. Undecodable bytes are marked, so only their record is rejected.
 
     `has_flag` says whether the command has `--encoding`, which an error may then recommend.
     """
@@ -51,7 +52,7 @@ class TextReader:
         opening = stream.peek(4)
         known = next((name for pattern, name in _UNICODE.items() if re.match(pattern, opening)), encoding)
         self._encoding, self._is_decided, self._has_flag = known or "utf-8", bool(known), has_flag
-        self._text = io.TextIOWrapper(stream, self._encoding, _MARK if known else "surrogateescape")
+        self._text = io.TextIOWrapper(stream, self._encoding, _ERROR_HANDLER if known else "surrogateescape")
         self._ahead: deque[str] = deque()
         self._is_western = False
         self._advice = "the text is damaged, or it needs another --encoding"
@@ -65,14 +66,13 @@ class TextReader:
             self._decide(line, size)
         self._is_decided = True
         if self._is_western:
-            return _bytes_of(line).decode(_WESTERN, _MARK)
-        return line.lstrip(BYTE_ORDER_MARK) or self.readline(
-            size
-        )  # files that were joined have a mark in the middle too
+            return _bytes_of(line).decode(_WESTERN, _ERROR_HANDLER)
+        # Concatenated files have byte-order marks in the middle too.
+        return line.lstrip(BYTE_ORDER_MARK) or self.readline(size)
 
     def _decide(self, line: str, size: int) -> None:
         held = 0
-        while held < _LOOKAHEAD and (more := self._text.readline(size)):
+        while held < _LOOKAHEAD_CHARACTERS and (more := self._text.readline(size)):
             self._ahead.append(more)
             held += len(more)
         text = "".join(each for each in (line, *self._ahead) if not each.isascii())
@@ -80,11 +80,11 @@ class TextReader:
         if sum(not _UNDECODED.search(each) for each in runs) >= _UTF8_SHARE * len(runs):
             return  # it is UTF-8, with some damage
         sample = _bytes_of("\n".join(_NEAR_UNDECODED.findall(text)))
-        rival = _rival_of_western(sample)
-        self._is_western = rival is None
-        if rival:
+        competitor = _competing_encoding(sample)
+        self._is_western = competitor is None
+        if competitor:
             self._advice = (
-                f"name its encoding with --encoding: as {rival} it reads {_preview(sample, rival)!r}, "
+                f"name its encoding with --encoding: as {competitor} it reads {_preview(sample, competitor)!r}, "
                 f"and as {_WESTERN} {_preview(sample, _WESTERN)!r}"
             )
 
@@ -111,13 +111,13 @@ def decode(data: bytes, encoding: str | None = None, has_flag: bool = False) -> 
             lines.append(reader.check(line))
     except DecodingError as error:
         raise DecodingError(f"line {len(lines) + 1} is {error}") from None
-    except UnicodeError as error:  # a codec that takes no error handler, or UTF-16 that was named and has no mark
+    except UnicodeError as error:  # a codec that takes no error handler, or UTF-16 with no byte-order mark
         raise DecodingError(f"it is not {encoding}: {error}") from None
     return "".join(lines)
 
 
 def without_mark(data: bytes) -> bytes:
-    """For text that must be UTF-8, such as a request's body."""
+    """Removes the byte-order mark from text that must be UTF-8, such as a request's body."""
     return data.removeprefix(codecs.BOM_UTF8)
 
 
@@ -128,8 +128,8 @@ def check_encoding(name: str | None) -> None:
         raise DoubtlineError(f"--encoding {name}: expected a name such as cp1250, gbk or shift_jis") from None
 
 
-def _rival_of_western(sample: bytes) -> str | None:
-    """An encoding that gives other text than the Western one does, and fits at least as well."""
+def _competing_encoding(sample: bytes) -> str | None:
+    """An encoding that decodes the sample differently from cp1252, and fits it at least as well."""
     western = sample.decode(_WESTERN, "replace")
     if _ENGLISH.fullmatch(western):
         return None
@@ -141,8 +141,9 @@ def _rival_of_western(sample: bytes) -> str | None:
         for each in guesses
         if (name := each["encoding"]) and sample.decode(name, "replace") != western
     }
-    own = max((each["confidence"] for each in guesses if each["encoding"] not in scores), default=0)
-    return next((name for name in sorted(scores, key=scores.__getitem__, reverse=True) if scores[name] >= own), None)
+    western_score = max((each["confidence"] for each in guesses if each["encoding"] not in scores), default=0)
+    best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+    return next((name for name in best_first if scores[name] >= western_score), None)
 
 
 def _preview(sample: bytes, encoding: str) -> str:

@@ -9,8 +9,10 @@ from doubtline.connectors.phrases import CAUSE_CHARACTERS
 from doubtline.connectors.retries import retry_after
 from doubtline.schemas.errors import DoubtlineError
 
-_TIMEOUT = 15.0
-_REPLY_BYTES = 2**16  # no sink has more to say than this
+_TIMEOUT_SECONDS = 15.0
+_REPLY_BYTES = 2**16  # no sink's reply is longer
+_MAX_BACKOFF_SECONDS = 60
+_MAX_CLIENT_ERROR_BACKOFF_SECONDS = 300
 
 
 class RefusedError(Exception):
@@ -18,7 +20,8 @@ class RefusedError(Exception):
         super().__init__(cause)
         self.status = status
         self.at_least = wait  # seconds until the next try
-        self.at_most = 300 if status < 500 and status not in (408, 429) else 60
+        is_client_error = status < 500 and status not in (408, 429)
+        self.at_most = _MAX_CLIENT_ERROR_BACKOFF_SECONDS if is_client_error else _MAX_BACKOFF_SECONDS
         self.blames_body = status in (400, 413, 422)
 
 
@@ -29,7 +32,7 @@ class HttpReply(NamedTuple):
 
 
 def open_http(**options: Any) -> httpx.Client:
-    client = httpx.Client(timeout=_TIMEOUT, **options)
+    client = httpx.Client(timeout=_TIMEOUT_SECONDS, **options)
     client.headers["User-Agent"] = f"doubtline/{version('doubtline')}"
     return client
 
@@ -42,11 +45,9 @@ def request(client: httpx.Client, method: str, url: str, **options: Any) -> Http
     except httpx.HTTPError as error:
         raise RefusedError(f"{type(error).__name__}: {error}") from error
     if not response.is_success:
-        said, wait = (
-            body[:CAUSE_CHARACTERS].decode(errors="replace").strip(),
-            retry_after(response.headers.get("retry-after")),
-        )
-        raise RefusedError(f"HTTP {response.status_code} {said}".strip(), response.status_code, wait)
+        detail = body[:CAUSE_CHARACTERS].decode(errors="replace").strip()
+        wait = retry_after(response.headers.get("retry-after"))
+        raise RefusedError(f"HTTP {response.status_code} {detail}".strip(), response.status_code, wait)
     return HttpReply(response.status_code, response.headers.get("content-type", ""), body)
 
 

@@ -1,6 +1,6 @@
 """Small helpers for messages that people read."""
 
-# How much of someone else's text an error or a log line repeats.
+# How much outside text an error or a log line quotes.
 VALUE_CHARACTERS = 40  # a bad value: enough to find it in its file
 CAUSE_CHARACTERS = 300  # another program's error: enough for its cause, but not a whole page of HTML
 

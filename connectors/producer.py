@@ -45,12 +45,12 @@ class Producer(AbstractContextManager["Producer"]):
         tools: Sequence[Any] | None = None,
         traceparent: str | None = None,
     ) -> bool:
-        """Hands over a conversation so far. False if it was dropped; `ValueError` if it is no conversation.
+        """Publishes a conversation so far. Returns False if it was dropped, and raises `ValueError` if it is invalid.
 
-        With `response` (from OpenAI or Anthropic, or a list of its stream's events), that is judged, and `messages` is
-        its history. Without, each assistant message is judged, once however often it is sent. `context` is what was
-        retrieved for the last answer. `system` and `tools` are as the request had them. `traceparent` defaults to
-        the current OpenTelemetry span.
+        `response` is an OpenAI or Anthropic response, or a list of its stream's events. If it is given, it is judged,
+        and `messages` is its history. Otherwise each assistant message is judged once, however often it is sent.
+        `context` is what was retrieved for the last answer. `system` and `tools` are those of the request.
+        `traceparent` defaults to the current OpenTelemetry span.
         """
         history = [{"role": "user", "content": messages}] if isinstance(messages, str) else plain(list(messages))
         context = context if context is None or isinstance(context, str | dict) else list(context)
@@ -61,12 +61,12 @@ class Producer(AbstractContextManager["Producer"]):
         return all([self._publisher.publish("messages", each) for each in transcripts])  # noqa: C419
 
     def _of_response(self, request: ApiRequest, response: Any) -> list[Transcript]:
-        answers, whole = Answers(), plain(response)
+        answers, body = Answers(), plain(response)
         try:
-            for event in whole if isinstance(whole, Iterable) and not isinstance(whole, dict) else [whole]:
+            for event in body if isinstance(body, Iterable) and not isinstance(body, dict) else [body]:
                 for update in answers.add(plain(event)):
                     if is_response(update.holder):
-                        request = _as_echoed(request, update.holder)
+                        request = _with_echoed_settings(request, update.holder)
             transcripts = self._continuations.exchange(request).transcripts(answers)
         except (AttributeError, LookupError, TypeError) as error:
             raise ConversationError(f"the response is not in OpenAI's or Anthropic's format: {error}") from error
@@ -94,7 +94,7 @@ class Producer(AbstractContextManager["Producer"]):
 def _of_messages(request: ApiRequest) -> Transcript:
     entries = entries_of(request.fields["messages"], request.fields["system"])
     answers = [i for i, each in enumerate(entries) if isinstance(each, dict) and role_of(each) == "assistant"]
-    if answers:  # what came with this call is about the last answer, and may not hold for earlier ones
+    if answers:  # the context, trace and tools belong to the last answer, and may be wrong for earlier ones
         given = {"context": request.extras["context"], "traceparent": request.traceparent}
         given["tools"] = request.fields["tools"] or None
         entries[answers[-1]] = entries[answers[-1]] | {key: each for key, each in given.items() if each is not None}
@@ -107,8 +107,8 @@ def _of_messages(request: ApiRequest) -> Transcript:
     return Transcript(messages[0].conversation_id, messages)
 
 
-def _as_echoed(request: ApiRequest, response: Json) -> ApiRequest:
-    """A Responses server repeats the request's settings, so the caller need not hand them over."""
+def _with_echoed_settings(request: ApiRequest, response: Json) -> ApiRequest:
+    """Fills in the settings that a Responses server repeats in its response, so the caller need not pass them."""
     given = request.fields
     entries = [each for each in entries_of(given["messages"]) if isinstance(each, dict)]
     fields = given | {"tools": given["tools"] or response.get("tools"), "prompt": response.get("prompt")}
@@ -116,5 +116,5 @@ def _as_echoed(request: ApiRequest, response: Json) -> ApiRequest:
         fields["system"] = None if any(role_of(each) == "system" for each in entries) else response["instructions"]
     if not any(role_of(each) == "assistant" for each in entries):  # or else the caller gave the whole history
         fields |= {key: response.get(key) for key in ("previous_response_id", "conversation")}
-    name = request.conversation_id or conversation_of(response)
-    return ApiRequest("responses", fields, request.extras, name, request.traceparent)
+    conversation_id = request.conversation_id or conversation_of(response)
+    return ApiRequest("responses", fields, request.extras, conversation_id, request.traceparent)

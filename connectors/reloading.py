@@ -20,7 +20,7 @@ _VALID = Gauge("doubtline_config_valid", "0 while a changed file is refused and 
 
 
 class Reloader(Generic[Config]):
-    """Polls contents and not file events, which miss network mounts and the links that Kubernetes swaps."""
+    """Polls file contents, because file events miss network mounts and the symlinks that Kubernetes swaps."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Reloader(Generic[Config]):
             self.poll()
 
     def poll(self) -> None:
-        """Half of a file can be valid, so a change counts only once two polls in a row have seen the same."""
+        """A half-written file can be valid, so a change counts only when two polls in a row see the same contents."""
         before, self._polled = self._polled, {each: _contents(each) for each in self._polled}
         if self._polled != before or self._polled == self._loaded:
             return
@@ -92,7 +92,7 @@ def can_reload(path: Path | None) -> bool:
 
 
 def follow_policy(path: Path | None, current: Policy, use: Callable[[Policy], None]) -> None:
-    """Calls `use` from a thread of its own with each new policy, for as long as the process lives."""
+    """Calls `use` with each new policy, from a background thread, until the process ends."""
     if path and can_reload(path):
         reloader = Reloader("policy", path, read_policy, current, use)
         threading.Thread(target=reloader.run, args=[threading.Event()], name="doubtline-policy", daemon=True).start()

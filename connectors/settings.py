@@ -95,8 +95,8 @@ class Detection(SettingsGroup):
         from doubtline.connectors.knowledge.embedding import MiniLm
         from doubtline.connectors.model.loading import EMBEDDINGS_FOLDER
 
-        beside = self.model / EMBEDDINGS_FOLDER if self.model else None
-        return MiniLm(self.embeddings or (beside if beside and beside.is_dir() else None))
+        bundled = self.model / EMBEDDINGS_FOLDER if self.model else None
+        return MiniLm(self.embeddings or (bundled if bundled and bundled.is_dir() else None))
 
     def store(self, embedder: "MiniLm | None" = None) -> "KnowledgeStore | None":
         if self.knowledge is None:

@@ -1,7 +1,7 @@
 """Writes verdicts as JSON Lines or CSV, each exactly once however the run is interrupted.
 
-Verdicts are committed to an outbox together with the state that produced them, then written, then struck off. A run
-that finds the outbox full looks at the file to see how far the writing got.
+Verdicts are committed to an outbox together with the state that produced them, then written to the file, then removed
+from the outbox. A run that starts with verdicts in the outbox reads the file to see which were already written.
 """
 
 import os
@@ -32,20 +32,20 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x20
 
 
 def open_private(path: Path, mode: Literal["ab", "wb"]) -> BinaryIO:
-    """Verdicts quote users, so only its owner can read a new file. One that exists keeps the mode that it was given."""
+    """Verdicts quote users, so a new file is readable only by its owner. An existing file keeps its permissions."""
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-class _Worded(Verdict, frozen=True, kw_only=True):
-    wording: AnswerTexts | None = None  # in the outbox of a sheet, whose rows hold the text too
+class _VerdictWithText(Verdict, frozen=True, kw_only=True):
+    wording: AnswerTexts | None = None  # set only for CSV output, whose rows include the answer's text
 
 
-def _is_sheet(path: str | None) -> bool:
+def _is_csv(path: str | None) -> bool:
     return str(path).lower().endswith(".csv")
 
 
-def _read(lines: bytes) -> list[_Worded]:
-    return [msgspec.json.decode(line, type=_Worded) for line in lines.splitlines()]
+def _read(lines: bytes) -> list[_VerdictWithText]:
+    return [msgspec.json.decode(line, type=_VerdictWithText) for line in lines.splitlines()]
 
 
 def _as_rows(lines: bytes) -> bytes:
@@ -64,8 +64,8 @@ class VerdictFile:
         elif path:
             self._stream = open_private(path, "ab" if outbox else "wb")  # a resumed replay adds to its file
             self._path = str(path.resolve()) if path.is_file() else None
-        self._is_sheet = _is_sheet(self._path or str(path))
-        if self._stream and self._is_sheet and not (self._path and self._stream.tell()):
+        self._is_csv = _is_csv(self._path or str(path))
+        if self._stream and self._is_csv and not (self._path and self._stream.tell()):
             self._stream.write(verdict_sheet.HEADER)
             self._stream.flush()
 
@@ -76,17 +76,19 @@ class VerdictFile:
             self.commit(verdicts, {each.message_id: each.wording for each in _read(self._unwritten) if each.wording})
 
     def commit(self, verdicts: Sequence[Verdict], wordings: Mapping[str, AnswerTexts] | None = None) -> None:
-        """`wordings` is by message id."""
+        """Stores the verdicts, then writes them. The keys of `wordings` are message ids."""
         kept = verdicts
-        if self._is_sheet:
+        if self._is_csv:
             known = wordings or {}
-            kept = [_Worded(**msgspec.structs.asdict(v), wording=known.get(v.message_id)) for v in latest(verdicts)]
+            kept = [
+                _VerdictWithText(**msgspec.structs.asdict(v), wording=known.get(v.message_id)) for v in latest(verdicts)
+            ]
         lines = b"".join(map(to_line, kept))
         offset = self._stream.seek(0, os.SEEK_END) if self._stream and self._path else 0
         self._store.put("replay", "outbox", Outbox(lines, self._path, offset))
         self._store.commit()
         if self._stream:
-            self._stream.write(_as_rows(lines) if self._is_sheet else lines)
+            self._stream.write(_as_rows(lines) if self._is_csv else lines)
             self._stream.flush()
         self._show(verdicts)
         self._store.put("replay", "outbox", Outbox())
@@ -98,16 +100,16 @@ class VerdictFile:
 
 
 def _unwritten(outbox: Outbox) -> bytes:
-    """The outbox's lines that are not whole in their file. Half a line there is cut off."""
+    """The outbox's lines that are not fully written yet. Removes a partly written line from the file."""
     if not (outbox.lines and outbox.path and Path(outbox.path).is_file()):
         return outbox.lines
-    meant = _as_rows(outbox.lines) if _is_sheet(outbox.path) else outbox.lines
+    expected = _as_rows(outbox.lines) if _is_csv(outbox.path) else outbox.lines
     with open(outbox.path, "r+b") as stream:
         stream.seek(outbox.offset)
-        found = stream.read(len(meant))
-        if not found or not meant.startswith(found):
+        found = stream.read(len(expected))
+        if not found or not expected.startswith(found):
             return outbox.lines
-        whole = found.rfind(b"\n") + 1
-        if whole < len(found):
-            stream.truncate(outbox.offset + whole)
+        complete_bytes = found.rfind(b"\n") + 1
+        if complete_bytes < len(found):
+            stream.truncate(outbox.offset + complete_bytes)
     return outbox.lines.split(b"\n", found.count(b"\n"))[-1]

@@ -1,4 +1,4 @@
-"""A verdict as one line of CSV that a spreadsheet shows and never runs."""
+"""A verdict as one line of CSV, escaped so that a spreadsheet never runs a cell as a formula."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ from doubtline.connectors.coverage import coverage_of, unchecked_reasons
 from doubtline.connectors.wording import AnswerTexts, clipped, parts_of
 from doubtline.schemas.events import Verdict
 
-_CELL = 16_000  # Excel holds 32,767 units of UTF-16, and a character can take two
+_CELL_CHARACTERS = 16_000  # Excel holds 32,767 units of UTF-16, and a character can take two
 _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
 # Where the comma is the decimal sign, a spreadsheet starts a new cell at each semicolon, quoted or not.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@＝＋－＠])')
@@ -43,8 +43,8 @@ _COLUMNS: dict[str, Callable[[Verdict, AnswerTexts], object]] = {
     "risk": lambda verdict, _: verdict.risk,
     "level": lambda verdict, _: verdict.level,
     "types": lambda verdict, _: _joined(each.type for each in verdict.findings),
-    "question": lambda _, said: said.question,
-    "answer": lambda _, said: _text(said, "answer", "call"),
+    "question": lambda _, wording: wording.question,
+    "answer": lambda _, wording: _text(wording, "answer", "call"),
     "marked": _marked,
     "reasons": lambda verdict, _: _joined(each.reason for each in verdict.findings),
     "evidence": lambda verdict, _: _joined(
@@ -62,9 +62,9 @@ _COLUMNS: dict[str, Callable[[Verdict, AnswerTexts], object]] = {
     "coverage": lambda verdict, _: "" if (share := coverage_of(verdict)) is None else share,
     "unchecked_reasons": lambda verdict, _: _joined(unchecked_reasons(verdict.claims)),
     "passages": lambda verdict, _: _joined(each.source for each in verdict.passages),
-    "reasoning": lambda _, said: _text(said, "reasoning"),
+    "reasoning": lambda _, wording: _text(wording, "reasoning"),
 }
-HEADER = codecs.BOM_UTF8 + f"{','.join(_COLUMNS)}\r\n".encode()  # without the mark, Excel misreads UTF-8
+HEADER = codecs.BOM_UTF8 + f"{','.join(_COLUMNS)}\r\n".encode()  # without a byte-order mark, Excel misreads UTF-8
 
 
 def to_row(verdict: Verdict, wording: AnswerTexts | None) -> bytes:
@@ -75,5 +75,5 @@ def to_row(verdict: Verdict, wording: AnswerTexts | None) -> bytes:
 def _cell(value: object) -> str:
     if not isinstance(value, str):
         return str(value)
-    text = _FORMULA.sub(r"\1'", _BREAKS.sub(" ", clipped(value, _CELL)))
+    text = _FORMULA.sub(r"\1'", _BREAKS.sub(" ", clipped(value, _CELL_CHARACTERS)))
     return '"' + text.replace('"', '""') + '"'

@@ -1,4 +1,4 @@
-"""The text that people need to see beside a verdict, which holds none of its own, and where its findings lie in it."""
+"""The question and answer to show beside a verdict, which lacks their text, and where the findings are in them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -10,8 +10,8 @@ from doubtline.streams import limits
 from doubtline.streams.detect.text.reasoning import reasoning_spans
 
 Span = tuple[int, int]
-_QUESTION = 500  # characters
-_LEAST_CUT = 40  # characters; to leave out fewer would not make the text easier to read
+_QUESTION_CHARACTERS = 500
+_MIN_OMITTED_CHARACTERS = 40  # omitting fewer would not make the text easier to read
 
 
 class AnswerTexts(Struct, frozen=True):
@@ -22,7 +22,7 @@ class AnswerTexts(Struct, frozen=True):
 
 
 class Part(NamedTuple):
-    """A stretch of a message, with the spans to mark in it."""
+    """A section of a message, with the spans to mark in it."""
 
     kind: Literal["answer", "reasoning", "call"]
     text: str
@@ -34,8 +34,8 @@ def wordings_of(messages: Sequence[Message]) -> dict[str, AnswerTexts]:
     found, question = {}, ""
     for message in messages:
         if message.role == "user":  # in a long message the request is at one end, and the middle is pasted text
-            text, half = message.content, _QUESTION // 2
-            question = text if len(text) <= _QUESTION else f"{text[:half]} … {text[-half:]}"
+            text, half = message.content, _QUESTION_CHARACTERS // 2
+            question = text if len(text) <= _QUESTION_CHARACTERS else f"{text[:half]} … {text[-half:]}"
         elif message.gets_verdict:
             found[message.message_id] = wording_of(message, question)
     return found
@@ -69,8 +69,8 @@ def parts_of(wording: AnswerTexts, findings: Sequence[Finding], otherwise: Itera
 
 
 def _part(kind: Literal["answer", "reasoning", "call"], text: str, start: int, end: int, spans: list[Span]) -> Part:
-    stretch = text[start:end]
-    start, end = end - len(stretch.lstrip()), start + len(stretch.rstrip())
+    section = text[start:end]
+    start, end = end - len(section.lstrip()), start + len(section.rstrip())
     marks = [(max(first, start) - start, min(last, end) - start) for first, last in spans]
     return Part(kind, text[start:end], [(first, last) for first, last in marks if first < last])
 
@@ -81,14 +81,14 @@ def pieces(text: str, spans: Iterable[Span], around: int) -> Iterator[tuple[str,
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         if end > position:
             start = max(start, position)
-            yield _between(text[position:start], around, keep_start=position > 0, keep_end=True), False
+            yield _shortened_gap(text[position:start], around, keep_start=position > 0, keep_end=True), False
             yield text[start:end], True
             position = end
-    yield _between(text[position:], around, keep_start=True, keep_end=False), False
+    yield _shortened_gap(text[position:], around, keep_start=True, keep_end=False), False
 
 
-def _between(text: str, around: int, keep_start: bool, keep_end: bool) -> str:
-    if len(text) <= around * (keep_start + keep_end) + _LEAST_CUT:
+def _shortened_gap(text: str, around: int, keep_start: bool, keep_end: bool) -> str:
+    if len(text) <= around * (keep_start + keep_end) + _MIN_OMITTED_CHARACTERS:
         return text
     head, tail = text[:around], text[-around:]
     head, tail = head.rpartition(" ")[0] or head, tail.partition(" ")[2] or tail  # some scripts have no spaces

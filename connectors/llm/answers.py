@@ -1,4 +1,4 @@
-"""Gathers the answers in a response, whole or an event at a time: chat, completions, Responses and Anthropic's."""
+"""Collects the answers in a whole or streamed response of the chat, completions, Responses or Anthropic API."""
 
 import json
 import uuid
@@ -13,14 +13,16 @@ from doubtline.connectors.llm.entries import Json
 from doubtline.schemas.events import Token
 from doubtline.streams import limits
 
+STEM_CHARACTERS = limits.NAME_CHARACTERS - 16  # leaves room in an id for the index of a choice or a prompt
+
 
 @dataclass(slots=True)
 class GeneratedAnswer:
     index: int
     text: list[str] = field(default_factory=list)  # what the user reads, with a line break between its parts
     length: int = 0  # of that text
-    tokens: list[Token] = field(default_factory=list)  # of reasoning, wrappers and end markers too
-    is_aside: bool = False  # the tokens that are coming are reasoning or a tool call
+    tokens: list[Token] = field(default_factory=list)  # includes the tokens of reasoning, wrappers and end markers
+    is_aside: bool = False  # the stream is now in reasoning or a tool call
     is_finished: bool = False
     # The rest of the answer is in these four fields, or else in `items` or `blocks`.
     reasoning: list[str] = field(default_factory=list)
@@ -33,22 +35,20 @@ class GeneratedAnswer:
     def entries(self) -> list[Json]:
         """The tools that the server ran, and then the answer."""
         if self.items is not None:
-            *served, said = responses.output_messages(self.items)
+            *served, entry = responses.output_messages(self.items)
         elif self.blocks is not None:
-            *served, said = anthropic.messages({"role": "assistant", "content": list(map(_whole, self.blocks))})
+            *served, entry = anthropic.messages({"role": "assistant", "content": list(map(_joined_block, self.blocks))})
         else:
             calls = [call | {"arguments": "".join(call["arguments"])} for call in self.calls.values()]
-            served, said = (
-                self.served,
-                {"reasoning": "".join(self.reasoning) or None, "tool_calls": calls} | self.extras,
-            )
-        return [*served, said | {"role": "assistant", "content": "".join(self.text), "logprobs": None}]
+            served = self.served
+            entry = {"reasoning": "".join(self.reasoning) or None, "tool_calls": calls} | self.extras
+        return [*served, entry | {"role": "assistant", "content": "".join(self.text), "logprobs": None}]
 
     def beginning(self, text: str) -> "GeneratedAnswer":
-        """An answer that says only `text`, with the evidence that this one has so far."""
-        *served, said = self.entries()
+        """An answer that says only `text`, with the evidence that this answer has so far."""
+        *served, entry = self.entries()
         return GeneratedAnswer(
-            self.index, [text], extras={key: said.get(key) for key in ("context", "incomplete")}, served=served
+            self.index, [text], extras={key: entry.get(key) for key in ("context", "incomplete")}, served=served
         )
 
     def add_text(self, text: str, on_new_line: bool = False) -> None:
@@ -71,7 +71,7 @@ class GeneratedAnswer:
 
 class Update(NamedTuple):
     answer: GeneratedAnswer
-    holder: Json  # the part of the event that holds these `logprobs`
+    holder: Json  # the part of the event that holds the `logprobs` of these tokens
     tokens: tuple[Token, ...]
     is_text: bool  # whether the tokens belong to the text that the user sees
 
@@ -82,23 +82,23 @@ class Answers:
         self.model: str | None = None
         self.by_index: dict[int, GeneratedAnswer] = {}
         self.item_ids: dict[Any, None] = {}  # of a Responses answer's items, in order
-        self._part: Any = None  # of a Responses stream: the item that the last text was in
+        self._text_item_index: Any = None  # of a Responses stream: the item that the last text was in
         self._follows_text = False  # of an Anthropic stream: whether the last block with content was text
 
     @cached_property
     def name(self) -> str:
-        """The response's id, or one of our own, for use in the ids of events."""
-        return str(self.id or uuid.uuid4().hex)[: limits.NAME_CHARACTERS - 16]
+        """The response's id, or a random id, for use in the ids of events."""
+        return str(self.id or uuid.uuid4().hex)[:STEM_CHARACTERS]
 
     def add(self, event: Json) -> list[Update]:
         kind = event.get("type")
-        whole = event.get("message" if kind == "message_start" else "response") or event
-        if self.id is None and whole.get("id"):
-            self.id, self.model = whole["id"], whole.get("model")
+        body = event.get("message" if kind == "message_start" else "response") or event
+        if self.id is None and body.get("id"):
+            self.id, self.model = body["id"], body.get("model")
         if "choices" in event:
             return [self._choice(choice) for choice in event["choices"] or ()]
-        if responses.is_response(whole):
-            return [] if whole.get("status") in ("queued", "in_progress") else self._response(whole)
+        if responses.is_response(body):
+            return [] if body.get("status") in ("queued", "in_progress") else self._response(body)
         if str(kind).startswith("response."):
             return self._response_event(event)
         if kind == "message":
@@ -109,12 +109,8 @@ class Answers:
 
     def beginning(self, text: str) -> "Answers":
         part = Answers()
-        part.id, part.model, part.name, part.by_index = (
-            self.id,
-            self.model,
-            self.name,
-            {0: self._answer(0).beginning(text)},
-        )
+        part.id, part.model, part.name = self.id, self.model, self.name
+        part.by_index = {0: self._answer(0).beginning(text)}
         return part
 
     def _answer(self, index: int) -> GeneratedAnswer:
@@ -134,14 +130,14 @@ class Answers:
             answer.add_call(call.get("index", position), call.get("id"), function)
         if part.get("function_call"):
             answer.add_call(None, None, part["function_call"])
-        if isinstance(part.get("context"), dict) and "citations" in part["context"]:  # Azure's, in the first chunk
+        if isinstance(part.get("context"), dict) and "citations" in part["context"]:  # in Azure's first chunk
             answer.extras["context"] = part["context"]
         if part.get("annotations"):  # pages from a web search, of which we get only the addresses
             answer.extras["incomplete"] = True
         answer.add_text(text)
         if choice.get("finish_reason"):
             answer.is_finished = True
-        # With no text, a token is part of a character or held back for a stop string, or else an end marker.
+        # A token with no text is a partial character or held back for a stop string. At the end, it is an end marker.
         return _with_tokens(answer, choice, not answer.is_aside and (bool(text) or not answer.is_finished))
 
     def _response(self, response: Json) -> list[Update]:
@@ -169,8 +165,8 @@ class Answers:
         if event["type"] == "response.output_item.done":
             answer.items.append(event["item"])
             return []
-        answer.add_text(event["delta"], on_new_line=event.get("output_index") != self._part)
-        self._part = event.get("output_index") if event["delta"] else self._part
+        answer.add_text(event["delta"], on_new_line=event.get("output_index") != self._text_item_index)
+        self._text_item_index = event.get("output_index") if event["delta"] else self._text_item_index
         return [_with_tokens(answer, event, True)]
 
     def _message(self, message: Json) -> list[Update]:
@@ -200,12 +196,12 @@ class Answers:
         return []
 
 
-def _whole(block: Json) -> Json:
-    """A streamed block with its pieces joined. Its text is kept apart, in the answer."""
+def _joined_block(block: Json) -> Json:
+    """A streamed block with its pieces joined. Its text is stored separately, in `GeneratedAnswer.text`."""
     joined: Json = {key: "".join(pieces) for key, pieces in block.get("pieces", {}).items()}
     if "partial_json" in joined:
         joined["input"] = joined.pop("partial_json")
-        with suppress(ValueError, RecursionError):  # so that it is spelled as when the client sends it back
+        with suppress(ValueError, RecursionError):  # parsed, to match the form in which the client resends it
             joined["input"] = json.loads(joined["input"])
     return block | joined
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from doubtline.connectors.llm.entries import UNREADABLE, Json, content, object_or_empty, objects, served_call
 
-_OWN_BLOCKS = "tool_use", "tool_result", "thinking", "document", "search_result", "compaction"
+_ANTHROPIC_BLOCKS = "tool_use", "tool_result", "thinking", "document", "search_result", "compaction"
 _PASSAGES = "document", "search_result"
 SERVER_CALLS = "server_tool_use", "mcp_tool_use"
 _NO_CONTENT = "token_budget", "fallback", "mcp_tool_listing", "tool_addition", "tool_removal"
@@ -17,7 +17,7 @@ def is_request(row: Json) -> bool:
     """Whether a conversation is in Anthropic's format and not in OpenAI's."""
     if not isinstance(entries := row.get("messages"), list):
         return False
-    # A row with an id and no other sign is in the chat format, where `system` is a key of the user's own.
+    # A row with an id and no sign of Anthropic's API is in the chat format, where `system` may be a user-defined key.
     has_sign = "max_tokens" in row or "claude" in str(row.get("model")) or isinstance(row.get("system"), list)
     if row.get("system") and ("id" not in row or has_sign):
         return True
@@ -26,7 +26,7 @@ def is_request(row: Json) -> bool:
 
 def has_blocks(entry: Any) -> bool:
     """Whether a message has content that the chat format would not read in full."""
-    return any(str(each.get("type")).endswith(_OWN_BLOCKS) or each.get("citations") for each in _blocks(entry))
+    return any(str(each.get("type")).endswith(_ANTHROPIC_BLOCKS) or each.get("citations") for each in _blocks(entry))
 
 
 def adds_tools(entry: Any) -> bool:
@@ -39,7 +39,7 @@ def _blocks(entry: Any) -> Iterator[Json]:
 
 
 def messages(entry: Json) -> list[Json]:
-    """The results that a message carries come before what it says."""
+    """One Anthropic message as entries: first its tool results, then the message itself."""
     if not isinstance(entry.get("content"), list):
         return [entry]
     blocks = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in entry["content"]]
@@ -55,7 +55,7 @@ def messages(entry: Json) -> list[Json]:
             before += _result_entries(block, calls)
         elif kind.endswith("thinking"):
             reasoning.append(block.get("thinking") or "")
-        elif kind == "compaction":  # a summary that stands for the turns before it
+        elif kind == "compaction":  # a summary that replaces the turns before it
             before.append({"role": "user", "content": block.get("content") or [UNREADABLE], "incomplete": True})
         elif kind in _PASSAGES and (passage := _passage(block)):
             passages.append(passage)
@@ -63,13 +63,13 @@ def messages(entry: Json) -> list[Json]:
             attachments, incomplete = attachments + 1, incomplete or kind == "document"
     for position in [each for each in calls if blocks[each]["type"] in SERVER_CALLS]:  # still running
         before += served_call(calls.pop(position), None)
-    said = entry | {"content": content(text_of(blocks), attachments)}
+    message = entry | {"content": content(text_of(blocks), attachments)}
     extras = {"tool_calls": list(calls.values()), "reasoning": "\n".join(reasoning), "context": passages}
-    said |= {
+    message |= {
         key: value for key, value in (extras | {"incomplete": incomplete or bool(_quotes(blocks))}).items() if value
     }
-    is_only_results = before and entry.get("role") != "assistant" and not said["content"] and not passages
-    return before if is_only_results else [*before, said]
+    is_only_results = before and entry.get("role") != "assistant" and not message["content"] and not passages
+    return before if is_only_results else [*before, message]
 
 
 def text_of(blocks: Sequence[Json]) -> str:
@@ -93,7 +93,7 @@ def _quotes(blocks: Sequence[Json]) -> list[Json]:
         for each in map(object_or_empty, cited)
         if each.get("type") in _UNSEEN_SOURCES and isinstance(each.get("cited_text"), str)
     }
-    return [{"text": text} | about for text, about in quotes.items()]
+    return [{"text": text} | metadata for text, metadata in quotes.items()]
 
 
 def _passage(block: Json) -> Json | None:
@@ -103,12 +103,12 @@ def _passage(block: Json) -> Json | None:
     if isinstance(text, list):
         text = "\n".join(object_or_empty(each).get("text") or "" for each in text)
     address = block.get("source") if isinstance(block.get("source"), str) else None
-    about = {"title": block.get("title"), "source": address, "note": block.get("context")}
-    return {"text": text} | about if text and isinstance(text, str) else None
+    metadata = {"title": block.get("title"), "source": address, "note": block.get("context")}
+    return {"text": text} | metadata if text and isinstance(text, str) else None
 
 
 def _result_entries(block: Json, calls: dict[int, Json]) -> list[Json]:
-    """If the call is in the same message, the server ran it, and it is taken out of `calls`."""
+    """A tool result as entries. A call in the same message was run by the server, and is removed from `calls`."""
     result, passages = block.get("content"), []
     if block["type"] != "tool_result" and isinstance(result, dict):  # a server tool's single result
         result = [result]
@@ -134,8 +134,8 @@ def _result_pieces(block: Json) -> list[Any]:
     kind = str(block["type"])
     if kind in _PASSAGES:
         passage = _passage(block)
-        about = [block.get("title"), passage and passage["source"]]
-        return [*filter(None, about), passage["text"] if passage else UNREADABLE]
+        metadata = [block.get("title"), passage and passage["source"]]
+        return [*filter(None, metadata), passage["text"] if passage else UNREADABLE]
     if kind == "web_fetch_result":
         return [block.get("url") or "", *_result_pieces({"type": "document"} | object_or_empty(block.get("content")))]
     if kind.endswith("_error"):

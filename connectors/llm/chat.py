@@ -24,11 +24,13 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_TIMES = "time", "timestamp", "created", "created_at"
+_TIME_KEYS = "time", "timestamp", "created", "created_at"
 _AZURE_CONTEXT = {"citations", "intent", "all_retrieved_documents"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
+_TYPE_NAMES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
 _JSON_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|\s+')
+_MAX_ABS_LOGPROB = 1e30
+_MAX_EPOCH_SECONDS = 1e11  # the year 5138; a larger time is in milliseconds or a finer unit
 _TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 
 
@@ -60,7 +62,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """The official clients' objects, as JSON would give them. A message may hold them as its content or its calls."""
+    """Converts the official clients' objects to JSON values, also inside a message's content and tool calls."""
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if isinstance(value, dict):
@@ -99,9 +101,9 @@ def read_messages(row: Mapping[str, Any], conversation_id: str, after: Message |
 
 
 def link(chain: str, role: Role, content: str, calls: Sequence[ToolCall]) -> str:
-    """Covers all that was said up to here, so a resent history keeps its digests and an edit gets new ones.
+    """A digest of a message and all before it, so a resent history keeps its digests and an edit gets new ones.
 
-    Clients trim answers and space out arguments anew when they resend them, which is no edit.
+    Clients may trim an answer or reformat JSON arguments when they resend them, so such whitespace is ignored.
     """
     called = [(call.name, _JSON_SPACE.sub(r"\1", call.arguments)) for call in calls]
     return hashlib.sha256(json.dumps([chain, role, content.strip(), called]).encode()).digest()[:DIGEST_BYTES].hex()
@@ -146,11 +148,11 @@ def _fields(entry: Any, row: Mapping[str, Any], place: str) -> dict[str, Any]:
 
 
 def wrong(place: str, value: Any, expected: str) -> ConversationError:
-    return ConversationError(f"{place} is {_NAMES.get(type(value), 'a number')}; expected {expected}")
+    return ConversationError(f"{place} is {_TYPE_NAMES.get(type(value), 'a number')}; expected {expected}")
 
 
 def _clean(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot. One code point replaces one, so spans hold."""
+    """Replaces lone surrogates, which JSON allows and UTF-8 does not. The length is kept, so spans stay valid."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
@@ -179,7 +181,7 @@ def _content(value: Any, place: str) -> tuple[str, int]:
     if isinstance(value, dict) and isinstance(value.get("text"), str) and "type" in value:
         value = [value]
     is_parts = isinstance(value, list) and value and all(isinstance(part, str) or _is_part(part) for part in value)
-    if not is_parts:  # tools often return data as it is
+    if not is_parts:  # tools often return raw data
         return _as_text(value), 0
     texts = [part if isinstance(part, str) else part.get("text", part.get("refusal")) for part in value]
     if others := [text for text in texts if not isinstance(text, str | None)]:
@@ -243,14 +245,14 @@ def _alternative(value: Any, place: str) -> str:
 
 
 def _logprob(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and abs(value) < 1e30 else None  # NaN compares false
+    return float(value) if type(value) in (int, float) and abs(value) < _MAX_ABS_LOGPROB else None  # NaN compares false
 
 
 def read_logprobs(value: Any, place: str) -> tuple[Token, ...]:
     if isinstance(value, dict) and "token_logprobs" in value:  # the completions API's parallel lists
         tops = itertools.chain(_list(value.get("top_logprobs"), place), itertools.repeat(None))
         rows = zip(_list(value.get("tokens"), place), _list(value["token_logprobs"], place), tops, strict=False)
-        # Parts of characters all have the key "", under which any one of them may stand.
+        # All tokens that are partial characters share the key "", so top logprobs with that key are ambiguous.
         return tuple(
             _token(text, logprob, top.items() if isinstance(top, dict) and "" not in top else ())
             for text, logprob, top in rows
@@ -267,12 +269,14 @@ def read_logprobs(value: Any, place: str) -> tuple[Token, ...]:
 
 
 def _token(text: Any, logprob: Any, top: Iterable[tuple[Any, Any]]) -> Token:
-    rivals = [Candidate(_as_text(each or ""), number) for each, given in top if (number := _logprob(given)) is not None]
-    return Token(_as_text(text or ""), _logprob(logprob), tuple(rivals))
+    candidates = [
+        Candidate(_as_text(each or ""), number) for each, given in top if (number := _logprob(given)) is not None
+    ]
+    return Token(_as_text(text or ""), _logprob(logprob), tuple(candidates))
 
 
 def read_labels(value: Any) -> dict[str, str]:
-    """Other tools use this key for other things, so anything but an object is ignored like an unknown key."""
+    """Other tools use the key `labels` for other things, so anything but an object is ignored like an unknown key."""
     labels = {_clean(key): _as_text(each) for key, each in value.items()} if isinstance(value, dict) else {}
     if sum(len(key) + len(each) for key, each in labels.items()) > limits.LABEL_CHARACTERS:
         raise ConversationError(f"labels are longer than {limits.LABEL_CHARACTERS:,} characters")
@@ -280,7 +284,7 @@ def read_labels(value: Any) -> dict[str, str]:
 
 
 def time_key(entry: Mapping[str, Any]) -> str | None:
-    return next((key for key in _TIMES if entry.get(key) not in (None, "")), None)
+    return next((key for key in _TIME_KEYS if entry.get(key) not in (None, "")), None)
 
 
 def _time(entry: Mapping[str, Any], place: str) -> float | None:
@@ -302,6 +306,6 @@ def read_time(value: Any, place: str) -> float | None:
         raise ConversationError(
             f"{place} is {str(value)[:VALUE_CHARACTERS]!r}; expected ISO 8601 or seconds since 1970"
         ) from None
-    while seconds > 1e11:  # milliseconds, or finer
+    while seconds > _MAX_EPOCH_SECONDS:
         seconds /= 1000
     return seconds

@@ -1,4 +1,4 @@
-"""Builds entries: messages in OpenAI's chat format, into which every API is read before `chat.py` checks them."""
+"""Builds entries: messages in OpenAI's chat format, to which each API is converted for `chat.py` to validate."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -20,12 +20,12 @@ def content(text: str, attachments: int) -> Any:
 def served_call(call: Json, result: Any, incomplete: bool = False) -> list[Json]:
     """A tool that the provider ran in the middle of one answer. It is evidence, and gets no verdict of its own.
 
-    A `result` of None was not returned to the client, which is not the same as finding nothing.
+    A `result` of None means that the client did not get the result. It does not mean that the tool found nothing.
     """
-    said = {"role": "tool", "tool_call_id": call.get("id"), "content": [UNREADABLE] if result is None else result}
+    reply = {"role": "tool", "tool_call_id": call.get("id"), "content": [UNREADABLE] if result is None else result}
     return [
         {"role": "assistant", "tool_calls": [call], REMEMBERED: True},
-        said | {"incomplete": True} if incomplete or result is None else said,
+        reply | {"incomplete": True} if incomplete or result is None else reply,
     ]
 
 
@@ -41,7 +41,7 @@ def with_context(entries: Iterable[Any]) -> Iterator[Any]:
 
 
 def joined_context(own: Any, other: Any, own_first: bool = True) -> Any:
-    """Both lists of passages, without those that both have. A context that is not a list stands alone."""
+    """Merges two lists of passages without repeats. If either is not a list, `own` wins unless it is None."""
     if not (isinstance(own, list) and isinstance(other, list)):
         return other if own is None else own
     first, second = (own, other) if own_first else (other, own)

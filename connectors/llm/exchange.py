@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from doubtline.connectors.llm.answers import Answers, GeneratedAnswer
+from doubtline.connectors.llm.answers import STEM_CHARACTERS, Answers, GeneratedAnswer
 from doubtline.connectors.llm.chat import read_labels, read_messages, read_name, role_of
 from doubtline.connectors.llm.entries import Json, joined_context, with_context
 from doubtline.connectors.llm.metadata import trace_ids
@@ -25,8 +25,8 @@ from doubtline.connectors.llm.request import ApiRequest
 from doubtline.schemas.events import Message, Transcript
 from doubtline.streams import limits
 
-_SAID = ("content", "refusal", "tool_calls", "function_call", "tool_call_id", "context", "incomplete")
-_CONTINUABLE = 50_000  # responses; each takes about 500 bytes
+_MESSAGE_KEYS = ("content", "refusal", "tool_calls", "function_call", "tool_call_id", "context", "incomplete")
+_CACHED_RESPONSES = 50_000  # each takes about 500 bytes
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Exchange:
         given = read_name(self.conversation_id, "conversation_id") or (self.after and self.after.conversation_id)
         conversation_id = given or answers.name
         if len(self.prompts) > 1:
-            conversation_id = f"{conversation_id[: limits.NAME_CHARACTERS - 16]}/{prompt}"
+            conversation_id = f"{conversation_id[:STEM_CHARACTERS]}/{prompt}"
         return {
             "conversation_id": conversation_id,
             "message_id": f"{answers.name}:{index}",
@@ -63,15 +63,15 @@ class Exchange:
     def transcripts(self, answers: Answers) -> list[Transcript]:
         by_prompt: dict[int, list[GeneratedAnswer]] = {}
         for index, answer in sorted(answers.by_index.items()):
-            if answer.is_finished or answer.text or answer.calls:  # even half an answer was seen by its user
+            if answer.is_finished or answer.text or answer.calls:  # the user saw an unfinished answer too
                 by_prompt.setdefault(self._prompt_of(index), []).append(answer)
         return [self._transcript(prompt, answers, each) for prompt, each in by_prompt.items()]
 
     def history(self, prompt: int = 0, conversation_id: str = "") -> tuple[list[Message], Any]:
-        """A prompt's messages, and the context for its answer. A stream asks many times, so it is read once."""
+        """A prompt's messages, and the context for its answer. Cached, because a stream needs them many times."""
         if (prompt, conversation_id) not in self._histories:
             answer = {"role": "assistant", "content": "?", "context": self.context}
-            *entries, answer = with_context([*map(_as_said, self.prompts[prompt]), answer])
+            *entries, answer = with_context([*map(_standard_entry, self.prompts[prompt]), answer])
             messages = read_messages({"messages": entries}, conversation_id, self.after)
             self._histories[prompt, conversation_id] = messages, answer["context"]
         return self._histories[prompt, conversation_id]
@@ -87,35 +87,34 @@ class Exchange:
         history, context = self.history(prompt, conversation_id)
         messages = [replace(each, **shared, judged=False) for each in history]
         for answer in siblings:
-            *served, said = with_context(answer.entries())
-            said |= self.tools | {
-                "context": joined_context(context, said.get("context")),
-                "alternatives": ["".join(each.text) for each in siblings if each is not answer][
-                    : limits.ALTERNATIVES + 1
-                ],
-                "incomplete": self.incomplete or said.get("incomplete"),
+            *served, entry = with_context(answer.entries())
+            alternatives = ["".join(each.text) for each in siblings if each is not answer]
+            entry |= self.tools | {
+                "context": joined_context(context, entry.get("context")),
+                "alternatives": alternatives[: limits.ALTERNATIVES + 1],
+                "incomplete": self.incomplete or entry.get("incomplete"),
             }
             after = history[-1] if history else self.after
-            *evidence, message = read_messages({"messages": [*served, said]}, conversation_id, after)
+            *evidence, message = read_messages({"messages": [*served, entry]}, conversation_id, after)
             messages += [replace(each, **shared, judged=False) for each in evidence]
             message_id = f"{answers.name}:{answer.index}"
             messages.append(replace(message, **shared, **ids, message_id=message_id, logprobs=tuple(answer.tokens)))
         return Transcript(conversation_id, tuple(messages))
 
 
-def _as_said(entry: Any) -> Any:
-    """Servers accept keys and roles of the caller's own, which must not cost the answer its verdict."""
+def _standard_entry(entry: Any) -> Any:
+    """Drops custom keys and reads a custom role as `user`. Servers accept both, so neither may prevent a verdict."""
     if not isinstance(entry, dict):
         return entry
-    return {key: entry.get(key) for key in _SAID} | {"role": role_of(entry) or "user"}
+    return {key: entry.get(key) for key in _MESSAGE_KEYS} | {"role": role_of(entry) or "user"}
 
 
 class Continuations:
-    """Where each response, or conversation, that a Responses server keeps has got to. Threads can share it."""
+    """The last message of each response or conversation that a Responses server stores. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._last: LRUCache[tuple[str | None, str], Message | None] = LRUCache(_CONTINUABLE)
+        self._last: LRUCache[tuple[str | None, str], Message | None] = LRUCache(_CACHED_RESPONSES)
 
     def exchange(self, request: ApiRequest) -> Exchange:
         fields, name = request.fields, continued(request.fields)
@@ -150,6 +149,6 @@ class Continuations:
                 del self._last[key]
 
     def begin(self, caller: str | None, conversation: str) -> None:
-        """Notes a conversation that was created empty, so that its first answer is known to lack nothing."""
+        """Notes a conversation that was created empty, so that its first answer is not marked `incomplete`."""
         with self._lock:
             self._last[caller, conversation] = None

@@ -11,7 +11,7 @@ from doubtline.streams import limits
 # W3C Trace Context, section 3.2. An id of all zeros is invalid, and a later version may add fields.
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(?:-.*)?")
 _KEY_HEADERS = b"authorization", b"api-key", b"x-api-key", b"x-goog-api-key"
-CALLER_BYTES = 12  # of a digest; enough that no two keys share one
+CALLER_BYTES = 12  # the length of a caller's digest; enough to avoid collisions between keys
 _MOST_TOOLS = 2000  # a longer list counts as unknown, so that it cannot fill a record
 
 
@@ -37,7 +37,7 @@ def _tool_names(tools: Any) -> Iterator[Any]:
 
 
 def trace_ids(holder: Mapping[str, Any]) -> dict[str, str]:
-    """Those of `trace_id`, `span_id` and `response_id` that it gives. A malformed one is left out."""
+    """The `trace_id`, `span_id` and `response_id` in `holder`. A missing or malformed id is left out."""
     parent = holder.get("traceparent")
     match = _TRACEPARENT.fullmatch(parent.strip().lower()) if isinstance(parent, str) else None
     ids = {"trace_id": match[1], "span_id": match[2]} if match else {}
@@ -45,7 +45,7 @@ def trace_ids(holder: Mapping[str, Any]) -> dict[str, str]:
 
 
 def current_traceparent() -> str | None:
-    """Of the current OpenTelemetry span. A program that has not imported that package has none."""
+    """The `traceparent` of the current OpenTelemetry span. None if the program has not imported OpenTelemetry."""
     tracing = sys.modules.get("opentelemetry.trace")
     span = tracing.get_current_span().get_span_context() if tracing else None
     return f"00-{span.trace_id:032x}-{span.span_id:016x}-01" if span and span.is_valid else None

@@ -16,14 +16,14 @@ def prompts_of(request: Json) -> list[list[Any]]:
         given = request.get("input") or []
         history = given if isinstance(given, list) else [{"role": "user", "content": given}]
         # The instructions are not part of the history that a later request inherits, but they are evidence.
-        return [entries_of([each for each in history if _is_said(each)], request.get("instructions"))]
+        return [entries_of([each for each in history if _is_history_item(each)], request.get("instructions"))]
     prompt = request["prompt"]
-    several = prompt if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else [prompt]
+    prompts = prompt if isinstance(prompt, list) and prompt and not isinstance(prompt[0], int) else [prompt]
     # A prompt that is not text is token ids or embeddings.
-    return [[{"role": "user", "content": each if isinstance(each, str) else [UNREADABLE]}] for each in several]
+    return [[{"role": "user", "content": each if isinstance(each, str) else [UNREADABLE]}] for each in prompts]
 
 
-def _is_said(item: Any) -> bool:
+def _is_history_item(item: Any) -> bool:
     return not isinstance(item, dict) or "role" in item or responses.is_item(item)
 
 
@@ -34,7 +34,7 @@ def entries_of(messages: Any, system: Any = None) -> list[Any]:
     entries = [{"role": "system", "content": system}] if system else []
     for are_items, run in groupby(messages, lambda each: isinstance(each, dict) and responses.is_item(each)):
         if are_items:
-            entries[-1:] = map(_copy, entries[-1:])  # a call may be added to it, and it is the caller's
+            entries[-1:] = map(_copy, entries[-1:])  # copied, so that adding a call does not change the caller's data
             entries += responses.messages(list(run), entries)
         else:
             entries += [entry for each in run for entry in _from_message(each)]
@@ -68,8 +68,8 @@ def tools_of(request: Json) -> Json:
 
 def conversation_of(holder: Json) -> Any:
     """The id of the conversation that a Responses server keeps, from a request or its response."""
-    kept = holder.get("conversation")
-    name = kept.get("id") if isinstance(kept, dict) else kept
+    conversation = holder.get("conversation")
+    name = conversation.get("id") if isinstance(conversation, dict) else conversation
     return name if isinstance(name, str) else None
 
 

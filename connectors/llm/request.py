@@ -10,8 +10,8 @@ from doubtline.connectors.llm.prompt import conversation_of
 from doubtline.connectors.llm.responses import text_parts
 from doubtline.connectors.llm.routes import Api
 
-_TOP = 5
-_INCLUDE = "message.output_text.logprobs"
+_TOP_LOGPROBS = 5
+_INCLUDE_LOGPROBS = "message.output_text.logprobs"
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class ApiRequest:
 
     @property
     def may_add_logprobs(self) -> bool:
-        """Anthropic's API has none, and with beam search they would change the answer."""
+        """Anthropic's API has no logprobs, and with beam search they would change the answer."""
         return not (self.api == "messages" or self.fields.get("use_beam_search") or self.asks_for_logprobs)
 
     @property
     def asks_for_logprobs(self) -> bool:
         if self.api == "responses":
             include = self.fields.get("include") or []
-            return not isinstance(include, list) or _INCLUDE in include
+            return not isinstance(include, list) or _INCLUDE_LOGPROBS in include
         if self.api == "chat":  # top_logprobs alone is an error, which the client should still get
             return bool(self.fields.get("logprobs") or self.fields.get("top_logprobs"))
         return self.fields.get("logprobs") is not None
@@ -51,15 +51,15 @@ class ApiRequest:
     def body(self, with_logprobs: bool) -> bytes:
         added: Json = {}
         if with_logprobs and self.api == "completions":
-            added = {"logprobs": _TOP}
+            added = {"logprobs": _TOP_LOGPROBS}
         elif with_logprobs and self.api == "chat":
-            added = {"logprobs": True, "top_logprobs": _TOP}
+            added = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
         elif with_logprobs:
-            added = {"include": [*(self.fields.get("include") or ()), _INCLUDE], "top_logprobs": _TOP}
+            added = {"include": [*(self.fields.get("include") or ()), _INCLUDE_LOGPROBS], "top_logprobs": _TOP_LOGPROBS}
         return json.dumps(self.fields | added).encode()
 
     def hide_logprobs(self, event: Json) -> None:
-        """Takes out of a response what `body` added to the request."""
+        """Removes from a response the logprobs that `body` asked for and the client did not."""
         if self.api != "responses":
             for choice in event.get("choices") or ():
                 choice["logprobs"] = None
@@ -79,6 +79,6 @@ def request_of(api: Api, fields: Json, headers: Mapping[bytes, bytes], secret: b
     extras = extras if isinstance(extras, dict) else {}
     header = headers.get(b"x-conversation-id") or headers.get(b"x-session-id") or b""
     given = extras.get("conversation_id"), header.decode(errors="replace"), fields.get("session_id")
-    name = next((each for each in given if each not in (None, "")), conversation_of(fields))
+    conversation_id = next((each for each in given if each not in (None, "")), conversation_of(fields))
     traceparent = headers.get(b"traceparent", b"").decode(errors="replace")
-    return ApiRequest(api, fields, extras, name, traceparent, caller_in(headers, secret))
+    return ApiRequest(api, fields, extras, conversation_id, traceparent, caller_in(headers, secret))

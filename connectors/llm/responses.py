@@ -16,7 +16,7 @@ from doubtline.connectors.llm.entries import (
 )
 
 _HIDDEN_HISTORY = "item_reference", "compaction"
-_ASIDES = *_HIDDEN_HISTORY, "mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "program_output"
+_OTHER_ITEMS = (*_HIDDEN_HISTORY, "mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "program_output")
 _ADDS_TOOLS = "additional_tools", "tool_search_output"
 
 
@@ -32,7 +32,7 @@ def is_item(item: Json) -> bool:
     kind = str(item.get("type"))
     is_reasoning = kind == "reasoning" and not isinstance(item.get("content"), str)
     is_call = kind.endswith(("_call", "_call_output")) and kind != "tool_call"
-    return kind in _ADDS_TOOLS or ("role" not in item and (kind in _ASIDES or is_reasoning or is_call))
+    return kind in _ADDS_TOOLS or ("role" not in item and (kind in _OTHER_ITEMS or is_reasoning or is_call))
 
 
 def adds_tools(item: Json) -> bool:
@@ -123,12 +123,12 @@ def _output_of(item: Json) -> Any:
 
 def _cites_a_file(item: Json) -> bool:
     parts = item["content"] if isinstance(item.get("content"), list) else ()
-    notes = (note for part in parts for note in object_or_empty(part).get("annotations") or ())
-    return any(object_or_empty(note).get("type") == "file_citation" for note in notes)
+    annotations = (annotation for part in parts for annotation in object_or_empty(part).get("annotations") or ())
+    return any(object_or_empty(annotation).get("type") == "file_citation" for annotation in annotations)
 
 
 def _files_found(item: Json, cites_files: bool) -> list[Json] | None:
-    """None unless the results came back, which they do only if the request had `include` for them."""
+    """A file search's passages. None if the server omitted them, as it does unless `include` asks for them."""
     results = objects(item.get("results"), "a file search's results")
     found = [
         {
@@ -144,7 +144,7 @@ def _files_found(item: Json, cites_files: bool) -> list[Json] | None:
 
 
 def _hosted_result(item: Json, kind: str) -> tuple[Any, bool]:
-    """What came back of a tool that the server ran, and whether the model saw more than that."""
+    """The result of a tool that the server ran, and whether the model saw more than that."""
     if error := item.get("error") or (item.get("status") == "failed" and "the call failed"):
         return f"Error: {error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)}", False
     if kind == "web_search_call":  # the model reads whole pages, and the client gets snippets at most

@@ -12,8 +12,8 @@ log = logging.getLogger("doubtline")
 
 Api = Literal["chat", "completions", "responses", "messages"]
 
-# Servers answer under many prefixes, so these go by the end of the path. An Assistants thread has messages too.
-_ANSWERS: dict[Api, re.Pattern[str]] = {
+# Servers answer under many prefixes, so these match the path's end. An Assistants thread's /messages is excluded.
+_API_ROUTES: dict[Api, re.Pattern[str]] = {
     "chat": re.compile(r".*/chat/completions", re.S),
     "completions": re.compile(r".*/completions", re.S),
     "responses": re.compile(r".*/responses", re.S),
@@ -37,20 +37,20 @@ _NO_ANSWER = re.compile(
     re.X | re.S,
 )
 _ID = re.compile(r"(?<=/)(?!v\d\w{0,6}(?:/|$))[^/:]*\d[^/:]*")
-_NAMED_ROUTES = 100  # callers choose the path, and must not be able to fill the log or the metrics
+_MAX_NAMED_ROUTES = 100  # callers choose the path, and must not be able to fill the log or the metrics
 
 
 def normal_path(path: str) -> str:
-    """One spelling for all that a server may take as the same path."""
+    """Normalises case and slashes, since a server may ignore those differences."""
     return "/" + "/".join(each for each in path.lower().split("/") if each)
 
 
 def api_of(path: str) -> Api | None:
-    return next((api for api, route in _ANSWERS.items() if route.fullmatch(path)), None)
+    return next((api for api, route in _API_ROUTES.items() if route.fullmatch(path)), None)
 
 
 def is_invocation(path: str) -> bool:
-    """SageMaker's one route, on which vLLM serves whichever API the body fits."""
+    """Whether this is SageMaker's single route, on which vLLM chooses the API from the request's body."""
     return path.endswith("/invocations")
 
 
@@ -79,7 +79,7 @@ class UnreadRoutes:
 
     def add(self, method: str, path: str, generates: bool) -> None:
         route = f"{method} {_ID.sub('*', path[:_ROUTE_CHARACTERS])}"
-        if (route, generates) not in self._seen and len(self._seen) >= _NAMED_ROUTES:
+        if (route, generates) not in self._seen and len(self._seen) >= _MAX_NAMED_ROUTES:
             route = "other"
         self._counter.labels(route, str(generates).lower()).inc()
         if (route, generates) not in self._seen:

@@ -8,8 +8,8 @@ from doubtline.streams.detect.text.reasoning import closing_mark, reasoning_span
 from doubtline.streams.detect.text.segments import Span
 
 _OVERLAP = 48  # characters; more than the longest mark, which may come in several pieces
-_PLAIN_ANSWERS = 20  # in a row, after which a model is taken not to reason inside its answers
-_MODELS = 1000
+_PLAIN_ANSWERS = 20  # after this many in a row with no unmarked reasoning, a model is assumed not to use it
+_CACHED_MODELS = 1000
 _SWITCHES = "chat_template_kwargs", "reasoning_effort", "reasoning", "thinking"  # these turn reasoning on and off
 
 
@@ -20,7 +20,7 @@ class InlineReasoning:
         self._pieces: list[str] = []
         self._tail, self._length = "", 0
         self._spans: list[Span] = []
-        self.is_open = False  # the text breaks off inside reasoning
+        self.is_open = False  # the text so far ends inside reasoning
 
     @property
     def spans(self) -> list[Span]:
@@ -44,17 +44,18 @@ class InlineReasoning:
 class ReasoningModels:
     """Which models start their answers with unmarked reasoning, because their chat template has the opening mark.
 
-    One stream shows that only when its closing mark comes. Earlier answers show it sooner.
+    A stream reveals this only at its closing mark, so it is learned from the model's earlier answers.
     """
 
     def __init__(self) -> None:
-        self._plain: LRUCache[int, int] = LRUCache(_MODELS)  # answers in a row; -1 after one with such reasoning
+        # For each model, the answers in a row with no unmarked reasoning; -1 if the last answer had some.
+        self._plain_streaks: LRUCache[int, int] = LRUCache(_CACHED_MODELS)
 
     def starts_in_reasoning(self, request: ApiRequest, answers: Answers) -> bool | None:
         """Whether this request's answer starts with unmarked reasoning. None if that is not known."""
         if isinstance(prompt := request.fields.get("prompt"), str) and _ends_in_opening_mark(prompt):
             return True
-        count = self._plain.get(_key(request, answers), 0)
+        count = self._plain_streaks.get(_key(request, answers), 0)
         return True if count < 0 else False if count >= _PLAIN_ANSWERS else None
 
     def learn(self, request: ApiRequest, answers: Answers) -> None:
@@ -62,7 +63,7 @@ class ReasoningModels:
             text, key = "".join(answer.text), _key(request, answers)
             spans = reasoning_spans(text)
             is_unmarked = bool(spans) and not reasoning_spans(text[: min(spans[0][1] - 1, spans[0][0] + _OVERLAP)])
-            self._plain[key] = -1 if is_unmarked else max(0, self._plain.get(key, 0)) + 1
+            self._plain_streaks[key] = -1 if is_unmarked else max(0, self._plain_streaks.get(key, 0)) + 1
 
 
 def _key(request: ApiRequest, answers: Answers) -> int:
@@ -70,6 +71,6 @@ def _key(request: ApiRequest, answers: Answers) -> int:
 
 
 def _ends_in_opening_mark(prompt: str) -> bool:
-    """A mark opens reasoning only at the start of a line, so each ending of the prompt is tried as one."""
+    """A mark opens reasoning only at the start of a line, so each suffix of the prompt is tried as a line."""
     tail = prompt.rstrip()[-_OVERLAP:]
     return any(closing_mark(tail[start:]) for start in range(len(tail)))

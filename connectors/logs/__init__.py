@@ -1,4 +1,4 @@
-"""Reads logs in bounded memory. A bad record is reported, and costs no other.
+"""Reads logs in bounded memory. A bad record is reported, and the other records are still read.
 
 `source` runs each file through these stages:
 

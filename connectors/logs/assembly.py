@@ -23,13 +23,13 @@ from doubtline.connectors.logs.spool import Checked, PieceSpool
 from doubtline.schemas.events import Message
 from doubtline.streams import limits
 
-_RECENT = 64  # responses and traces of one conversation that a later piece may refer to
-_PASSAGES = 1000  # kept for one trace, so that memory does not grow with it
-_FIRST = {"system": 0, "user": 1, "assistant": 2, "tool": 3}
+_MAX_RECENT = 64  # responses and traces of one conversation that a later piece may refer to
+_MAX_PASSAGES = 1000  # kept for one trace, so that memory does not grow with it
+_ROLE_ORDER = {"system": 0, "user": 1, "assistant": 2, "tool": 3}
 
 
 def whole(row: Json, record: LogRecord, spool: PieceSpool) -> Conversation:
-    """A record that is a conversation. With no id, it may still go on from an earlier one, and resend its answers."""
+    """Reads a whole conversation. If it has no id and extends an earlier record, resent answers are not judged."""
     messages = _read(row, record.default_id, is_converted=row is not record.value)
     if row.get("id") is None:
         chains = list(accumulate(map(_digest, messages), lambda chain, each: link(chain, "user", each, ())))
@@ -80,23 +80,23 @@ def checked(piece: ConversationPiece, record: LogRecord) -> Checked:
 def conversations(
     conversation_id: str, pieces: Iterable[ConversationPiece], spool: PieceSpool
 ) -> Iterator[Conversation | Rejected]:
-    said: list[ConversationPiece] = []
+    message_pieces: list[ConversationPiece] = []
     size = 0
     calls = _Calls(conversation_id, spool)
     for piece in pieces:
         if piece.kind != "said":
             yield from calls.add(piece)
-        elif (size := size + len(str(piece.outputs))) <= limits.RECORD_BYTES or not said:
-            said.append(piece)
+        elif (size := size + len(str(piece.outputs))) <= limits.RECORD_BYTES or not message_pieces:
+            message_pieces.append(piece)
     yield from calls.finish()
     if size > limits.RECORD_BYTES:
         cause = f"its conversation is over the limit of {limits.RECORD_BYTES // 2**20} MB"
-        yield Rejected(said[0].place, f"{cause}; if that is several, say --columns id=COLUMN")
-    elif said:
-        said = _in_order(said)
-        entries = [_stamped(entry, piece) for piece in said for entry in piece.outputs]
-        labels = {key: value for piece in said for key, value in piece.labels.items()}
-        yield _conversation(said[0].place, labels | {"id": conversation_id, "messages": entries})
+        yield Rejected(message_pieces[0].place, f"{cause}; if that is several, say --columns id=COLUMN")
+    elif message_pieces:
+        message_pieces = _in_order(message_pieces)
+        entries = [_with_time_and_model(entry, piece) for piece in message_pieces for entry in piece.outputs]
+        labels = {key: value for piece in message_pieces for key, value in piece.labels.items()}
+        yield _conversation(message_pieces[0].place, labels | {"id": conversation_id, "messages": entries})
 
 
 def _conversation(place: str, row: Json) -> Conversation | Rejected:
@@ -106,24 +106,26 @@ def _conversation(place: str, row: Json) -> Conversation | Rejected:
         return Rejected(place, str(error))
 
 
-def _stamped(entry: Json, piece: ConversationPiece) -> Json:
+def _with_time_and_model(entry: Json, piece: ConversationPiece) -> Json:
     return {"time": piece.time, "model": piece.model} | entry
 
 
-def _in_order(said: list[ConversationPiece]) -> list[ConversationPiece]:
-    """By turn, or else by time. Ties keep the file's direction, unless more answers follow questions when sorted."""
-    given = [each.turn if said[0].turn is not None else each.time for each in said]
+def _in_order(pieces: list[ConversationPiece]) -> list[ConversationPiece]:
+    """Sorts by turn, or else by time. Ties keep file order, unless by role more answers follow questions."""
+    given = [each.turn if pieces[0].turn is not None else each.time for each in pieces]
     if (first := next((each for each in given if each is not None), None)) is None:
-        return said
+        return pieces
     keys = list(accumulate(given, lambda before, each: before if each is None else each, initial=first))[1:]
-    rows = list(zip(keys, said, strict=True))
-    as_filed = sorted(rows[::-1] if keys[0] > keys[-1] else rows, key=lambda row: row[0])
-    by_role = sorted(as_filed, key=lambda row: (row[0], row[1].time or 0, _FIRST.get(row[1].outputs[0]["role"], 0)))
-    return max(([piece for _, piece in order] for order in (as_filed, by_role)), key=_answered)
+    rows = list(zip(keys, pieces, strict=True))
+    in_file_order = sorted(rows[::-1] if keys[0] > keys[-1] else rows, key=lambda row: row[0])
+    by_role = sorted(
+        in_file_order, key=lambda row: (row[0], row[1].time or 0, _ROLE_ORDER.get(row[1].outputs[0]["role"], 0))
+    )
+    return max(([piece for _, piece in order] for order in (in_file_order, by_role)), key=_count_answered)
 
 
-def _answered(said: Sequence[ConversationPiece]) -> int:
-    roles = (entry["role"] for piece in said for entry in piece.outputs)
+def _count_answered(pieces: Sequence[ConversationPiece]) -> int:
+    roles = (entry["role"] for piece in pieces for entry in piece.outputs)
     return sum(before in ("user", "tool") and role == "assistant" for before, role in pairwise(roles))
 
 
@@ -134,24 +136,27 @@ class _Turn(NamedTuple):
 
 
 class _Calls:
-    """Calls that extend one history make one thread. Any other begins a new one, with what was judged as history."""
+    """Joins calls that extend one history into a thread.
+
+    A call with a different history starts a new thread, in which the answers already judged are only history.
+    """
 
     def __init__(self, conversation_id: str, spool: PieceSpool) -> None:
         self._id, self._spool = conversation_id, spool
         self._thread: list[_Turn] = []
         self._latest: ConversationPiece | None = None
         self._prompt: list[Json] = []
-        self._after: LRUCache[str, tuple[list[_Turn], int]] = LRUCache(_RECENT)
-        self._retrieved: LRUCache[str, list[object]] = LRUCache(_RECENT)
+        self._thread_by_response: LRUCache[str, tuple[list[_Turn], int]] = LRUCache(_MAX_RECENT)
+        self._retrieved: LRUCache[str, list[object]] = LRUCache(_MAX_RECENT)
 
     def add(self, piece: ConversationPiece) -> Iterator[Conversation | Rejected]:
         if piece.kind == "prompt":
             self._prompt = piece.inputs
         elif piece.kind == "retrieval":  # a retriever that wraps another returns the same passages again
             found = joined_context(self._retrieved.get(piece.unit, []), piece.context or [])
-            self._retrieved[piece.unit] = found[-_PASSAGES:]
+            self._retrieved[piece.unit] = found[-_MAX_PASSAGES:]
         elif piece.kind == "reranking":
-            self._retrieved[piece.unit] = (piece.context or [])[-_PASSAGES:]
+            self._retrieved[piece.unit] = (piece.context or [])[-_MAX_PASSAGES:]
         else:
             yield from self._call(piece)
 
@@ -180,12 +185,12 @@ class _Calls:
         self._thread += outputs
         self._latest = call
         if call.response_id:
-            self._after[call.response_id] = self._thread, len(self._thread)
+            self._thread_by_response[call.response_id] = self._thread, len(self._thread)
 
     @staticmethod
     def _turns(entries: Sequence[Json], call: ConversationPiece) -> list[_Turn]:
         pairs = zip(entries, _messages(entries, call), strict=True)
-        return [_Turn(_stamped(entry, call), message.role, _digest(message)) for entry, message in pairs]
+        return [_Turn(_with_time_and_model(entry, call), message.role, _digest(message)) for entry, message in pairs]
 
     def _is_copy(self, call: ConversationPiece, outputs: Sequence[_Turn]) -> bool:
         """A framework and the client under it may each log one call, with the prompt in another shape."""
@@ -198,13 +203,13 @@ class _Calls:
 
     def _lacks_prompt(self, call: ConversationPiece) -> bool:
         """Whether the model was given something that is not in the logs."""
-        lacks_previous = call.previous_id is not None and call.previous_id not in self._after
+        lacks_previous = call.previous_id is not None and call.previous_id not in self._thread_by_response
         return lacks_previous or (call.incomplete and bool(call.inputs or not self._prompt))
 
     def _history(self, call: ConversationPiece, inputs: list[_Turn]) -> list[_Turn]:
         """A call's history. If its request holds only new turns, the turns that the server kept are added."""
-        if call.previous_id in self._after:
-            thread, length = self._after[call.previous_id]
+        if call.previous_id in self._thread_by_response:
+            thread, length = self._thread_by_response[call.previous_id]
             kept = thread[:length]
         elif call.continues or next((each.role for each in inputs if each.role != "system"), None) == "tool":
             kept = self._thread
@@ -214,7 +219,7 @@ class _Calls:
         return [*kept, *(each for each in inputs if each.digest not in instructions)]
 
     def _is_unjudged(self, answer: _Turn, before: _Turn) -> bool:
-        """An answer is best judged where it was given. One that is only ever resent is judged the first time."""
+        """An answer is judged in the call that gave it. If no such call is logged, it is judged when first resent."""
         return not self._spool.has_seen(answer.digest) and self._spool.see(before.digest + answer.digest)
 
     def finish(self) -> Iterator[Conversation | Rejected]:

@@ -20,12 +20,14 @@ import zstandard
 from avro.datafile import META_SCHEMA
 
 from doubtline.connectors.logs.files import EXPANDED_BYTES, EXPANSION, LogFile
-from doubtline.connectors.logs.records import FileError, Json, LogRecord, Rejected
+from doubtline.connectors.logs.records import PARSER_ERROR_CHARACTERS, FileError, Json, LogRecord, Rejected
 from doubtline.connectors.logs.typed import record_of
 from doubtline.connectors.phrases import VALUE_CHARACTERS
 from doubtline.streams import limits
 
-_OVER = EXPANDED_BYTES + 1
+_READ_BYTES = EXPANDED_BYTES + 1  # one byte more than the limit shows that a block exceeds it
+_SYNC_BYTES = 16  # the marker that ends each block
+_STEPS_PER_BYTE, _EXTRA_STEPS = 4, 1000  # limit the number of values that are read from one block
 _TOO_BIG = f"a block is over the limit of {EXPANDED_BYTES // 2**20} MB"
 
 
@@ -37,10 +39,10 @@ def _snappy(data: bytes) -> bytes:
 
 _CODECS: dict[bytes, Callable[[bytes], bytes]] = {
     b"null": lambda data: data,
-    b"deflate": lambda data: zlib.decompressobj(-15).decompress(data, _OVER),
-    b"bzip2": lambda data: bz2.BZ2Decompressor().decompress(data, _OVER),
-    b"xz": lambda data: lzma.LZMADecompressor().decompress(data, _OVER),
-    b"zstandard": lambda data: zstandard.ZstdDecompressor().stream_reader(data).read(_OVER),
+    b"deflate": lambda data: zlib.decompressobj(-15).decompress(data, _READ_BYTES),
+    b"bzip2": lambda data: bz2.BZ2Decompressor().decompress(data, _READ_BYTES),
+    b"xz": lambda data: lzma.LZMADecompressor().decompress(data, _READ_BYTES),
+    b"zstandard": lambda data: zstandard.ZstdDecompressor().stream_reader(data).read(_READ_BYTES),
     b"snappy": _snappy,
 }
 
@@ -74,8 +76,10 @@ def records(stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | R
             return
         except FileError:
             raise
-        except Exception as error:  # the library and the codecs raise all kinds on damaged bytes
-            raise FileError(f"the Avro file is damaged or cut short at record {number:,} ({error!s:.100})") from None
+        except Exception as error:  # the library and the codecs raise many exception types on damaged bytes
+            raise FileError(
+                f"the Avro file is damaged or cut short at record {number:,} ({error!s:.{PARSER_ERROR_CHARACTERS}})"
+            ) from None
         yield record
 
 
@@ -85,29 +89,29 @@ def _values(stream: io.BufferedReader) -> Iterator[Any]:
     codec = header["meta"].get("avro.codec", b"null")
     if codec not in _CODECS:
         raise FileError(f"the Avro codec {codec[:VALUE_CHARACTERS].decode(errors='replace')!r} is not read")
-    with warnings.catch_warnings(action="ignore"):  # of logical types that it reads as their base type
+    with warnings.catch_warnings(action="ignore"):  # avro warns when it reads a logical type as its base type
         schema = avro.schema.parse(header["meta"]["avro.schema"].decode(), validate_names=False)
     reader, allowance = _Reader(schema), EXPANDED_BYTES
-    is_ours = getattr(schema, "name", None) == "Transcript"
+    is_transcript = getattr(schema, "name", None) == "Transcript"
     while stream.peek(1):
         length, packed = decoder.read_long(), decoder.read_bytes()
-        if decoder.read(16) != header["sync"]:
+        if decoder.read(_SYNC_BYTES) != header["sync"]:
             raise ValueError("a block lacks its end marker")
         block = _CODECS[codec](packed)
         allowance += EXPANSION * len(packed) - len(block)
         if len(block) > EXPANDED_BYTES or allowance < 0:
             raise FileError(f"{_TOO_BIG}, or the file expands past {EXPANSION} times its size")
-        inner, reader.steps_left = _Decoder(io.BytesIO(block)), 4 * len(block) + 1000
+        inner, reader.steps_left = _Decoder(io.BytesIO(block)), _STEPS_PER_BYTE * len(block) + _EXTRA_STEPS
         for _ in range(length):
             value: Any = reader.read(inner)
-            yield _from_transcript(value) if is_ours and "conversation_id" in value else value
+            yield _from_transcript(value) if is_transcript and "conversation_id" in value else value
 
 
 def _from_transcript(transcript: Json) -> Json:
     """A record of the messages topic, whose tokens have other keys than OpenAI's."""
 
     def token(each: Json) -> Json:
-        top = [token(rival) for rival in each.get("top") or ()]
+        top = [token(candidate) for candidate in each.get("top") or ()]
         return {"token": each.get("text", each.get("token")), "logprob": each.get("logprob"), "top_logprobs": top}
 
     messages = [

@@ -1,4 +1,4 @@
-"""Finds text that a logger cut short or hid. What such text lacks is no evidence that an answer is wrong."""
+"""Finds text that a logger cut short or hid. A fact missing from such text does not prove an answer wrong."""
 
 import re
 from contextlib import suppress
@@ -45,7 +45,7 @@ def is_only_a_marker(text: str) -> bool:
 
 
 def _trimmed(text: str, is_answer: bool = False) -> str:
-    """Drops what was cut in two: "$29" would read as "$2", and an answer's sentence may have lost its "not"."""
+    """Drops the word or sentence at each cut: "$29" may have become "$2", or a sentence may have lost its "not"."""
     marker, boundary = (_MARKER_IN_ANSWER, _SENTENCE_END) if is_answer else (_MARKER, _WORD_END)
     if not _HINT.search(text) or len(pieces := marker.split(text)) == 1:
         return text
@@ -62,7 +62,7 @@ def _trimmed_arguments(arguments: str) -> str:
 
 
 def unfinished_json(text: Any) -> Any:
-    """What there is of a JSON object, or a list of them, that was cut before its end. None for any other value."""
+    """Parses the readable part of a truncated JSON object or list of objects. None for any other value."""
     if not isinstance(text, str) or not _OPENS_JSON.match(text):
         return None
     from pydantic_core import from_json  # only logs with cut text need it
@@ -71,7 +71,7 @@ def unfinished_json(text: Any) -> Any:
         from_json(text)
         return None
     head = _MARKER.split(text, maxsplit=1)[0] if is_cut(text) else text
-    # The mark stays if the cut is inside a string. An escape that was cut in two cannot be read.
+    # `CUT` is kept if the cut is inside a string. An escape that was cut in two cannot be read.
     for attempt in (re.sub(r"\\(u[0-9a-fA-F]{0,3})?\Z", "", head) + CUT, head):
         with suppress(ValueError):
             return from_json(attempt, allow_partial="trailing-strings")

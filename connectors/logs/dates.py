@@ -18,15 +18,16 @@ from doubtline.connectors.logs.records import Json, LogRecord, Rejected
 
 _NUMERIC = re.compile(r"(?<![\d/:.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2119
-_COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d(\d{6})?")  # as seconds or milliseconds, 1970 or centuries ahead
-_LONGEST = 80  # characters in any spelling of a time
+_COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d(\d{6})?")  # YYYYMMDD[hhmmss], which is implausible as a Unix time
+_MAX_TIME_CHARACTERS = 80  # longer than any way to write a time
+_MEMORY_BYTES = 2**20  # waiting records move to disk above this size
 _SERIAL_OF_1970 = 25569
-_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # an incomplete date parses differently with each
 
 
 def settled(records: Iterable[LogRecord | Rejected], order: str | None) -> Iterator[LogRecord | Rejected]:
-    """Rewrites one file's times. From a date such as 01/02/2026, records wait on disk for one such as 13/02/2026."""
-    with SpooledTemporaryFile(2**20) as waiting:
+    """Normalises one file's times. After an ambiguous date (01/02/2026), records wait for a clear one (13/02/2026)."""
+    with SpooledTemporaryFile(_MEMORY_BYTES) as waiting:
         for record in records:
             orders = _orders(record)
             order = order or next(filter(None, orders), None)
@@ -35,15 +36,15 @@ def settled(records: Iterable[LogRecord | Rejected], order: str | None) -> Itera
                 continue
             yield from (_rewritten(each, order) for each in _drained(waiting))
             yield _rewritten(record, order)
-        doubtful, first = 0, None
+        ambiguous, first = 0, None
         for record in _drained(waiting):
             if order or not _orders(record):
                 yield _rewritten(record, order)
             else:
-                doubtful, first = doubtful + 1, first or record
+                ambiguous, first = ambiguous + 1, first or record
     if isinstance(first, LogRecord):
         date = next(holder[key] for holder, key in _times(first) if _order_of(holder[key]) == "")
-        others = f" This and {doubtful - 1:,} more records were left out." if doubtful > 1 else ""
+        others = f" This and {ambiguous - 1:,} more records were left out." if ambiguous > 1 else ""
         yield Rejected(
             first.place, f"{date!r} may have the day or the month first; say --dates dmy or --dates mdy.{others}"
         )
@@ -62,7 +63,7 @@ def _times(record: LogRecord | Rejected) -> Iterator[tuple[Json, str]]:
         for holder in (row, *(row["messages"] if isinstance(row.get("messages"), list) else ())):
             if isinstance(holder, dict):
                 for key in _time_keys(holder, record.format):
-                    if key and isinstance(holder.get(key), str) and len(holder[key]) < _LONGEST:
+                    if key and isinstance(holder.get(key), str) and len(holder[key]) < _MAX_TIME_CHARACTERS:
                         yield holder, key
 
 
@@ -77,7 +78,7 @@ def _orders(record: LogRecord | Rejected) -> list[str]:
 
 
 def _order_of(text: str) -> str | None:
-    """The order that a date shows: empty if it could be either, and None if that does not matter."""
+    """Returns "dmy" or "mdy"; "" if the date is ambiguous; None if the order does not matter."""
     found = _NUMERIC.search(text)
     if not found or int(found[1]) == int(found[3]):
         return None
@@ -85,7 +86,7 @@ def _order_of(text: str) -> str | None:
 
 
 def _rewritten(record: LogRecord | Rejected, order: str | None) -> LogRecord | Rejected:
-    """What cannot be read is left as it is, for the format to report if it needs that time."""
+    """An unreadable time is left unchanged. The format's reader reports it, if it needs that time."""
     for holder, key in _times(record):
         text = holder[key] = holder[key].strip()
         if isinstance(record, LogRecord) and record.is_cells and _SERIAL.fullmatch(text):
@@ -94,11 +95,11 @@ def _rewritten(record: LogRecord | Rejected, order: str | None) -> LogRecord | R
             holder[key] = f"{text[:8]}T{text[8:] or '00'}"
         elif not re.fullmatch(r"[\d.]*", text) or text.count(".") > 1:
             with suppress(ValueError, ArithmeticError):
-                holder[key] = _moment(text, order)
+                holder[key] = _iso_time(text, order)
     return record
 
 
-def _moment(text: str, order: str | None) -> str:
+def _iso_time(text: str, order: str | None) -> str:
     with suppress(ValueError):
         return datetime.fromisoformat(text).isoformat()
     if found := _NUMERIC.search(text):

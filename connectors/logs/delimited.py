@@ -11,7 +11,8 @@ from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
 from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
-_STRAY_QUOTES = 20  # that each run on for many lines, which then have to be read again
+# A stray quote can swallow many lines, which must then be read again. A file with too many such quotes is abandoned.
+_MAX_STRAY_QUOTES = 20
 _MANY_LINES = 100
 _SEPARATORS = ",;\t|"
 
@@ -76,7 +77,7 @@ def rows(text: Text, entry: LogFile, header: Header) -> Iterator[LogRecord | Rej
         except ConversationError as error:
             yield Rejected(place, str(error))
             reread += len(taken) > _MANY_LINES
-            if reread > _STRAY_QUOTES:
+            if reread > _MAX_STRAY_QUOTES:
                 raise FileError(f"its quotes are damaged throughout; nothing after line {text.line} was read") from None
         else:
             yield LogRecord(place, row, f"{entry.short}:{number}", entry.short, is_cells=True)
@@ -96,7 +97,7 @@ def _next_row(text: Text, header: Header, taken: list[str]) -> list[str] | None:
     try:
         cells = next(_reader(lines(), header.separator), None)
     except csv.Error:
-        text.give_back(taken[1:])  # a stray quote would take the rows after it too
+        text.give_back(taken[1:])  # a stray quote would swallow the following rows too
         cells = taken[0].rstrip("\n").split("\t")
         if header.separator != "\t" or len(cells) != len(header.names):  # many programs write TSV with no quoting
             raise ConversationError(

@@ -19,12 +19,14 @@ from doubtline.connectors.logs.records import FileError, Rejected
 from doubtline.schemas.errors import DoubtlineError
 
 EXPANSION = 300  # times an archive's own size; deflate gives about 1,000 on one repeated byte
-EXPANDED_BYTES = 64 * 2**20  # any archive may give this much
+EXPANDED_BYTES = 64 * 2**20  # an archive of any size may expand to this much
 ARCHIVE_DEPTH = 3
+OPENING_BYTES = 512  # enough to tell a file's type; tar's signature comes last, at byte 257
+_BLOCK_BYTES = 2**20
 READ_ERRORS = (FileError, OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _LOG_SUFFIX = re.compile(r"\.(json|jsonl|ndjson|csv|tsv|avro|parquet|xlsx?|ods|zip|gz|tgz|zst|bz2|xz)$", re.IGNORECASE)
 _EXPORT = re.compile(r"conversations(-\d+)?\.json")
-_UNREAD = {
+_UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old Office file, or one with a password; save it as .xlsx, with no password",
     rb"ARROW1": "an Arrow or Feather file; save it as Parquet",
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|.{257}ustar[\0 ]": "an archive other than gzip or zip; unpack it",
@@ -33,8 +35,8 @@ _UNREAD = {
 
 @dataclass(frozen=True)
 class LogFile:
-    name: str  # as the user would find it
-    short: str  # in the ids of conversations that have none
+    name: str  # the path that messages show to the user
+    short: str  # a short name, used to make ids for conversations that have none
     may_be_other: bool = False  # it came with a folder or an archive, and need not be a log
 
 
@@ -66,8 +68,8 @@ def _entries(parent: str, names: Sequence[str], may_be_other: bool = False) -> I
     for name in sorted(set(names)):
         path = PurePosixPath(name)
         if not any(part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in path.parts):
-            is_beside = not exports.isdisjoint(path.parents) and not _EXPORT.fullmatch(path.name)
-            yield LogFile(f"{parent}/{name}", name, may_be_other or is_beside or not _LOG_SUFFIX.search(name))
+            is_export_extra = not exports.isdisjoint(path.parents) and not _EXPORT.fullmatch(path.name)
+            yield LogFile(f"{parent}/{name}", name, may_be_other or is_export_extra or not _LOG_SUFFIX.search(name))
 
 
 def cause_of(error: Exception) -> str:
@@ -75,7 +77,7 @@ def cause_of(error: Exception) -> str:
 
 
 class Unpacker:
-    """The plain files in one file. All its layers share one allowance, which is spent before anything is parsed."""
+    """Unpacks one file. Nested archives share one limit on expanded size, which is checked before parsing."""
 
     def __init__(self) -> None:
         self._allowance = self._spent = 0
@@ -83,7 +85,7 @@ class Unpacker:
     def files(
         self, stream: io.BufferedReader, entry: LogFile, depth: int = 0
     ) -> Iterator[tuple[io.BufferedReader, LogFile] | Rejected]:
-        opening = stream.peek(512)
+        opening = stream.peek(OPENING_BYTES)
         if not opening.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
             yield stream, entry
             return
@@ -105,10 +107,13 @@ class Unpacker:
             raise FileError(f"it expands past the limit of {EXPANSION} times its size; if you trust it, unpack it")
 
     def _measure(self, packed: IO[bytes]) -> None:
-        """gzip states no size that can be trusted. Damage is left for the reading, which keeps what is before it."""
+        """Counts the expanded bytes, since gzip's stated size cannot be trusted.
+
+        Damage is ignored here. The later read reports it, and keeps the records before it.
+        """
         start = packed.tell()
         with suppress(OSError, EOFError, zlib.error), gzip.open(packed) as inner:
-            while block := inner.read1(2**20):
+            while block := inner.read1(_BLOCK_BYTES):
                 self._spend(len(block))
         packed.seek(start)
 
@@ -125,7 +130,7 @@ class Unpacker:
             if entry.may_be_other:
                 return
             raise FileError("this is an office document of a kind that is not read; save its table as .xlsx")
-        self._spend(sum(each.file_size for each in archive.infolist()))  # zipfile gives no more than is stated
+        self._spend(sum(each.file_size for each in archive.infolist()))  # zipfile never exceeds the stated size
         if is_workbook:
             for name in names:
                 _opened(archive, name).close()  # refuses what could expand without bound
@@ -172,6 +177,6 @@ def seekable(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
 
 
 def refuse_other_kinds(opening: bytes) -> None:
-    for magic, advice in _UNREAD.items():
+    for magic, advice in _UNSUPPORTED.items():
         if re.match(magic, opening, re.DOTALL):
             raise FileError(f"this is {advice}")

@@ -16,7 +16,7 @@ class Header(NamedTuple):
     lines_above: int
     names: list[str]
     separator: str = ""
-    needed: int = 0  # cells, without which a row says nothing; some programs leave out the empty ones after
+    needed: int = 0  # the fewest cells that a row must have; some programs omit trailing empty cells
 
     @property
     def width(self) -> int:
@@ -37,7 +37,7 @@ class Header(NamedTuple):
 
 
 def choose_header(candidates: Sequence[Header], columns: Mapping[str, str]) -> Header | None:
-    """None if nothing looks like a table. A table that is no log is an error, which lists its columns."""
+    """None if nothing looks like a table. A table that is not a log raises an error that lists its columns."""
     if fitting := [each for each in candidates if _fits(each.names, columns) and not _is_data(each, candidates)]:
         header = max(fitting, key=lambda each: count_known(each.names, columns))
         _check_named(header.names, columns)
@@ -51,7 +51,7 @@ def choose_header(candidates: Sequence[Header], columns: Mapping[str, str]) -> H
 
 
 def _is_data(row: Header, candidates: Sequence[Header]) -> bool:
-    """`assistant` is a column's name, but also a message's role, in a row under a header whose names we do not know."""
+    """Whether a row under an unknown header is data. Its `assistant` may be a role, and not a column's name."""
     above = (each for each in candidates if each.lines_above < row.lines_above and each.separator == row.separator)
     is_all_roles = count_known([name for name in row.names if not is_role(name)], {}) == 0
     return is_all_roles and sum(map(is_role, row.names)) == 1 and any(each.width >= row.width for each in above)

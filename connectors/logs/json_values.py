@@ -16,7 +16,7 @@ from doubtline.connectors.logs.records import LogRecord, Rejected
 from doubtline.connectors.logs.text import TOO_LONG, Text, size_of
 from doubtline.streams import limits
 
-_ENVELOPE_PIECES = 1000  # the array of a wrapping object starts within this many, or is not looked for
+_ENVELOPE_PIECES = 1000  # how many pieces of a wrapping object are searched for the start of its array
 REMARK = re.compile(r"```\w*\s*$|//|#")  # a code fence or a comment
 _BETWEEN = f" \t\n,{BYTE_ORDER_MARK}\x1a\x1e"  # what may stand between records, where files were joined or streamed
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -33,16 +33,16 @@ def looks_like_json(line: str) -> bool:
 
 @dataclass
 class _Depth:
-    """How deep in brackets a run of pieces has come."""
+    """The bracket depth, tracked across consecutive pieces of text."""
 
     level: int = 0
     is_in_string: bool = False
 
     def end_in(self, piece: str) -> int | None:
-        """Where the last bracket closes. A string ends with its line, so a lost quote does not reach the next."""
+        """Where the outermost bracket closes. Strings end at line ends, so a missing quote affects only its line."""
         shift = int(self.is_in_string)
         text, at, self.is_in_string = '"' * shift + piece, 0, False
-        if self.level > limits.NESTING:  # it will be refused, so pieces in which it cannot end are only counted
+        if self.level > limits.NESTING:  # the record will be refused, so only count brackets until it can end
             bare, quote, _ = re.sub(_STRING, "", text).partition('"')
             if (closed := bare.count("]") + bare.count("}")) < self.level:
                 self.level += bare.count("[") + bare.count("{") - closed
@@ -62,37 +62,39 @@ class _Depth:
 class JsonValues:
     def __init__(self, text: Text, entry: LogFile) -> None:
         self._text, self._entry = text, entry
-        self._array: int | None = None  # the line on which the open array began
+        self._array_line: int | None = None  # the line on which the open array began
         self._is_wrapped = False  # that array is inside an object
-        self._is_lines = False  # a whole record has stood on one line, so none runs on to the next
-        self._margin = self._margin_line = 0
-        self._items = self._latest_line = self._on_line = 0
+        self._is_json_lines = False  # a record fitted on one line, so the file is read as JSON Lines
+        self._indent = self._indent_line = 0
+        self._items = self._latest_line = self._on_line = 0  # `_on_line` counts the records on the latest line
 
     def __iter__(self) -> Iterator[LogRecord | Rejected]:
-        text, is_sound = self._text, True
+        text, last_was_valid = self._text, True
         while True:
             line, piece = text.line, text.take()
             if not piece:
                 break
-            if line != self._margin_line:
-                self._margin, self._margin_line = len(piece) - len(piece.lstrip(" \t")), line
+            if line != self._indent_line:
+                self._indent, self._indent_line = len(piece) - len(piece.lstrip(" \t")), line
             piece = piece.lstrip(_BETWEEN)
             piece = piece[prefix.end() :] if (prefix := _TIME_PREFIX.match(piece)) else piece
             if not piece or piece.isspace():
                 continue
             if REMARK.match(piece):
                 text.rest_of_line(piece)
-            elif self._array and piece[0] == "]":
+            elif self._array_line and piece[0] == "]":
                 self._close_array(piece[1:])
-            elif _ARRAY.match(piece) and (not self._array or not is_sound):
-                self._array = line
+            elif _ARRAY.match(piece) and (not self._array_line or not last_was_valid):
+                self._array_line = line
                 text.give_back([piece[1:]])
             elif (value := self._value(piece, line)) != "":
                 record = self._record(value, line)
-                is_sound = isinstance(record, LogRecord)
+                last_was_valid = isinstance(record, LogRecord)
                 yield record
-        if self._array:
-            yield Rejected(f"{self._entry.name}:{self._array}", "the array never closes: it is damaged or cut short")
+        if self._array_line:
+            yield Rejected(
+                f"{self._entry.name}:{self._array_line}", "the array never closes: it is damaged or cut short"
+            )
 
     def _close_array(self, rest: str) -> None:
         self._text.give_back([rest])
@@ -101,12 +103,12 @@ class JsonValues:
             while (piece := self._text.take()) and (end := depth.end_in(piece)) is None:
                 pass
             self._text.give_back([piece and piece[end:]])
-        self._array, self._is_wrapped = None, False
+        self._array_line, self._is_wrapped = None, False
 
     def _value(self, piece: str, line: int) -> str | None:
-        """Its text; None if it is too long; empty if it is too long but holds an array, which is now open."""
+        """The next value's text. None if it is too long; "" if it is too long but wraps an array, which is now open."""
         if piece[0] not in "[{":
-            if self._array and (scalar := _SCALAR.match(piece)):
+            if self._array_line and (scalar := _SCALAR.match(piece)):
                 self._text.give_back([piece[scalar.end() :]])
                 return scalar[0]
             return self._text.rest_of_line(piece)
@@ -116,13 +118,13 @@ class JsonValues:
             if (end := depth.end_in(piece)) is not None:
                 self._text.give_back([piece[end:]])
                 piece = piece[:end]
-                self._is_lines |= not self._array and self._text.line == line
+                self._is_json_lines |= not self._array_line and self._text.line == line
             was_within, size = size <= limits.RECORD_BYTES, size + size_of(piece)
             if was_within:
                 pieces.append(piece)
-                if size > limits.RECORD_BYTES and not self._array and self._open_envelope(pieces, line):
+                if size > limits.RECORD_BYTES and not self._array_line and self._open_envelope(pieces, line):
                     return ""
-            if end is not None or (piece.endswith("\n") and self._is_lines and not self._array):
+            if end is not None or (piece.endswith("\n") and self._is_json_lines and not self._array_line):
                 break
             before, piece = piece, self._text.take()
             if before.endswith("\n") and self._begins_another(before, piece):
@@ -132,10 +134,10 @@ class JsonValues:
 
     def _begins_another(self, before: str, line: str) -> bool:
         """Whether the open record lacks its end, going by the indentation of this line."""
-        if not line[: self._margin + 1].lstrip(" \t").startswith(("{", "[")):
+        if not line[: self._indent + 1].lstrip(" \t").startswith(("{", "[")):
             return False
-        is_whole = len(line) > len("{},\n") and line.rstrip(", \n" if self._array else None).endswith("}")
-        return self._margin > 0 or is_whole or not before.rstrip().endswith(("[", ",", ":"))
+        is_whole = len(line) > len("{},\n") and line.rstrip(", \n" if self._array_line else None).endswith("}")
+        return self._indent > 0 or is_whole or not before.rstrip().endswith(("[", ",", ":"))
 
     def _open_envelope(self, pieces: list[str], line: int) -> bool:
         depth = _Depth()
@@ -145,7 +147,7 @@ class JsonValues:
                 if depth.level != 1:
                     return False
                 self._text.give_back([piece[found.end() :], *pieces[index + 1 :]])
-                self._array, self._is_wrapped = line, True
+                self._array_line, self._is_wrapped = line, True
                 return True
             depth.end_in(piece)
         return False
@@ -155,7 +157,7 @@ class JsonValues:
         self._items += 1
         self._on_line, self._latest_line = (self._on_line + 1 if line == self._latest_line else 1), line
         place = f"{self._entry.name}:{line}" + (f" (record {self._items:,})" if self._on_line > 1 else "")
-        number = self._items if self._array else f"{line}.{self._on_line}" if self._on_line > 1 else line
+        number = self._items if self._array_line else f"{line}.{self._on_line}" if self._on_line > 1 else line
         if value is None:
             return Rejected(place, TOO_LONG)
         try:
@@ -163,4 +165,6 @@ class JsonValues:
         except ConversationError as error:
             return Rejected(place, str(error))
         short = self._entry.short
-        return LogRecord(place, parsed, f"{short}:{number}", f"{short}:{self._array}" if self._array else short)
+        return LogRecord(
+            place, parsed, f"{short}:{number}", f"{short}:{self._array_line}" if self._array_line else short
+        )

@@ -1,4 +1,4 @@
-"""The flags that settle what a file's content cannot."""
+"""The flags for what cannot be detected from a file's content."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

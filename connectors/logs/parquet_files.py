@@ -8,10 +8,10 @@ import pyarrow
 import pyarrow.parquet
 
 from doubtline.connectors.logs.files import EXPANSION, LogFile, allowance_of, seekable
-from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
+from doubtline.connectors.logs.records import PARSER_ERROR_CHARACTERS, FileError, LogRecord, Rejected
 from doubtline.connectors.logs.typed import record_of
 
-_BATCH_ROWS = 16  # a dictionary can give a huge value to every row, so only a few rows are expanded at once
+_BATCH_ROWS = 16  # dictionary encoding can repeat a huge value in every row, so few rows are expanded at once
 _BUFFER_BYTES = 2**20  # without a buffer size, pyarrow loads each column of a row group whole
 
 
@@ -30,7 +30,7 @@ def records(stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | R
                     yield record_of({name: _plain(value) for name, value in row.items()}, entry, number)
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, RecursionError) as error:
             raise FileError(
-                f"the Parquet file is damaged or cut short at row {number + 1:,} ({error!s:.100})"
+                f"the Parquet file is damaged or cut short at row {number + 1:,} ({error!s:.{PARSER_ERROR_CHARACTERS}})"
             ) from None
 
 

@@ -10,6 +10,7 @@ from doubtline.connectors.llm.chat import ConversationError
 from doubtline.schemas.events import Message
 
 Json = dict[str, Any]
+PARSER_ERROR_CHARACTERS = 100  # how much of a parser's exception our own error quotes
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,14 @@ class LogRecord:
     place: str
     value: Any
     default_id: str
-    list_id: str  # of the file or array that holds it: messages that name no conversation make one of that
+    list_id: str  # the id of its file or array, used for messages that have no conversation id
     is_cells: bool = False  # every value is text, as in CSV
     format: str | None = None  # set on the inner records of a known format
 
 
 @dataclass(frozen=True)
 class Note:
-    """Something that is no fault, but that the user should hear of. Equal notes are counted."""
+    """Information for the user that is not an error. Equal notes are counted."""
 
     text: str
 
@@ -72,10 +73,10 @@ class ConversationPiece:
 
     | said      | `outputs` are messages, to be put in order                                  |
     | call      | a model was given `inputs` and gave `outputs`                               |
-    | summary   | the same for a whole trace or agent, used only where no call was logged     |
+    | summary   | like `call`, for a whole trace or agent; used only if no call was logged    |
     | prompt    | a batch's `inputs`, whose answer is in another file                         |
     | retrieval | `context` for the later calls of its unit                                   |
-    | reranking | the same, in place of what was retrieved before it                          |
+    | reranking | `context` that replaces what its unit retrieved earlier                     |
     | session   | only says which session its unit belongs to                                 |
     """
 

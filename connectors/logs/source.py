@@ -14,7 +14,15 @@ from doubtline.connectors.identifiers import ID_STEM_CHARACTERS
 from doubtline.connectors.llm.chat import ConversationError, read_context, role_of
 from doubtline.connectors.logs import assembly, dates, delimited, formats
 from doubtline.connectors.logs.cuts import with_cuts_marked
-from doubtline.connectors.logs.files import READ_ERRORS, LogFile, Unpacker, cause_of, listed, refuse_other_kinds
+from doubtline.connectors.logs.files import (
+    OPENING_BYTES,
+    READ_ERRORS,
+    LogFile,
+    Unpacker,
+    cause_of,
+    listed,
+    refuse_other_kinds,
+)
 from doubtline.connectors.logs.formats import table
 from doubtline.connectors.logs.headers import HEADER_LINES, Header
 from doubtline.connectors.logs.json_values import REMARK, JsonValues, looks_like_json
@@ -32,7 +40,7 @@ from doubtline.connectors.logs.records import (
 from doubtline.connectors.logs.spool import PieceSpool
 from doubtline.connectors.logs.text import Text
 
-_HELD = 100  # rejections, while it is not yet known whether their file is a log at all
+_MAX_HELD = 100  # rejections that are kept until we know whether their file is a log
 _PASSED_OVER = "Files passed over, since they are not logs"
 _SAME_FAULT = "More rows left out for a fault in their columns that is reported above"
 _CONTEXT_READ = "Rows whose context was given to their last answer (--columns context= ignores it)"
@@ -51,8 +59,8 @@ class Logs:
         self.size: int | None = sum(path.stat().st_size for path, _ in self._files) if are_plain else None
         self.position = 0  # the bytes that the conversations so far have come from
         self.notes: Counter[str] = Counter()
-        self._column_faults: set[str] = set()  # that were reported for the present file
-        self._unplaced = 0  # bytes read, and not yet put down to a record
+        self._column_faults: set[str] = set()  # already reported for the current file
+        self._pending_bytes = 0  # read, but not yet attributed to a record
 
     def __iter__(self) -> Iterator[Conversation | Rejected]:
         with closing(PieceSpool()) as spool:
@@ -73,11 +81,11 @@ class Logs:
             yield piece
 
     def _file(self, stream: io.BufferedReader, entry: LogFile, spool: PieceSpool) -> Iterator[Conversation | Rejected]:
-        told = 0
+        offset = 0
         for member in Unpacker().files(stream, entry):
             for found in [member] if isinstance(member, Rejected) else self._member(*member):
                 if self.size:
-                    self._unplaced, told = self._unplaced + stream.tell() - told, stream.tell()
+                    self._pending_bytes, offset = self._pending_bytes + stream.tell() - offset, stream.tell()
                 yield from [found] if isinstance(found, Rejected) else self._read(found, spool)
 
     def _member(self, stream: io.BufferedReader, entry: LogFile) -> Iterator[LogRecord | Rejected]:
@@ -91,12 +99,14 @@ class Logs:
                 yield record
             elif isinstance(record, Rejected):
                 faults += 1
-                if faults <= _HELD:
+                if faults <= _MAX_HELD:
                     held.append(record)
             else:
                 yield from held
-                if faults > _HELD:
-                    yield Rejected(entry.name, f"{faults - _HELD:,} more records before {record.place} were not read")
+                if faults > _MAX_HELD:
+                    yield Rejected(
+                        entry.name, f"{faults - _MAX_HELD:,} more records before {record.place} were not read"
+                    )
                 is_log = True
                 yield record
         if not is_log and entry.may_be_other:
@@ -128,10 +138,10 @@ class Logs:
                 elif isinstance(found, Note):
                     self.notes[found.text] += 1
                 elif isinstance(found, ConversationPiece):
-                    spool.add(assembly.checked(found, record), self._unplaced)
-                    self._unplaced = 0
+                    spool.add(assembly.checked(found, record), self._pending_bytes)
+                    self._pending_bytes = 0
                 else:
-                    self.position, self._unplaced = self.position + self._unplaced, 0
+                    self.position, self._pending_bytes = self.position + self._pending_bytes, 0
                     yield self._whole(found, record, spool)
         except ColumnError as error:
             if str(error) in self._column_faults:
@@ -147,7 +157,7 @@ class Logs:
         context = table.context_beside(record)
         last = next((each for each in reversed(conversation.messages) if each.role == "assistant"), None)
         if last and last.context is None and context is not None:
-            # Released rows may use the key for something else, such as a user's locale.
+            # Logs written for earlier releases may use `context` for something else, such as a user's locale.
             is_passages = isinstance(context, str | list)
             self.notes[_CONTEXT_READ if is_passages else _CONTEXT_UNREAD] += 1
             if is_passages:
@@ -164,7 +174,7 @@ def _records(
 ) -> Iterator[LogRecord | Rejected]:
     """The libraries for binary files take a while to load, so each is imported when a file needs it."""
     try:
-        opening = stream.peek(512)
+        opening = stream.peek(OPENING_BYTES)
         refuse_other_kinds(opening)
         if opening.startswith(b"Obj\x01") or options.format == "avro":
             from doubtline.connectors.logs import avro_files
@@ -193,19 +203,19 @@ def _header(text: Text, entry: LogFile, options: Options) -> Header | None:
     """None for JSON, which is known by its first line, so that a pipe's records are judged as they come."""
     is_table = options.format in ("csv", "tsv")
     lines: list[str] = []
-    said: list[str] = []
+    content_lines: list[str] = []
     while len(lines) < HEADER_LINES and (piece := text.take()):
         lines.append(piece)
         if (line := piece.strip("\x1e \t\n")) and not REMARK.match(line):
-            said.append(line)
-            if not is_table and looks_like_json(said[0]):
+            content_lines.append(line)
+            if not is_table and looks_like_json(content_lines[0]):
                 break
     text.give_back(lines)
-    if not said or options.format in ("json", "jsonl") or (not is_table and looks_like_json(said[0])):
+    if not content_lines or options.format in ("json", "jsonl") or (not is_table and looks_like_json(content_lines[0])):
         return None
     try:
         return delimited.find_header(text, lines, options.columns)
     except FileError:
-        if is_table or not (".json" in entry.short.lower() or any(line.startswith('{"') for line in said)):
+        if is_table or not (".json" in entry.short.lower() or any(line.startswith('{"') for line in content_lines)):
             raise
         return None

@@ -24,11 +24,11 @@ _TABLES = """
 
 
 class Checked(NamedTuple):
-    """A piece that can be read, with the digests by which it is linked to others."""
+    """A validated piece, with the digests by which it is linked to others."""
 
     piece: ConversationPiece
     answers: Sequence[str] = ()
-    ends: str | None = None  # of its answer and the turn before
+    ends: str | None = None  # the digest of its answer and the turn before that answer
     follows: str | None = None  # the same for the last answer in its history, or the id of the response before
 
 
@@ -61,7 +61,7 @@ class PieceSpool:
         if piece.kind == "session":
             return
         number = self._run("INSERT INTO bodies VALUES (NULL, ?)", pickle.dumps(piece)).lastrowid
-        time = None if piece.kind == "said" else piece.time  # those are sorted with more care, in memory
+        time = None if piece.kind == "said" else piece.time  # `assembly` sorts "said" pieces in memory
         links = piece.response_id, checked.ends, checked.follows, piece.doubted_in
         row = number, piece.kind, piece.unit, time, len(piece.inputs), size, *links
         self._run("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
@@ -95,7 +95,7 @@ class PieceSpool:
         self._link()
 
     def _order_chains(self) -> None:
-        """A request that names the response before it holds no history, so its length is its place in the chain."""
+        """A request that names a previous response has no history to sort by, so `length` is set from its depth."""
         self._run("CREATE TABLE chain (id PRIMARY KEY, previous, depth) WITHOUT ROWID")
         self._run("INSERT OR IGNORE INTO chain SELECT response_id, follows, 0 FROM pieces WHERE response_id NOT NULL")
         self._run("CREATE INDEX chain_by_previous ON chain (previous)")
@@ -108,7 +108,7 @@ class PieceSpool:
         self._run("UPDATE pieces SET length = 1e6 + depth FROM chain WHERE id = response_id AND depth > 0")
 
     def _keep_one_summary(self) -> None:
-        """It comes last in its unit, after what was retrieved for it."""
+        """Keeps a unit's first summary only if the unit has no call, and orders it last, after the retrievals."""
         same = "FROM pieces AS other WHERE other.unit = pieces.unit"
         self._run(
             f"""DELETE FROM pieces WHERE kind = 'summary' AND (
@@ -119,13 +119,13 @@ class PieceSpool:
         self._run(f"UPDATE pieces SET time = (SELECT max(time) {same}) WHERE kind = 'summary'")
 
     def _link(self) -> None:
-        """A unit with no session joins the conversation whose answer it resends, and else begins its own."""
+        """A unit with no session joins the conversation whose answer it resends, or else starts a new conversation."""
         for unit, *ends, follows in self._run(
             "SELECT unit, response_id, ends, follows FROM pieces WHERE ends NOT NULL ORDER BY time, length, number"
         ):
             known = self._run("SELECT conversation FROM units WHERE unit = ?", unit).fetchone()
             if not known:
-                # Many conversations open with the same words, so each opening is taken once before any is shared.
+                # Many conversations open with the same words, so prefer a match that is not yet continued.
                 parent = self._run(
                     "SELECT conversation, rowid FROM ends WHERE digest = ? ORDER BY is_taken LIMIT 1", follows
                 ).fetchone()

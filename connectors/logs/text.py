@@ -8,7 +8,7 @@ from doubtline.connectors.llm.chat import ConversationError
 from doubtline.streams import limits
 
 TOO_LONG = f"the record is over the limit of {limits.RECORD_BYTES // 2**20} MB"
-_PIECE = 2**16  # characters; a longer line is read in parts, so that it can be refused without being held
+_PIECE = 2**16  # characters; a longer line is read in parts, so that it can be refused without loading all of it
 
 
 def size_of(text: str) -> int:

@@ -19,7 +19,7 @@ from doubtline.connectors.logs.cuts import CUT
 from doubtline.connectors.logs.files import LogFile, seekable
 from doubtline.connectors.logs.formats.columns import NULLS, count_known
 from doubtline.connectors.logs.headers import HEADER_LINES, Header, choose_header
-from doubtline.connectors.logs.records import FileError, LogRecord, Rejected
+from doubtline.connectors.logs.records import PARSER_ERROR_CHARACTERS, FileError, LogRecord, Rejected
 
 _HIDDEN = "Hidden sheets, passed over"
 _NOT_A_LOG = "Sheets passed over, since their columns are not a log's (see --columns)"
@@ -43,8 +43,8 @@ def records(
                 yield from _sheets(book, data, entry, columns, notes)
         except FileError:
             raise
-        except Exception as error:  # the library and its XML parser raise all kinds on damaged files
-            raise FileError(f"the workbook is damaged ({error!s:.100})") from None
+        except Exception as error:  # the library and its XML parser raise many exception types on damaged files
+            raise FileError(f"the workbook is damaged ({error!s:.{PARSER_ERROR_CHARACTERS}})") from None
 
 
 def _opened(data: IO[bytes], values: bool) -> Any:

@@ -34,9 +34,9 @@ from doubtline.connectors.logs.formats.cells import structured
 from doubtline.connectors.logs.formats.columns import ADVICE, is_full, listed
 from doubtline.connectors.logs.formats.columns import renamed as with_columns
 from doubtline.connectors.logs.formats.values import decoded
-from doubtline.connectors.logs.records import Found, Json, LogRecord, Rejected
+from doubtline.connectors.logs.records import PARSER_ERROR_CHARACTERS, Found, Json, LogRecord, Rejected
 
-# The first that recognises a record reads it, so the more particular come first.
+# The first module that recognises a record reads it, so the more specific formats come first.
 _MODULES = (
     litellm,
     batch,
@@ -97,11 +97,11 @@ def recognised(
     elif name:
         yield replace(record, format=name)
     else:
-        yield Rejected(record.place, _why_not(record.value, wanted))
+        yield Rejected(record.place, _rejection_cause(record.value, wanted))
 
 
 def _with_conversation(row: Json, is_cells: bool, wanted: str | None) -> Json:
-    """A cell may hold a whole conversation. An empty one gives way, if the row's other columns hold one."""
+    """A cell may hold a whole conversation. An empty such cell is dropped if the other columns fit a format."""
     cells = {key: structured(row[key]) if is_cells else row[key] for key in _CONVERSATION_CELLS if key in row}
     row = row | cells
     rest = {key: value for key, value in row.items() if key not in cells or is_full(value)}
@@ -115,7 +115,7 @@ def _wrapped(value: Any) -> list[Any]:
     return next((each for each in lists if isinstance(each, list) and each and isinstance(each[0], dict | list)), [])
 
 
-def _why_not(value: Any, wanted: str | None) -> str:
+def _rejection_cause(value: Any, wanted: str | None) -> str:
     if not isinstance(value, dict):
         return str(wrong("the record", value, 'an object, such as one with "messages"'))
     if wanted in FORMATS:
@@ -130,4 +130,6 @@ def read(record: LogRecord) -> Iterator[Found]:
         raise
     except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
         # Other programs' formats have hundreds of fields, and any of them may be of another type than expected.
-        raise ConversationError(f"a value does not fit the {record.format} format ({error!s:.100})") from None
+        raise ConversationError(
+            f"a value does not fit the {record.format} format ({error!s:.{PARSER_ERROR_CHARACTERS}})"
+        ) from None

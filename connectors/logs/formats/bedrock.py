@@ -13,7 +13,7 @@ from doubtline.connectors.logs.records import ConversationPiece, Found, Json, Lo
 
 NEEDS = '"schemaType": "ModelInvocationLog"'
 _NO_BODY = Note("Bedrock calls whose answer is not in the log: text was not delivered, or was too large for it")
-_PROMPT_APART = Note("Bedrock calls whose prompt is in a file of its own; name the log's data/ folder too")
+_PROMPT_IN_FILE = Note("Bedrock calls whose prompt is in a file of its own; name the log's data/ folder too")
 # A body over 100 KB is left out of its record, and stored as data/ID_input.json.gz.
 _BODY_FILE = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})_input\.json")
 _TEXT_KEYS = "completion", "generation", "outputText", "text"  # of Claude 2, Llama, Titan, and Mistral or Cohere
@@ -61,12 +61,12 @@ def read(record: LogRecord) -> Iterator[Found]:
 
 
 def _invocation(row: Json) -> Iterator[Found]:
-    given, returned = (fields(structured(row.get(key))) for key in ("input", "output"))
-    request, response = decoded(given.get("inputBodyJson")), decoded(returned.get("outputBodyJson"))
-    apart = None if request else _BODY_FILE.search(str(given.get("inputBodyS3Path")))
+    logged_input, logged_output = (fields(structured(row.get(key))) for key in ("input", "output"))
+    request, response = decoded(logged_input.get("inputBodyJson")), decoded(logged_output.get("outputBodyJson"))
+    prompt_file = None if request else _BODY_FILE.search(str(logged_input.get("inputBodyS3Path")))
     call = ConversationPiece(
         "call",
-        apart[1] if apart else row.get("requestId"),
+        prompt_file[1] if prompt_file else row.get("requestId"),
         first(fields(structured(row.get("requestMetadata"))), *SESSIONS),
         time=row.get("timestamp"),
         model=row.get("modelId"),
@@ -80,7 +80,7 @@ def _invocation(row: Json) -> Iterator[Found]:
     elif not response:
         yield _NO_BODY
     else:
-        yield from [_PROMPT_APART] if apart else ()
+        yield from [_PROMPT_IN_FILE] if prompt_file else ()
         yield from payloads.calls(call, _request(fields(request)), _response(response))
 
 

@@ -16,11 +16,11 @@ _STRUCTURED_FIELDS = "messages", "history", "tool_calls", "logprobs", "alternati
 _OPENS_LITERAL = re.compile(r"""\s*(?:\[\s*['"{\[]|\{\s*')""")
 _STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _ITEM_OR_SPACE = re.compile(rf"""({_STRING}|\}})(\s++(?=['"{{]))?|[^\S ]""")
-_LITERAL_CHARACTERS = 2**20  # Python's parser takes some hundred bytes of memory for each one
+_LITERAL_CHARACTERS = 2**20  # Python's parser takes hundreds of bytes of memory for each character
 
 
 def cell(field: str, value: Any, is_text: bool) -> Any:
-    """None if it is empty. `is_text` says that the file has no other type, so that null has to be spelled out."""
+    """A cell's value, or None if it is empty. `is_text` means that all cells are text, so "NULL" may mean null."""
     if isinstance(value, str) and not value.strip():
         return None
     if value != value or (is_text and (value == "\\N" or (value in NULLS and field not in _TEXT_FIELDS))):
@@ -37,20 +37,20 @@ def cell(field: str, value: Any, is_text: bool) -> Any:
 
 
 def structured(value: Any) -> Any:
-    """JSON, or a list or a dict as pandas writes it, or as NumPy does, with no commas. Other text stays as it is."""
+    """Parses JSON, or a list or dict as pandas or NumPy (with no commas) prints it. Other text is unchanged."""
     found = decoded(value)
     if isinstance(found, str) and _OPENS_LITERAL.match(found) and len(found) < _LITERAL_CHARACTERS:
         with (
             suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),
             warnings.catch_warnings(action="ignore"),
         ):
-            with_commas = _ITEM_OR_SPACE.sub(lambda it: (it[1] or " ") + ("," if it[2] else ""), found.strip())
+            with_commas = _ITEM_OR_SPACE.sub(lambda match: (match[1] or " ") + ("," if match[2] else ""), found.strip())
             return decoded(json.dumps(ast.literal_eval(_Literals().visit(ast.parse(with_commas, mode="eval")))))
     return found
 
 
 def required_structure(value: Any, name: str) -> Any:
-    """For a column that holds only lists and objects. Text in it would be checked as if a model had said it."""
+    """Parses a cell that must be a list or object. Text is refused, or it would be checked as a model's words."""
     found = structured(None if value in ("", *NULLS) else value)
     if isinstance(found, str):
         raise ConversationError(f"{name} is neither JSON nor a Python literal, or it is cut short; export it as JSON")

@@ -20,18 +20,20 @@ def calls(piece: ConversationPiece, given: Any, returned: Any) -> Iterator[Found
 
 def unwrapped(given: Any, returned: Any) -> tuple[Any, Any, list[Any] | None]:
     """The question, the answer and the passages. An object with other keys is itself the question or the answer."""
-    asked, answered = (each if isinstance(each, dict) else {} for each in (given, returned))
-    keys = [(each, key) for each in (answered, asked) for rank, key in _rivals(each, "context") if rank < LOOSE_CONTEXT]
-    context = passages(keys[0][0][keys[0][1]]) if keys else passages(answered.get("source_nodes"))
-    question = asked["messages"] if is_messages(asked.get("messages")) else _value(asked, "question") or given
-    if payloads.is_response(answered):
+    inputs, outputs = (each if isinstance(each, dict) else {} for each in (given, returned))
+    contexts = [
+        each[key] for each in (outputs, inputs) for rank, key in _ranked_keys(each, "context") if rank < LOOSE_CONTEXT
+    ]
+    context = passages(contexts[0] if contexts else outputs.get("source_nodes"))
+    question = inputs["messages"] if is_messages(inputs.get("messages")) else _value(inputs, "question") or given
+    if payloads.is_response(outputs):
         return question, returned, context
-    return question, _value(answered, "answer") or first(answered, "result", "generation") or returned, context
+    return question, _value(outputs, "answer") or first(outputs, "result", "generation") or returned, context
 
 
-def _rivals(holder: Json, field: str) -> list[tuple[int, str]]:
+def _ranked_keys(holder: Json, field: str) -> list[tuple[int, str]]:
     return [each for each in ranked(holder).get(field, ()) if not is_blank(holder[each[1]])]
 
 
 def _value(holder: Json, field: str) -> Any:
-    return next((holder[key] for _, key in _rivals(holder, field)), None)
+    return next((holder[key] for _, key in _ranked_keys(holder, field)), None)

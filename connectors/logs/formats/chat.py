@@ -15,7 +15,7 @@ def recognises(row: Json) -> bool:
 
 
 def _is_plain(entry: Any) -> bool:
-    """Text under another key would be read as an empty answer, and allowed."""
+    """Whether an entry needs no conversion. An answer under a key other than `content` would pass as empty."""
     if not isinstance(entry, dict):
         return True
     is_elsewhere = "content" not in entry and any(key.lower() in ("parts", *TEXTS) for key in entry)

@@ -8,6 +8,7 @@ from doubtline.connectors.llm.chat import ConversationError
 from doubtline.connectors.llm.entries import content
 from doubtline.connectors.logs.formats.values import fields, first, labels
 from doubtline.connectors.logs.records import Found, Json, LogRecord, Note
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 
 NEEDS = '"mapping"'
 EMPTY = Note("Conversations with no messages")
@@ -24,7 +25,7 @@ def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:
     path: dict[Any, None] = {}
     while leaf in parents:
         if leaf in path:
-            raise ConversationError(f"the message {leaf!s:.40} is its own ancestor")
+            raise ConversationError(f"the message {leaf!s:.{VALUE_CHARACTERS}} is its own ancestor")
         path[leaf], leaf = None, parents[leaf]
     return list(reversed(path))
 
@@ -32,21 +33,21 @@ def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:
 def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     nodes = {key: fields(node) for key, node in row["mapping"].items()}
-    said = {key: fields(node.get("message")) for key, node in nodes.items()}
+    message_of = {key: fields(node.get("message")) for key, node in nodes.items()}
     leaf = row.get("current_node")
     if leaf not in nodes:
         leaves = [key for key in reversed(nodes) if not nodes[key].get("children")]
-        leaf = max(leaves, key=lambda key: said[key].get("create_time") or 0, default=None)
+        leaf = max(leaves, key=lambda key: message_of[key].get("create_time") or 0, default=None)
     path = branch({key: node.get("parent") for key, node in nodes.items()}, leaf)
-    entries = list(_messages(said[key] for key in path if said[key]))
-    named = {"id": first(row, "conversation_id", "id"), "time": row.get("create_time")}
-    yield labels(row) | named | {"messages": entries} if entries else EMPTY
+    entries = list(_messages(message_of[key] for key in path if message_of[key]))
+    identity = {"id": first(row, "conversation_id", "id"), "time": row.get("create_time")}
+    yield labels(row) | identity | {"messages": entries} if entries else EMPTY
 
 
-def _messages(said: Iterator[Json]) -> Iterator[Json]:
+def _messages(messages: Iterator[Json]) -> Iterator[Json]:
     thoughts: list[str] = []
     call_id = None
-    for message in said:
+    for message in messages:
         body, metadata = fields(message.get("content")), fields(message.get("metadata"))
         speaker, kind = fields(message.get("author")).get("role"), str(body.get("content_type"))
         if kind in ("thoughts", "reasoning_recap"):

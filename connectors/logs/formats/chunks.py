@@ -1,4 +1,4 @@
-"""Puts together the streams of APIs that only logs have. `llm/answers.py` does so for OpenAI's and Anthropic's."""
+"""Joins logged streams of Bedrock, Gemini and Ollama. `llm/answers.py` joins those of OpenAI and Anthropic."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -42,10 +42,10 @@ def _gemini_parts(pieces: Sequence[Json]) -> list[Json]:
 
 
 def _ollama(events: Sequence[Json]) -> Json:
-    said = [fields(each.get("message")) or {"content": each.get("response")} for each in events]
-    calls = [call for each in said for call in each.get("tool_calls") or ()]
-    message = {"role": "assistant", "content": "".join(each.get("content") or "" for each in said), "tool_calls": calls}
-    return events[-1] | {"done": True, "message": message}
+    parts = [fields(each.get("message")) or {"content": each.get("response")} for each in events]
+    calls = [call for each in parts for call in each.get("tool_calls") or ()]
+    text = "".join(each.get("content") or "" for each in parts)
+    return events[-1] | {"done": True, "message": {"role": "assistant", "content": text, "tool_calls": calls}}
 
 
 def _converse_blocks(events: Sequence[Json]) -> list[Json]:

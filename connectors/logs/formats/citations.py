@@ -38,7 +38,7 @@ def in_knowledge_base_response(response: Json) -> list[Json]:
 
 
 def with_grounding(entries: list[Json], metadata: Json) -> list[Json]:
-    """Gemini's `groundingMetadata`. Its `groundingSupports` repeat the answer's own words, and are no evidence."""
+    """Gemini's `groundingMetadata`. Its `groundingSupports` repeat the answer's own words, so they are not evidence."""
     chunks = objects(first(metadata, "groundingChunks", "grounding_chunks"), "groundingChunks")
     sources = [fields(first(each, "retrievedContext", "retrieved_context", "maps", "web")) for each in chunks]
     quotes = [

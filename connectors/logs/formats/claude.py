@@ -1,4 +1,4 @@
-"""Claude's export: the current branch where it names parents, and else every message by time."""
+"""Claude's export: the current branch if messages name their parents, or else every message in time order."""
 
 import re
 from collections.abc import Iterator
@@ -21,17 +21,18 @@ def recognises(row: Json) -> bool:
 
 def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
-    said = objects(row["chat_messages"], "chat_messages")
+    turns = objects(row["chat_messages"], "chat_messages")
     # A question and its answer often share a time.
-    said.sort(key=lambda each: (read_time(each.get("created_at"), "created_at") or 0, each.get("sender") != "human"))
-    by_id = {each.get("uuid"): each for each in said}
+    turns.sort(key=lambda each: (read_time(each.get("created_at"), "created_at") or 0, each.get("sender") != "human"))
+    by_id = {each.get("uuid"): each for each in turns}
     parents = {key: each.get("parent_message_uuid") for key, each in by_id.items()}
     if any(each is not None and each in by_id for each in parents.values()):
-        inner = set(parents.values())
+        parent_ids = set(parents.values())
         leaf = row.get("current_leaf_message_uuid")
-        leaf = leaf if leaf in by_id else next((key for key in reversed(by_id) if key not in inner), said[-1]["uuid"])
-        said = [by_id[key] for key in branch(parents, leaf)]
-    entries = [entry for each in said for entry in _messages(each)]
+        if leaf not in by_id:
+            leaf = next((key for key in reversed(by_id) if key not in parent_ids), turns[-1]["uuid"])
+        turns = [by_id[key] for key in branch(parents, leaf)]
+    entries = [entry for each in turns for entry in _messages(each)]
     yield labels(row) | {"id": row.get("uuid"), "model": row.get("model"), "messages": entries} if entries else EMPTY
 
 
@@ -39,7 +40,7 @@ def _messages(message: Json) -> list[Json]:
     speaker = role(message.get("sender"))
     blocks = objects(message.get("content"), "content") or [{"type": "text", "text": message.get("text") or ""}]
     if speaker == "assistant":
-        blocks = [block for each in blocks for block in _unmarked(each)]
+        blocks = [block for each in blocks for block in _split_markup(each)]
     for each in objects(message.get("attachments"), "attachments"):
         blocks.append(
             {"type": "text", "text": each["extracted_content"]} if each.get("extracted_content") else UNREADABLE
@@ -49,12 +50,13 @@ def _messages(message: Json) -> list[Json]:
     return anthropic.messages({"role": speaker, "time": message.get("created_at"), "content": blocks})
 
 
-def _unmarked(block: Json) -> Iterator[Json]:
+def _split_markup(block: Json) -> Iterator[Json]:
     """Older exports keep thoughts and artifacts as markup in the text."""
     if block.get("type") == "text" and isinstance(text := block.get("text"), str):
         yield from ({"type": "thinking", "thinking": each} for each in _THINKING.findall(text))
         text = _ARTIFACT.sub(
-            lambda it: it[2] if "markdown" in it[1] else f"```\n{it[2].strip()}\n```", _THINKING.sub("", text)
+            lambda match: match[2] if "markdown" in match[1] else f"```\n{match[2].strip()}\n```",
+            _THINKING.sub("", text),
         )
         block = block | {"text": text}
     yield block

@@ -17,7 +17,7 @@ EXTRAS = "tool_calls", "tool_call_id", "logprobs", "alternatives", "reasoning", 
 NULLS = "NULL", "null", "\\N", "NaN", "nan", "None", "#N/A"  # as databases, pandas and spreadsheets write no value
 CLOCK = re.compile(r"(?i)\s*\d\d?:\d\d(:[\d.]+)?\s*([ap]m)?\s*")
 LOOSE_CONTEXT = 3  # the rank of names such as `sources`, which are used for other things too
-# For each field, its names from the most to the least telling. Two that are equally telling leave it in doubt.
+# Each field's column names, most specific first. ">" separates ranks. A tie in rank is ambiguous.
 _NAMES = {
     "id": "conversation_id conversation conv_id dialogue_id dialog_id > session_id session > thread_id chat_id > id",
     "role": "role > speaker sender author from > type",
@@ -54,7 +54,7 @@ def count_known(names: Sequence[str], columns: Mapping[str, str]) -> int:
 
 
 def renamed(row: Json, columns: Mapping[str, str]) -> Json:
-    """The named columns take their fields, and others that would have had them step aside."""
+    """Renames the columns in `--columns` to their fields, and drops other columns that match those fields."""
     if not columns:
         return row
     by_name = {plain(key): value for key, value in row.items()} | row
@@ -69,7 +69,7 @@ def renamed(row: Json, columns: Mapping[str, str]) -> Json:
 
 
 def plain_names(row: Json) -> set[str]:
-    """The names of its columns, and those that they had before `--columns`."""
+    """The row's normalised column names, including the names before `--columns` renamed them."""
     return {plain(name) for name in (*row, *row.get(CHOSEN, {}).values()) if name != CHOSEN}
 
 
@@ -82,10 +82,10 @@ def ranked(row: Json) -> dict[str, list[tuple[int, str]]]:
     for key in row:
         if known := _RANKS.get(plain(key)):
             found.setdefault(known[0], []).append((known[1], key))
-    for field, rivals in found.items():
-        if len(rivals) > 1:
-            fullest = max(_fullness(row[key]) for _, key in rivals)
-            found[field] = sorted(each for each in rivals if _fullness(row[each[1]]) == fullest)
+    for field, candidates in found.items():
+        if len(candidates) > 1:
+            fullest = max(_fullness(row[key]) for _, key in candidates)
+            found[field] = sorted(each for each in candidates if _fullness(row[each[1]]) == fullest)
     return found
 
 
@@ -98,7 +98,7 @@ def is_full(value: Any) -> bool:
 
 
 def _fullness(value: Any) -> int:
-    """An empty list says more than an empty cell: it is a search that found nothing."""
+    """0 for a blank, 2 for content, and 1 for an empty list or object, which can mean that a search found nothing."""
     text = value.strip() if isinstance(value, str) else value
     if text is None or text == "" or text in NULLS or text != text:  # NaN is unequal to itself
         return 0
@@ -122,8 +122,8 @@ def columns_of(row: Json) -> dict[str, str]:
         found.pop(field, None)
     for field, [(rank, best), *others] in found.items():
         for other in (key for each, key in others if each == rank and is_full(row[key]) and row[key] != row[best]):
-            raise ColumnError(_in_doubt(field, best, other))
-    return {field: rivals[0][1] for field, rivals in found.items()}
+            raise ColumnError(_ambiguity_message(field, best, other))
+    return {field: candidates[0][1] for field, candidates in found.items()}
 
 
 def _is_message(row: Json, found: Mapping[str, list[tuple[int, str]]]) -> bool:
@@ -139,7 +139,7 @@ def _is_message(row: Json, found: Mapping[str, list[tuple[int, str]]]) -> bool:
     return found["role"][0][0] == 0 and "question" not in found
 
 
-def _in_doubt(field: str, one: str, other: str) -> str:
+def _ambiguity_message(field: str, one: str, other: str) -> str:
     if one.strip() == other.strip():
         return f"two columns are named {one.strip()!r}; rename one"
     # Commas separate the flag's pairs, and punctuation in a name is ignored.

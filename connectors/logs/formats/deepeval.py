@@ -18,7 +18,7 @@ _NO_TURNS = Note("Scenarios with no turns, so that there is nothing to check")
 _TEST_CASES = "testCases", "conversationalTestCases"
 _OWN_COLUMNS = {"actualoutput", "expectedoutput", "retrievalcontext", "toolscalled"}
 _SOURCED = re.compile(r"deepeval_source=(.*?),deepeval_context=(.*)", re.DOTALL)
-_DELIMITER = re.compile(r"(?<! )\||\|(?! )")  # deepeval joins passages with a bare bar; a text's own has spaces
+_DELIMITER = re.compile(r"(?<! )\||\|(?! )")  # deepeval joins passages with "|"; in prose a bar has spaces around it
 _MARKDOWN_TABLE = re.compile(r"\|[ :]*---")
 
 
@@ -85,7 +85,7 @@ def _turn(turn: Json) -> list[Json]:
 
 
 def _tools_called(row: Json) -> list[Json]:
-    """They ran before the answer was written, and their results are evidence for it."""
+    """The row's tool calls and their results. The tools ran before the answer, so they are evidence for it."""
     entries = []
     for name in ("tools_called", "mcp_tools_called"):
         calls = structured(_column(row, name))

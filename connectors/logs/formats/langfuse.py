@@ -9,7 +9,7 @@ from doubtline.connectors.logs.formats.values import decoded, fields, first, pas
 from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord
 
 NEEDS = '"observations", or "traceId", "type" and "startTime"'
-_OF_A_TRACE = "htmlPath", "bookmarked", "projectId", "project_id"
+_TRACE_KEYS = "htmlPath", "bookmarked", "projectId", "project_id"
 
 
 def _is_observation(row: Json) -> bool:
@@ -21,9 +21,9 @@ def _is_score(row: Json) -> bool:
 
 
 def recognises(row: Json) -> bool:
-    is_trace = {"id", "timestamp", "input", "output", "tags"} <= row.keys() and not row.keys().isdisjoint(_OF_A_TRACE)
-    holds_some = isinstance(row.get("observations"), list) and ("trace" in row or "id" in row or len(row) == 1)
-    return not row.get("messages") and (is_trace or holds_some or _is_observation(row) or _is_score(row))
+    is_trace = {"id", "timestamp", "input", "output", "tags"} <= row.keys() and not row.keys().isdisjoint(_TRACE_KEYS)
+    has_observations = isinstance(row.get("observations"), list) and ("trace" in row or "id" in row or len(row) == 1)
+    return not row.get("messages") and (is_trace or has_observations or _is_observation(row) or _is_score(row))
 
 
 def read(record: LogRecord) -> Iterator[Found]:

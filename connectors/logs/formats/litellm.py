@@ -11,7 +11,7 @@ from doubtline.connectors.logs.records import ConversationPiece, Found, Json, Lo
 
 NEEDS = '"call_type" and "response"'
 _REDACTED = Note("Calls whose text LiteLLM redacted")
-_BESIDE_MESSAGES = (
+_EXTRA_PARAMETERS = (
     *("tools", "functions", "mcp_servers", "web_search_options"),
     *("documents", "extra_body", "chat_template_kwargs"),
 )
@@ -40,7 +40,7 @@ def read(record: LogRecord) -> Iterator[Found]:
         found = [
             each for search in searches if (each := passages(search.get("vector_store_search_response"))) is not None
         ]
-        # Both ids are made up for each request unless the caller gives one, so resent history links calls too.
+        # By default `session_id` and `trace_id` are new for each request, so resent history also links calls.
         call = ConversationPiece(
             "call",
             first(row, "session_id", "trace_id", "id", "request_id"),
@@ -57,9 +57,9 @@ def _request(row: Json) -> Any:
     """The tools and the documents are not with the messages, but with the request's other parameters."""
     sent = fields(row.get("proxy_server_request"))
     sent = fields(sent.get("body")) or sent
-    said = decoded(row.get("messages"))
-    if not said or (isinstance(said, str) and is_cut(said) and sent):
+    messages = decoded(row.get("messages"))
+    if not messages or (isinstance(messages, str) and is_cut(messages) and sent):
         return sent or row.get("proxy_server_request")
     parameters = fields(row.get("model_parameters")) | sent
-    beside = {key: parameters[key] for key in _BESIDE_MESSAGES if key in parameters}
-    return beside | (said if isinstance(said, dict) and not is_messages([said]) else {"messages": said})
+    extras = {key: parameters[key] for key in _EXTRA_PARAMETERS if key in parameters}
+    return extras | (messages if isinstance(messages, dict) and not is_messages([messages]) else {"messages": messages})

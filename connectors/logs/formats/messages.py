@@ -1,4 +1,4 @@
-"""A list of messages as any API or framework writes it, in the chat format."""
+"""Converts a list of messages from any API or framework to the chat format."""
 
 import json
 import re
@@ -14,8 +14,8 @@ from doubtline.connectors.logs.records import Json
 from doubtline.connectors.phrases import VALUE_CHARACTERS
 
 TEXTS = "content", "text", "message", "value", "body"
-_SAID = *TEXTS, "parts", "tool_calls", "function_call", "refusal", "reasoning", "reasoning_content", "audio"
-_ABOUT = "name", "model", "labels", "context", "alternatives", "logprobs"
+_CONTENT_KEYS = *TEXTS, "parts", "tool_calls", "function_call", "refusal", "reasoning", "reasoning_content", "audio"
+_METADATA_KEYS = "name", "model", "labels", "context", "alternatives", "logprobs"
 _LANGCHAIN_TYPE = re.compile("(human|ai|system|tool)(?:message(?:chunk)?)?")
 _OPENS_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:content|role|type)["']\s*:""")
 
@@ -26,12 +26,12 @@ def is_messages(value: Any) -> bool:
 
 
 def are_turns(value: Any) -> bool:
-    """Stricter, for a place that usually has text: a user may paste a list of staff, who have a `role` too."""
+    """A stricter `is_messages`, for fields that usually hold text: a pasted list of staff has `role` keys too."""
     return is_messages(value) and all(is_role(_role(fields(each))) for each in _unbatched(decoded(value)))
 
 
 def opens_messages(value: Any) -> bool:
-    """Also true of text that starts as a list of messages does, and may be damaged further on."""
+    """`is_messages`, but also true for text that starts like a list of messages and may be damaged further on."""
     return is_messages(value) or (isinstance(value, str) and bool(_OPENS_MESSAGES.match(value)))
 
 
@@ -41,7 +41,7 @@ def _unbatched(items: Any) -> Any:
 
 
 def messages(value: Any, speaker: str = "user") -> list[Json]:
-    """What is not a message or a list of them is the speaker's own text."""
+    """The value as chat entries. A value that is not a message or a list of messages becomes `speaker`'s text."""
     items = decoded(value)
     if items in (None, "", [], {}):
         return []
@@ -63,11 +63,11 @@ def _with_server_tools_joined(items: list[Json]) -> Iterator[Json]:
     """Some tracers give a server tool's call, its result and the answer a message each."""
     waiting: list[Json] = []
     for item in items:
-        own = item["parts"] if isinstance(item.get("parts"), list) else []
-        if own and all(parts.is_server_tool(fields(each)) for each in own):
-            waiting += own
-        elif waiting and own and role(_role(item)) == "assistant":
-            yield item | {"parts": [*waiting, *own]}
+        item_parts = item["parts"] if isinstance(item.get("parts"), list) else []
+        if item_parts and all(parts.is_server_tool(fields(each)) for each in item_parts):
+            waiting += item_parts
+        elif waiting and item_parts and role(_role(item)) == "assistant":
+            yield item | {"parts": [*waiting, *item_parts]}
             waiting = []
         else:
             yield from [{"role": "assistant", "parts": waiting}, item] if waiting else [item]
@@ -77,7 +77,7 @@ def _with_server_tools_joined(items: list[Json]) -> Iterator[Json]:
 
 
 def _role(entry: Json) -> Any:
-    """LangChain gives it as the type, or as the last part of the class's path."""
+    """A message's role. LangChain gives the role as the type, or as the last part of the class's path."""
     path = entry.get("id") if "lc" in entry else None
     entry = unwrapped(entry)
     names = entry.get("type"), path[-1] if isinstance(path, list) and path else None
@@ -92,10 +92,10 @@ def unwrapped(entry: Json) -> Json:
 
 
 def stray_text(entry: Json) -> str | None:
-    """The key of what seems to be an answer's words, if none of the usual keys has any."""
-    if role(_role(entry)) != "assistant" or any(key.lower() in _SAID for key in entry):
+    """The key that seems to hold an answer's text, if the answer has none of the usual keys."""
+    if role(_role(entry)) != "assistant" or any(key.lower() in _CONTENT_KEYS for key in entry):
         return None
-    others = (key for key in entry if key not in _ABOUT)
+    others = (key for key in entry if key not in _METADATA_KEYS)
     return next((key for key in others if re.search(r"[^\W\d] \w", str(entry[key]))), None)
 
 

@@ -23,23 +23,23 @@ def _body(value: Any) -> Any:
 
 
 def _is_failure(holder: Json) -> bool:
-    """The body of an HTTP error is no answer."""
+    """The body of an HTTP error is not an answer."""
     return bool(re.fullmatch(r"[45]\d\d", str(first(holder, "status_code", "statusCode", "status"))))
 
 
 def recognises(row: Json) -> bool:
     response = _body(first(row, *_RESPONSES))
-    is_logged = payloads.is_response(row) or payloads.is_response(fields(response))
+    has_reply = payloads.is_response(row) or payloads.is_response(fields(response))
     if isinstance(history := decoded(row.get("messages")), list) and history:
         last = fields(history[-1])
         if role(last.get("role")) != "assistant":
-            return is_logged or response is not None
+            return has_reply or response is not None
         # The application may have added the answer to its messages already.
-        return is_logged and json.dumps(last.get("content")) not in json.dumps([decoded(response), row.get("choices")])
+        return has_reply and json.dumps(last.get("content")) not in json.dumps([decoded(response), row.get("choices")])
     request = fields(_body(first(row, *_REQUESTS)))
     is_request = "messages" in request or ("model" in request and ("input" in request or "prompt" in request))
-    is_said = is_messages(response) or is_messages([response])
-    return is_request or is_logged or is_said or is_messages(first(row, "input", "prompt"))
+    has_messages = is_messages(response) or is_messages([response])
+    return is_request or has_reply or has_messages or is_messages(first(row, "input", "prompt"))
 
 
 def read(record: LogRecord) -> Iterator[Found]:
@@ -50,8 +50,8 @@ def read(record: LogRecord) -> Iterator[Found]:
     elif request is None and (columns := ranked(row).get("question")) and columns[0][0] == 0:
         request = row[columns[0][1]]
     response = row if payloads.is_response(row) else _body(first(row, *_RESPONSES))
-    asked = fields(request)
-    holders = row, fields(asked.get("doubtline")), asked, fields(row.get("metadata")), fields(asked.get("metadata"))
+    body = fields(request)
+    holders = (row, fields(body.get("doubtline")), body, fields(row.get("metadata")), fields(body.get("metadata")))
     context = table.context_beside(record)
     context = holders[1].get("context") if context is None else context
     ids = {key: value for each in reversed(holders) for key, value in trace_ids(each).items()}
@@ -70,6 +70,6 @@ def read(record: LogRecord) -> Iterator[Found]:
     if _is_failure(row) or _is_failure(fields(first(row, *_RESPONSES))):
         yield FAILED
     elif response is None and not row.get("error") and (history := payloads.prompt(request)):
-        yield call.labels | {"id": call.session, "messages": history, "time": call.time, "model": asked.get("model")}
+        yield call.labels | {"id": call.session, "messages": history, "time": call.time, "model": body.get("model")}
     else:
         yield from payloads.calls(call, request, response)

@@ -28,14 +28,14 @@ _ATTRIBUTE_LIMIT = 128  # the SDKs' default; a span with this many may have lost
 
 def recognises(row: Json) -> bool:
     """In a data frame, each attribute has a column."""
-    names = _with_own_names(row)
+    names = _with_standard_names(row)
     is_frame = any(name.startswith("attributes.") for name in names) and (
         "span_kind" in names or any(name.startswith(("attributes.llm.", "attributes.openinference")) for name in names)
     )
     return is_frame or spans.holds_spans(row)
 
 
-def _with_own_names(row: Json) -> Json:
+def _with_standard_names(row: Json) -> Json:
     """Warehouses and spreadsheets change the case and the dots in a column's name."""
     return {_COLUMNS.get(plain(key), key): value for key, value in row.items()}
 
@@ -46,24 +46,27 @@ def is_span(span: Json) -> bool:
 
 def read(record: LogRecord) -> Iterator[Found]:
     span = {
-        key: cell(key, each, True) if record.is_cells else each for key, each in _with_own_names(record.value).items()
+        key: cell(key, each, True) if record.is_cells else each
+        for key, each in _with_standard_names(record.value).items()
     }
     yield from spans.inner_records(record)
-    found = spans.with_limit_marked(dict(_flattened(_attributes(span))))
-    has_messages = any(key.startswith(("llm.output_messages.", "llm.choices.", "llm.prompts")) for key in found)
-    kind = str(found.get(_KIND) or span.get("span_kind") or ("LLM" if has_messages else "")).upper()
-    piece = replace(spans.piece_of(span), session=found.get("session.id"), model=found.get("llm.model_name"))
+    attributes = spans.with_limit_marked(dict(_flattened(_attributes(span))))
+    has_messages = any(key.startswith(("llm.output_messages.", "llm.choices.", "llm.prompts")) for key in attributes)
+    kind = str(attributes.get(_KIND) or span.get("span_kind") or ("LLM" if has_messages else "")).upper()
+    piece = replace(spans.piece_of(span), session=attributes.get("session.id"), model=attributes.get("llm.model_name"))
     is_root = not first(span, "parent_id", "parentId", "parentSpanId", "parent_span_id")
     if piece.session is not None:
         yield ConversationPiece("session", piece.unit, piece.session)
     if kind in ("RETRIEVER", "RERANKER"):
-        yield from _retrieval(piece, found, kind)
-    elif kind == "LLM" and (has_messages or payloads.is_response(fields(found.get("output.value")))):
-        yield from _call(piece, found)
-    elif kind == "LLM" and "output.value" not in found:
+        yield from _retrieval(piece, attributes, kind)
+    elif kind == "LLM" and (has_messages or payloads.is_response(fields(attributes.get("output.value")))):
+        yield from _call(piece, attributes)
+    elif kind == "LLM" and "output.value" not in attributes:
         yield FAILED
     elif kind in ("LLM", "AGENT") or (kind == "CHAIN" and is_root):  # LlamaIndex wraps a call in a second LLM span
-        yield from chains.calls(replace(piece, kind="summary"), found.get("input.value"), found.get("output.value"))
+        yield from chains.calls(
+            replace(piece, kind="summary"), attributes.get("input.value"), attributes.get("output.value")
+        )
 
 
 def _attributes(span: Json) -> Json:
@@ -72,7 +75,7 @@ def _attributes(span: Json) -> Json:
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """As the SDKs write them: `llm.input_messages.0.message.role`. Phoenix nests them again, wholly or in part."""
+    """Flattens attributes to the SDKs' form, `llm.input_messages.0.message.role`. Phoenix nests some or all of them."""
     value = required_structure(value, name) if name in _LISTS else value
     if isinstance(value, dict | list) and not name.endswith(_WHOLE_VALUES):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
@@ -81,35 +84,36 @@ def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def _retrieval(piece: ConversationPiece, found: Json, kind: str) -> Iterator[ConversationPiece]:
-    listed = spans.numbered(found, "retrieval.documents" if kind == "RETRIEVER" else "reranker.output_documents")
+def _retrieval(piece: ConversationPiece, attributes: Json, kind: str) -> Iterator[ConversationPiece]:
+    listed = spans.numbered(attributes, "retrieval.documents" if kind == "RETRIEVER" else "reranker.output_documents")
     documents = [{"id": each.get("document.id"), "text": each.get("document.content")} for each in listed]
     # An empty list leaves no attributes, so only the span's output shows that nothing was found.
-    context = passages(documents if documents else fields(found.get("output.value")).get("documents"))
+    context = passages(documents if documents else fields(attributes.get("output.value")).get("documents"))
     if context is not None:
         yield replace(piece, kind="reranking" if kind == "RERANKER" else "retrieval", context=context)
 
 
-def _call(piece: ConversationPiece, found: Json) -> Iterator[Found]:
+def _call(piece: ConversationPiece, attributes: Json) -> Iterator[Found]:
     """The API's own request and response are best, where the span has them: the flat messages lose hosted tools."""
-    request, response = found.get("input.value"), found.get("output.value")
-    listed = [_message(each, "user") for each in spans.numbered(found, "llm.input_messages")]
-    listed = listed or [
-        {"role": "user", "content": first(each, "prompt.text", "")} for each in spans.numbered(found, "llm.prompts")
+    request, response = attributes.get("input.value"), attributes.get("output.value")
+    inputs = [_message(each, "user") for each in spans.numbered(attributes, "llm.input_messages")]
+    inputs = inputs or [
+        {"role": "user", "content": first(each, "prompt.text", "")}
+        for each in spans.numbered(attributes, "llm.prompts")
     ]
-    asked = fields(request)
-    is_raw = is_messages(first(asked, "messages", "contents")) or ("model" in asked and "input" in asked)
-    if is_raw and len(payloads.prompt(request)) >= len(listed):
+    body = fields(request)
+    is_raw = is_messages(first(body, "messages", "contents")) or ("model" in body and "input" in body)
+    if is_raw and len(payloads.prompt(request)) >= len(inputs):
         piece.incomplete = False
     else:
-        request = listed or request
+        request = inputs or request
     if not payloads.is_response(fields(response)):
-        said = [_message(each, "assistant") for each in spans.numbered(found, "llm.output_messages")]
-        texts = [each.get("completion.text") for each in spans.numbered(found, "llm.choices")]
-        response = said or next(iter(texts), response)
-    tools = asked.get("tools") or fields(found.get("llm.invocation_parameters")).get("tools")
-    if not tools and len(found) < _ATTRIBUTE_LIMIT and not piece.incomplete:
-        tools = [fields(each.get("tool.json_schema")) for each in spans.numbered(found, "llm.tools")]
+        outputs = [_message(each, "assistant") for each in spans.numbered(attributes, "llm.output_messages")]
+        texts = [each.get("completion.text") for each in spans.numbered(attributes, "llm.choices")]
+        response = outputs or next(iter(texts), response)
+    tools = body.get("tools") or fields(attributes.get("llm.invocation_parameters")).get("tools")
+    if not tools and len(attributes) < _ATTRIBUTE_LIMIT and not piece.incomplete:
+        tools = [fields(each.get("tool.json_schema")) for each in spans.numbered(attributes, "llm.tools")]
     yield from payloads.calls(piece, request, response, {"tools": tools} if tools else None)
 
 
@@ -126,9 +130,9 @@ def _message(flat: Json, speaker: str) -> Json:
         for each in spans.numbered(flat, "contents")
         if each.get("message_content.type") != "tool_use"  # it only marks the place of a call
     ]
-    said = {
+    body = {
         "content": flat.get("content") or parts or None,
         "tool_calls": calls,
         "tool_call_id": flat.get("tool_call_id"),
     }
-    return {"role": flat.get("role") or speaker} | said
+    return {"role": flat.get("role") or speaker} | body

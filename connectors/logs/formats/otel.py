@@ -49,17 +49,17 @@ def _span(record: LogRecord) -> Iterator[Found]:
         for each in objects(span.get("events"), "events")
     ]
     in_events = {key: value for _, each in events for key, value in each.items()}
-    found = spans.with_limit_marked(in_events | spans.attributes(span.get("attributes")))
+    attributes = spans.with_limit_marked(in_events | spans.attributes(span.get("attributes")))
     request = (
-        first(found, "gen_ai.input.messages", "gen_ai.prompt")
-        or [{"role": "user"} | each for each in _numbered(found, "gen_ai.prompt")]
+        first(attributes, "gen_ai.input.messages", "gen_ai.prompt")
+        or [{"role": "user"} | each for each in _numbered(attributes, "gen_ai.prompt")]
         or [_event_message(each, kind[1]) for name, each in events if (kind := _EVENT.fullmatch(name))]
     )
     response = (
-        first(found, "gen_ai.output.messages", "gen_ai.completion")
+        first(attributes, "gen_ai.output.messages", "gen_ai.completion")
         or [
             {"role": "assistant"} | each
-            for each in _numbered(found, "gen_ai.completion")
+            for each in _numbered(attributes, "gen_ai.completion")
             if "prompt_filter_results" not in each
         ]
         or [_event_message(each, "assistant") for name, each in events if name == "gen_ai.choice"]
@@ -67,25 +67,25 @@ def _span(record: LogRecord) -> Iterator[Found]:
     if not response and openinference.is_span(span):  # one trace may hold spans of both conventions
         yield replace(record, format="openinference")
         return
-    operation = found.get("gen_ai.operation.name")
+    operation = attributes.get("gen_ai.operation.name")
     piece = replace(
         spans.piece_of(span),
         kind="summary" if operation in ("invoke_agent", "invoke_workflow") else "call",
-        session=first(found, "gen_ai.conversation.id", "session.id"),
-        model=first(found, "gen_ai.response.model", "gen_ai.request.model"),
-        response_id=found.get("gen_ai.response.id"),
+        session=first(attributes, "gen_ai.conversation.id", "session.id"),
+        model=first(attributes, "gen_ai.response.model", "gen_ai.request.model"),
+        response_id=attributes.get("gen_ai.response.id"),
     )
     if piece.session is not None:
         yield ConversationPiece("session", piece.unit, piece.session)
-    if (context := passages(found.get("gen_ai.retrieval.documents"))) is not None:
+    if (context := passages(attributes.get("gen_ai.retrieval.documents"))) is not None:
         yield replace(piece, kind="retrieval", context=context)
     if operation in ("execute_tool", "embeddings", "retrieval"):
         return
     if response:
-        instructions = found.get("gen_ai.system_instructions")
+        instructions = attributes.get("gen_ai.system_instructions")
         piece.inputs = messages(unfinished_json(instructions) or instructions, "system")
-        listed = [] if piece.incomplete else _numbered(found, "llm.request.functions")
-        tools = found.get("gen_ai.tool.definitions") or listed
+        listed = [] if piece.incomplete else _numbered(attributes, "llm.request.functions")
+        tools = attributes.get("gen_ai.tool.definitions") or listed
         yield from payloads.calls(piece, request, response, {"tools": tools} if tools else None)
     elif operation in _CALLS:
         yield _NO_CONTENT

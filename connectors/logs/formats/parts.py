@@ -1,7 +1,7 @@
 """The parts of a message from Bedrock, Gemini, OpenTelemetry, LangChain or Vercel's AI SDK, as Anthropic's blocks.
 
-Anthropic's blocks can say all that the others do, so one reader turns them all into messages. A server tool is one
-that the provider ran itself, such as a web search.
+Anthropic's blocks can express every other format's parts, so one reader turns them all into messages. A server
+tool is one that the provider ran itself, such as a web search.
 """
 
 import base64
@@ -76,7 +76,7 @@ def _server_body(part: Json, keys: Sequence[str]) -> Json | None:
 
 
 def _server_tools(parts: Sequence[Json]) -> list[Json]:
-    """Gemini gives no ids, so a result that has none belongs to the first call that still waits."""
+    """Gemini gives no ids, so a result that has none belongs to the first call that has no result yet."""
     calls: list[Json] = []
     entries: list[Json] = []
     for part in parts:

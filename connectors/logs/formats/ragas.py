@@ -31,10 +31,10 @@ def recognises(row: Json) -> bool:
 def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
     columns = columns_of(row)
-    asked = row.get(columns.get("question", ""))
-    if opens_messages(asked) and not is_full(row.get(columns.get("answer", ""))):
+    user_input = row.get(columns.get("question", ""))
+    if opens_messages(user_input) and not is_full(row.get(columns.get("answer", ""))):
         row = {key: value for key, value in row.items() if key != columns["question"] and plain(key) != "messages"}
-        row["messages"] = required_structure(asked, "user_input")
+        row["messages"] = required_structure(user_input, "user_input")
     elif not table.recognises(row):
         raise ColumnError(
             "there is no 'response' to check: a test set's 'reference' is the expected answer, and not the model's; "

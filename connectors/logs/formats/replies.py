@@ -34,7 +34,7 @@ class LoggedReply(NamedTuple):
 
 
 def is_response(value: Json) -> bool:
-    return _is_openai_or_anthropic(value) or any(each(value) for each in _OTHERS)
+    return _is_openai_or_anthropic(value) or any(each(value) for each in _OTHER_READERS)
 
 
 def is_stream(response: Any) -> bool:
@@ -45,10 +45,11 @@ def read(response: Any) -> LoggedReply:
     events = _events(response)
     body = (chunks.joined(events) or {}) if events else fields(response)
     if events and not body:
-        return _gathered(events, {})
+        return _reply_from_events(events, {})
     if _is_openai_or_anthropic(body):
-        return _whole(body)
-    return next((reader(body) for fits, reader in _OTHERS.items() if fits(body)), None) or _own(response)
+        return _unstreamed(body)
+    reply = next((reader(body) for fits, reader in _OTHER_READERS.items() if fits(body)), None)
+    return reply or _application_reply(response)
 
 
 def _is_openai_or_anthropic(value: Json) -> bool:
@@ -73,19 +74,19 @@ def _events(response: Any) -> list[Json]:
     return objects(items, "the response") if is_stream else []
 
 
-def _whole(body: Json) -> LoggedReply:
+def _unstreamed(body: Json) -> LoggedReply:
     if _is_anthropic(body):
-        return _gathered([body | {"type": "message"}], body)
+        return _reply_from_events([body | {"type": "message"}], body)
     if responses.is_response(body):
         output = objects(body["output"], "output")
-        return _gathered([body | {"output": output}], body) if output else LoggedReply([], body)
+        return _reply_from_events([body | {"output": output}], body) if output else LoggedReply([], body)
     choices = objects(body["choices"], "choices")[:_MOST_CHOICES]
     if any("delta" in each and "message" not in each for each in choices):
         raise ConversationError("this is one chunk of a stream; log the whole answer, or a list of all its chunks")
     numbered: list[Json] = [
         each | {"index": index, "message": _chat_message(each)} for index, each in enumerate(choices)
     ]
-    reply = _gathered([{"id": body.get("id"), "model": body.get("model"), "choices": numbered}], body)
+    reply = _reply_from_events([{"id": body.get("id"), "model": body.get("model"), "choices": numbered}], body)
     for entries, choice in zip(reply.choices, numbered, strict=True):
         if isinstance(context := choice["message"].get("context"), list | str):  # an application added its passages
             entries[-1]["context"] = context
@@ -102,7 +103,7 @@ def _chat_message(choice: Json) -> Json:
     return message
 
 
-def _gathered(events: Sequence[Json], body: Json) -> LoggedReply:
+def _reply_from_events(events: Sequence[Json], body: Json) -> LoggedReply:
     answers = Answers()
     for event in events:
         answers.add(event)
@@ -111,13 +112,13 @@ def _gathered(events: Sequence[Json], body: Json) -> LoggedReply:
 
 
 def _entries(answer: GeneratedAnswer) -> list[Json]:
-    *served, said = answer.entries()
+    *served, message = answer.entries()
     logprobs = [
         {"token": token.text, "logprob": token.logprob}
         | {"top_logprobs": [{"token": each.text, "logprob": each.logprob} for each in token.top]}
         for token in answer.tokens
     ]
-    return [*served, said | {"logprobs": logprobs}]
+    return [*served, message | {"logprobs": logprobs}]
 
 
 def _is_gemini(value: Json) -> bool:
@@ -169,16 +170,16 @@ def _langchain(body: Json) -> LoggedReply:
     """An `LLMResult`, which has a list of choices for each prompt."""
     batch = body["generations"]
     found = objects(batch[0] if isinstance(batch[0], list) else batch, "generations")[:_MOST_CHOICES]
-    choices, about = [], fields(first(body, "llm_output", "llmOutput"))
+    choices, reply_metadata = [], fields(first(body, "llm_output", "llmOutput"))
     for each in found:
         message = fields(each.get("message"))
-        said = messages(message) if is_messages([message]) else [{"role": "assistant", "content": each.get("text")}]
+        entries = messages(message) if is_messages([message]) else [{"role": "assistant", "content": each.get("text")}]
         metadata = fields(each.get("generation_info")) | fields(unwrapped(message).get("response_metadata"))
-        if said and isinstance(metadata.get("logprobs"), dict):
-            said[-1]["logprobs"] = metadata["logprobs"]
-        choices.append(citations.with_grounding(said, fields(metadata.get("grounding_metadata"))))
-        about = metadata | about
-    return LoggedReply(choices, body, about.get("id"), first(about, "model_name", "model"))
+        if entries and isinstance(metadata.get("logprobs"), dict):
+            entries[-1]["logprobs"] = metadata["logprobs"]
+        choices.append(citations.with_grounding(entries, fields(metadata.get("grounding_metadata"))))
+        reply_metadata = metadata | reply_metadata
+    return LoggedReply(choices, body, reply_metadata.get("id"), first(reply_metadata, "model_name", "model"))
 
 
 def _is_ollama(value: Json) -> bool:
@@ -189,10 +190,10 @@ def _ollama(body: Json) -> LoggedReply:
     return LoggedReply([messages(first(body, "message", "response"), "assistant")], body, body.get("id"), body["model"])
 
 
-_OTHERS = {_is_gemini: _gemini, _is_bedrock: _bedrock, _is_langchain: _langchain, _is_ollama: _ollama}
+_OTHER_READERS = {_is_gemini: _gemini, _is_bedrock: _bedrock, _is_langchain: _langchain, _is_ollama: _ollama}
 
 
-def _own(response: Any) -> LoggedReply:
+def _application_reply(response: Any) -> LoggedReply:
     """What an application or a tracer made of the response: a message, a list of them, or only the text."""
     body = fields(response)
     if body.get("error") or body.get("type") == "error":

@@ -25,5 +25,5 @@ def read(record: LogRecord) -> Iterator[Found]:
             entries.append({"role": "assistant", "tool_calls": calls if isinstance(calls, list) else [calls]})
         else:
             entries.append(turn | {"role": role(speaker), "content": text})
-    named = {"id": first(row, "id", "conversation_id"), "model": row.get("model")}
-    yield labels(row) | named | {"time": first(row, "time", "timestamp", "created_at"), "messages": entries}
+    identity = {"id": first(row, "id", "conversation_id"), "model": row.get("model")}
+    yield labels(row) | identity | {"time": first(row, "time", "timestamp", "created_at"), "messages": entries}

@@ -9,6 +9,7 @@ from typing import Any
 from doubtline.connectors.logs.cuts import CUT, is_cut, unfinished_json
 from doubtline.connectors.logs.formats.values import decoded, fields, first, objects
 from doubtline.connectors.logs.records import ConversationPiece, Json, LogRecord
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 
 _LEVELS = "resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "instrumentationLibrarySpans"
 _BASE64_ID = re.compile(r"[\w+/]{22}==|[\w+/]{11}=", re.ASCII)  # 16 or 8 bytes, as protobuf's own JSON has them
@@ -24,13 +25,12 @@ def holds_spans(row: Json) -> bool:
 
 
 def inner_records(record: LogRecord) -> Iterator[LogRecord]:
-    """The next level of an OTLP document, so that a bad span costs no other."""
+    """The next level of an OTLP document, as separate records, so that only a bad span is rejected."""
     for key in (*_LEVELS, "spans"):
         for each in objects(record.value.get(key), key):
             span_id = first(each, "spanId", "span_id")
-            yield replace(
-                record, place=f"{record.place} (span {span_id!s:.40})" if span_id else record.place, value=each
-            )
+            place = f"{record.place} (span {span_id!s:.{VALUE_CHARACTERS}})" if span_id else record.place
+            yield replace(record, place=place, value=each)
 
 
 def piece_of(span: Json) -> ConversationPiece:

@@ -27,6 +27,7 @@ from doubtline.connectors.logs.formats.columns import (
 from doubtline.connectors.logs.formats.messages import are_turns, is_messages, messages
 from doubtline.connectors.logs.formats.values import is_role, labels, plain
 from doubtline.connectors.logs.records import ConversationPiece, Found, Json, LogRecord, Note
+from doubtline.connectors.phrases import VALUE_CHARACTERS
 
 NEEDS = '"role" and "content", or "answer"'
 EVIDENCE = "doubtline.evidence"  # set on a row by another format: the tools that ran before its answer
@@ -34,18 +35,18 @@ _ONE_CONVERSATION = Note("Messages with no conversation id, read as one conversa
 _NO_QUESTION = Note("Answers with no column for the question (see --columns question=COLUMN)")
 _NO_ANSWER = Note("Rows whose answer is empty, so that there is nothing to check")
 _ONLY_NAMES = Note("Rows whose sources are only addresses or file names, which were not used as context")
-_OURS = Note("Verdicts of an earlier replay, passed over")
-_VERDICT = {"message_id", "decision", "risk"}
+_EARLIER_VERDICT = Note("Verdicts of an earlier replay, passed over")
+_VERDICT_KEYS = {"message_id", "decision", "risk"}
 _NUMBERED = re.compile(r"(context|passage)\d\d?")
 _ADDRESSES = re.compile(r"(?:(?:\w+://\S++|[\w./\\-]{1,200}\.[A-Za-z]\w{1,3}\b)[\s,;|]*+)++")
 
 
 def recognises(row: Json) -> bool:
     found = ranked(row)
-    # A web server's log has a `response` and an application's has a `type` and a `message`.
+    # Do not match a web server's log, which has a `response`, or an application's, which has `type` and `message`.
     is_answer = any("question" in found or isinstance(row[key], str) for _, key in found.get("answer", ()))
     has_role = any(plain(key) != "type" or row[key] == "" or is_role(row[key]) for _, key in found.get("role", ()))
-    return is_answer or "messages" in found or (has_role and "content" in found) or row.keys() >= _VERDICT
+    return is_answer or "messages" in found or (has_role and "content" in found) or row.keys() >= _VERDICT_KEYS
 
 
 def context_beside(record: LogRecord) -> Any:
@@ -62,8 +63,8 @@ def context_beside(record: LogRecord) -> Any:
 
 def read(record: LogRecord) -> Iterator[Found]:
     row = record.value
-    if row.keys() >= _VERDICT:
-        yield _OURS
+    if row.keys() >= _VERDICT_KEYS:
+        yield _EARLIER_VERDICT
         return
     columns = columns_of(row)
     cells = {field: cell(field, row[key], record.is_cells) for field, key in columns.items()}
@@ -88,8 +89,8 @@ def read(record: LogRecord) -> Iterator[Found]:
         yield from _add_exchange(piece, row, columns, cells, extras)
     if is_whole or (piece.unit is None and piece.outputs):
         ids = {key: cells[key] for key in ("trace_id", "span_id", "response_id") if is_whole and key in cells}
-        named = {"id": piece.unit, "time": piece.time, "model": piece.model}
-        yield piece.labels | ids | named | {"messages": piece.outputs}
+        identity = {"id": piece.unit, "time": piece.time, "model": piece.model}
+        yield piece.labels | ids | identity | {"messages": piece.outputs}
     elif piece.outputs:
         piece.turn = _turn(cells.get("turn"))
         yield piece
@@ -100,7 +101,9 @@ def _add_message(
 ) -> Iterator[Note]:
     is_id_chosen = "id" in record.value.get(CHOSEN, ())
     if not is_role(speaker := cells.get("role", "")):
-        raise ConversationError(f"{columns['role']} is {speaker!r:.40}; expected system, user, assistant or tool")
+        raise ConversationError(
+            f"{columns['role']} is {speaker!r:.{VALUE_CHARACTERS}}; expected system, user, assistant or tool"
+        )
     piece.outputs = messages([{"role": speaker, "content": cells.get("content")} | extras])
     if "id" not in columns:
         piece.unit = record.list_id
@@ -118,13 +121,13 @@ def _add_exchange(piece: ConversationPiece, row: Json, columns: Json, cells: Jso
     question, answer, context = cells.get("question"), cells.get("answer"), None
     if isinstance(question, dict):  # a chain's input and output; an object as the answer alone is the model's JSON
         question, answer, context = chains.unwrapped(question, answer)
-    asked = [] if question is None else [{"role": "user", "content": question}]
+    prompt = [] if question is None else [{"role": "user", "content": question}]
     if are_turns(turns := structured(question)):  # the whole prompt, and not only its last question
-        asked = _history(turns)
+        prompt = _history(turns)
     elif piece.unit is None:  # with an id, the earlier rows are the history
-        asked[:0] = _history(cells.get("history"))
+        prompt[:0] = _history(cells.get("history"))
     system = [{"role": "system", "content": cells["system"]}] if "system" in cells else []
-    piece.outputs = [*system, *asked, *row.get(EVIDENCE, ())]
+    piece.outputs = [*system, *prompt, *row.get(EVIDENCE, ())]
     if answer is not None or "tool_calls" in extras:
         piece.outputs.append({"role": "assistant", "content": answer, "context": context} | extras)
     else:
@@ -168,4 +171,6 @@ def _turn(value: Any) -> float | None:
     with suppress(TypeError, ValueError):
         if math.isfinite(number := float(value)):
             return number
-    raise ConversationError(f"the turn is {value!s:.40}; expected a number, or --columns turn= to ignore it")
+    raise ConversationError(
+        f"the turn is {value!s:.{VALUE_CHARACTERS}}; expected a number, or --columns turn= to ignore it"
+    )

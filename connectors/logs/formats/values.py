@@ -32,7 +32,7 @@ def _plain(name: str) -> str:
 
 
 def plain(name: Any) -> str:
-    """`Conversation ID`, `conversation_id` and `conversationId` are one name."""
+    """Normalises a name, so that `Conversation ID`, `conversation_id` and `conversationId` are equal."""
     return _plain(str(name)[:ID_STEM_CHARACTERS])
 
 
