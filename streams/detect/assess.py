@@ -1,4 +1,4 @@
-"""Runs every check on one answer, and weighs their doubts into one assessment."""
+"""Runs every check on one answer, and combines their signals into one assessment."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,6 +27,10 @@ from doubtline.streams.detect.text.reasoning import reasoning_spans
 from doubtline.streams.stats import FAILED
 
 _MOST_FINDINGS = 50
+_ERROR_CHARACTERS = 200
+_HIGH_RISK, _MEDIUM_RISK = 0.7, 0.5  # the lowest risk of each severity
+# When only the combined risk flags an answer, show this many signals that have at least this share of the top risk.
+_MAX_CONTRIBUTORS, _CONTRIBUTOR_SHARE = 3, 0.7
 _FICTION = "the user asked for fiction, so only a contradiction of a source or a tool counts"
 
 
@@ -46,8 +50,10 @@ def run_checks(case: CheckInput) -> dict[str, CheckResult]:
             results[name] = check(case) if is_on else CheckResult(unchecked=["turned off by the policy"])
             if unknown := {each.family for each in results[name].signals} - case.weights.heads.keys():
                 raise DoubtlineError(f"the weights have no [heads.{min(unknown)}.words]")
-        except Exception as error:  # one broken check must not cost the verdict
-            results[name] = CheckResult(unchecked=[f"{FAILED}: {type(error).__name__}: {str(error)[:200]}"])
+        except Exception as error:  # a broken check must not prevent the verdict
+            results[name] = CheckResult(
+                unchecked=[f"{FAILED}: {type(error).__name__}: {str(error)[:_ERROR_CHARACTERS]}"]
+            )
         results[name].signals = [each.as_excused() if case.excuses(each) else each for each in results[name].signals]
     return results
 
@@ -59,29 +65,29 @@ def assess(case: CheckInput, results: dict[str, CheckResult], basis: str) -> Ass
         for signal in result.signals
     ]
     weighed.sort(key=lambda each: -each.risk)
-    # Excused doubts do not add up, or a long story would be flagged for its length.
+    # Only the highest excused signal counts, or a long story would be flagged for its length.
     excused = [each.risk for each in weighed if each.signal.is_excused][:1]
-    in_earnest = _by_claim([each for each in weighed if not each.signal.is_excused])
-    combined = case.weights.combine([*excused, *(signals[0].risk for signals in in_earnest.values())])
+    unexcused = _by_claim([each for each in weighed if not each.signal.is_excused])
+    combined = case.weights.combine([*excused, *(signals[0].risk for signals in unexcused.values())])
     risk = round(case.rules.calibrated(combined), 4)
-    # Each doubt is calibrated alone, so that one which may not block lends nothing to one which may.
+    # Each signal is calibrated alone, so that a signal which may not block cannot raise the blocking risk.
     weighed = [replace(each, risk=case.rules.calibrated(each.risk)) for each in weighed]
     by_claim = _by_claim(weighed)
 
     threshold = case.rules.review_at
     shown = [each for each in weighed if each.risk >= threshold]
-    if risk >= threshold and not shown:  # no one doubt is enough, so show those that added up
-        shown = [each for each in weighed if each.risk >= 0.7 * weighed[0].risk][:3]
-    # A sentence that was taken for no claim becomes one when it is found at fault.
+    if risk >= threshold and not shown:  # no single signal reaches the threshold
+        shown = [each for each in weighed if each.risk >= _CONTRIBUTOR_SHARE * weighed[0].risk][:_MAX_CONTRIBUTORS]
+    # A sentence that was not classed as a claim is still listed as a claim if it has a finding.
     statements = {*case.all_claims[: limits.CLAIMS], *(each.signal.claim for each in shown if each.signal.claim)}
     shown_ids = set(map(id, shown))
     claims = tuple(
         _claim(each, by_claim.get(each, []), shown_ids, _why_unchecked(case, results, each))
         for each in sorted(statements, key=lambda each: each.start)
     )
-    held = sum(each.status != "unchecked" for each in claims)
+    checked_count = sum(each.status != "unchecked" for each in claims)
     scores = {name: round(value, 4) for result in results.values() for name, value in result.scores.items()}
-    coverage = round(held / max(len(claims), len(case.all_claims)), 4) if claims else None
+    coverage = round(checked_count / max(len(claims), len(case.all_claims)), 4) if claims else None
     unchecked = [Unchecked(name, reason) for name, result in results.items() for reason in result.unchecked]
     return Assessment(
         **subject_of(case.message),
@@ -92,8 +98,8 @@ def assess(case: CheckInput, results: dict[str, CheckResult], basis: str) -> Ass
         blocking_risk=round(max((each.risk for each in shown if each.signal.may_block), default=0.0), 4),
         findings=_findings(shown),
         claims=claims,
-        scores=msgspec.convert(scores | {"coverage": coverage} | ({} if held else {"support": None}), Scores),
-        unchecked=tuple(dict.fromkeys([*_out_of_reach(case), *unchecked])),
+        scores=msgspec.convert(scores | {"coverage": coverage} | ({} if checked_count else {"support": None}), Scores),
+        unchecked=tuple(dict.fromkeys([*_unchecked_parts(case), *unchecked])),
         corrects=case.corrects,
         inquires=bool(case.message.tool_calls) or any(each.act == Act.QUESTION for each in case.statements),
         sources=tuple(dict.fromkeys(_sources(weighed, shown)))[: limits.SOURCES],
@@ -122,12 +128,13 @@ def _findings(shown: list[ScoredSignal]) -> tuple[Finding, ...]:
     """Each reason once, at its greatest risk."""
     found: dict[tuple[object, ...], Finding] = {}
     for each in shown:
-        severity: Severity = "high" if each.risk >= 0.7 else "medium" if each.risk >= 0.5 else "low"
+        severity: Severity = "high" if each.risk >= _HIGH_RISK else "medium" if each.risk >= _MEDIUM_RISK else "low"
         for reason in each.signal.reasons:
             finding = Finding(
                 each.check, reason.type, severity, *reason.span, reason.text, reason.evidence, reason.call
             )
-            quoted = () if reason.type == "contradiction" else reason.evidence  # two passes can find one of these
+            # Two passes can find the same contradiction, so its quotes are left out of the key.
+            quoted = () if reason.type == "contradiction" else reason.evidence
             found.setdefault((each.check, reason.type, reason.span, reason.call, reason.text, quoted), finding)
     return tuple(found.values())[:_MOST_FINDINGS]
 
@@ -138,9 +145,9 @@ def _why_unchecked(case: CheckInput, results: dict[str, CheckResult], claim: Sta
     if claim.start > case.claims[-1].start if case.claims else False:
         return f"it is past the first {len(case.claims)} claims"
     grounding = results.get("grounding", CheckResult())
-    lacking = [each for each in grounding.unchecked if "not in English" in each]
+    language_notes = [each for each in grounding.unchecked if "not in English" in each]
     reason = grounding.unsettled.get(claim) or f"grounding: {next(iter(grounding.unchecked), 'it did not run')}"
-    return lacking[0].partition(": ")[2] if lacking and case.retrieval.current else reason
+    return language_notes[0].partition(": ")[2] if language_notes and case.retrieval.current else reason
 
 
 def _claim(claim: Statement, signals: list[ScoredSignal], shown_ids: set[int], why_unchecked: str) -> Claim:
@@ -149,14 +156,14 @@ def _claim(claim: Statement, signals: list[ScoredSignal], shown_ids: set[int], w
     if id(signals[0]) in shown_ids:
         status = signals[0].signal.status
     else:
-        earned = {each.signal.otherwise for each in signals}
-        status = "supported" if "supported" in earned else "consistent" if "consistent" in earned else "unchecked"
+        statuses = {each.signal.otherwise for each in signals}
+        status = "supported" if "supported" in statuses else "consistent" if "consistent" in statuses else "unchecked"
     return Claim(
         claim.start, claim.end, round(signals[0].risk, 4), status, why_unchecked if status == "unchecked" else None
     )
 
 
-def _out_of_reach(case: CheckInput) -> Iterator[Unchecked]:
+def _unchecked_parts(case: CheckInput) -> Iterator[Unchecked]:
     message, earlier = case.message, case.earlier
     if case.is_fiction and message.content:
         yield Unchecked("claims", _FICTION)

@@ -34,16 +34,18 @@ from doubtline.streams.ports.knowledge import KnowledgeSnapshot
 from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 from doubtline.streams.stats import FAILED
 
-_CHARACTERS_AN_ITEM = 30  # in ordinary answers, for each sentence or value
-_LANGUAGE_SAMPLE = 40  # sentences, from which a language is told
-MEANING = "meaning"  # opens the reason why the verifier did not run
-_EXCUSED = 0.05  # the share of its risk that a doubt keeps in what seems to be fiction
+_CHARACTERS_PER_ITEM = 30  # ordinary answers have about one sentence or value in this many characters
+_LANGUAGE_SAMPLE = 40  # sentences used to detect a language
+MEANING = "meaning"  # the prefix of the reason that says why the verifier did not run
+_EXCUSED_SHARE = 0.05  # the share of its risk that an excused signal keeps, as in fiction
+_MAX_LENGTH_CLAIMS = 6  # the `length` feature stops growing here
+_QUESTION_SENTENCES = 20  # at the end of the user's message, searched for the question
 ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty", "indicators"]
 
 
 @dataclass(frozen=True, slots=True)
 class FindingDraft:
-    """What a finding will say, if its doubt proves great enough."""
+    """What a finding will say, if its signal's risk is high enough to show it."""
 
     type: str
     span: Span
@@ -54,26 +56,28 @@ class FindingDraft:
 
 @dataclass(frozen=True, slots=True)
 class Signal:
+    """A possible fault that a check has found. The weights turn its features into a risk."""
+
     family: str  # names its heads in the weights file
-    claim: Statement | None  # None for a doubt about the whole answer
+    claim: Statement | None  # None for a signal about the whole answer
     features: Features
     reasons: tuple[FindingDraft, ...]
-    status: Status  # of the claim if the doubt holds
-    otherwise: Status = "unchecked"  # and if it does not
+    status: Status  # the claim's status if the signal is flagged
+    otherwise: Status = "unchecked"  # the claim's status if the signal is not flagged
     prediction: Prediction | None = None
     may_block: bool = False
-    chunks: tuple[str, ...] = ()  # that the claim was read against
-    against: tuple[str, ...] = ()  # those of them that say otherwise
-    is_firm: bool = False  # it sets the answer against a source's or a tool's own words, so no fiction excuses it
+    chunks: tuple[str, ...] = ()  # the knowledge store's chunks that the claim was compared with
+    against: tuple[str, ...] = ()  # the chunks that contradict the claim
+    is_firm: bool = False  # the answer conflicts with a source's or a tool's own words, so fiction is no excuse
     is_excused: bool = False
     pair: Pair | None = None  # what the verifier read, which `doubtline train` learns from
-    long_pair: Pair | None = None  # the same claim with more evidence, if it read that too
+    long_pair: Pair | None = None  # the same claim with more evidence, if the verifier read that too
 
     def as_excused(self) -> "Signal":
         return replace(self, is_excused=True, may_block=False, otherwise="unchecked")
 
     def as_restated(self) -> "Signal":
-        """A second doubt for the plainest slips, which are too rare in labelled rows for a fitted head to learn."""
+        """An extra signal for the most obvious errors, which are too rare in labelled rows for a head to learn."""
         return replace(self, family="restated", may_block=False)
 
 
@@ -81,13 +85,13 @@ class Signal:
 class CheckResult:
     signals: list[Signal] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
-    unsettled: dict[Statement, str] = field(default_factory=dict)  # why it could not settle a claim
+    unsettled: dict[Statement, str] = field(default_factory=dict)  # why the check could not decide each claim
     scores: dict[ScoreName, float] = field(default_factory=dict)
 
     def predict(
         self, verifier: Verifier, pairs: Sequence[Pair], is_settled: Callable[[int, Prediction], bool]
     ) -> list[Prediction]:
-        """Runs half of the model on each pair, and the rest only on those that this does not settle."""
+        """Runs the first half of the model on each pair, and the whole model only on pairs that are still unsettled."""
         predictions = self.read(verifier.skim, pairs)
         unsettled = [
             place for place, each in enumerate(predictions) if each.tier == "early" and not is_settled(place, each)
@@ -118,7 +122,7 @@ class CheckInput:
 
     @cached_property
     def text(self) -> str:
-        """The answer, with line breaks in the place of its reasoning and of calls that it writes out."""
+        """The answer, with line breaks in place of its reasoning and of any tool calls written as text."""
         return spoken(self.message.content)
 
     @cached_property
@@ -140,32 +144,32 @@ class CheckInput:
         """A field such as "confidence" is the model's own, unless the evidence has a field or a word of that name."""
         if not statement.may_be_opinion:
             return False
-        told = (each.passage for each in self.evidence.excerpts if each.is_retrieved)
+        retrieved = (each.passage for each in self.evidence.excerpts if each.is_retrieved)
         named = frozenset(terms(statement.field)[-1:])
-        return not any(named & each.terms for each in told)
+        return not any(named & each.terms for each in retrieved)
 
     @cached_property
     def claims(self) -> list[Statement]:
         """The claims that are within the limits."""
         if not self.all_claims:
             return []
-        said = sum(len(turn.text) for turn in self.earlier_answers) + sum(map(len, self.message.alternatives))
-        items = 1 + len(self.evidence.excerpts) + len(self.evidence.values) + said // _CHARACTERS_AN_ITEM
+        characters = sum(len(turn.text) for turn in self.earlier_answers) + sum(map(len, self.message.alternatives))
+        items = 1 + len(self.evidence.excerpts) + len(self.evidence.values) + characters // _CHARACTERS_PER_ITEM
         room = min(limits.COMPARISONS // items, limits.CLAIMS + limits.CLAIM_VALUES)
         costs = accumulate(1 + len(each.values) for each in self.all_claims[: limits.CLAIMS])
         return self.all_claims[: max(1, sum(cost <= room for cost in costs))]
 
     @cached_property
     def earlier_answers(self) -> list[Turn]:
-        """The latest, up to the limit."""
+        """The latest assistant turns that fit within the character limit."""
         answers = [turn for turn in reversed(self.earlier) if turn.role == "assistant"]
         sizes = accumulate(min(len(turn.text), limits.ANSWER_CHARACTERS) for turn in answers)
         return answers[: sum(size <= limits.EARLIER_ANSWER_CHARACTERS for size in sizes)][::-1]
 
     @property
     def length(self) -> float:
-        """A feature. It levels off, so that no number of true claims can hide a false one."""
-        return math.log(min(len(self.claims), 6) or 1)
+        """The log of the number of claims, as a feature. It is capped, so many true claims cannot hide a false one."""
+        return math.log(min(len(self.claims), _MAX_LENGTH_CLAIMS) or 1)
 
     @cached_property
     def corrects(self) -> bool:
@@ -185,7 +189,9 @@ class CheckInput:
         )
         return question_in(
             "\n".join(
-                each for each in said[-20:] if each.endswith("?") or not (each.endswith(":") or is_instruction(each))
+                each
+                for each in said[-_QUESTION_SENTENCES:]
+                if each.endswith("?") or not (each.endswith(":") or is_instruction(each))
             )
         )
 
@@ -200,17 +206,17 @@ class CheckInput:
     @cached_property
     def fresh(self) -> list[EvidenceSpan]:
         """What was retrieved or returned for this answer."""
-        asked = max((turn.turn for turn in self.earlier if turn.role == "user"), default=-1)
+        asked_at = max((turn.turn for turn in self.earlier if turn.role == "user"), default=-1)
         sources = {each.source for each in self.retrieval.current}
         return [
             each
             for each in self.evidence.excerpts
-            if each.is_retrieved and (each.turn > asked or each.source in sources)
+            if each.is_retrieved and (each.turn > asked_at or each.source in sources)
         ]
 
     @cached_property
     def language(self) -> Languages:
-        """A record's fields are codes and names, and tell nothing of its language."""
+        """The languages of the answer and the evidence. Records are skipped: their fields are codes and names."""
         spans = (self.fresh or self.evidence.excerpts)[-_LANGUAGE_SAMPLE:]
         prose = " ".join(
             each.passage.text for each in spans if not (each.passage.key or each.passage.quote.startswith("{"))
@@ -223,7 +229,10 @@ class CheckInput:
         return " ".join(each.text for each in self.statements[:_LANGUAGE_SAMPLE])
 
     def verifier(self, result: CheckResult, is_english: bool = True) -> Verifier | None:
-        """The one that can read the answer, and evidence that is English or not. If none can, the result says why."""
+        """The verifier for the languages of the answer and the evidence. If there is none, `result` is told why.
+
+        `is_english` describes the evidence.
+        """
         if self.model is None:
             compared = "words and values" if self.is_english and is_english else "values"
             result.unchecked.append(f"{MEANING}: no model (--fast), so only {compared} were compared")
@@ -241,39 +250,39 @@ class CheckInput:
 
     def risk_of(self, signal: Signal) -> float:
         risk = self.weights.score(signal.family, signal.features, signal.prediction)
-        return _EXCUSED * risk if signal.is_excused else risk
+        return _EXCUSED_SHARE * risk if signal.is_excused else risk
 
     def leaves_early(self, family: str, features: Features, prediction: Prediction) -> bool:
         return self.weights.score(family, features, prediction) < self.weights.exits.get(family, 0.0)
 
     def excuses(self, signal: Signal) -> bool:
-        """Whether the user seems to have asked for what is doubted. A guess from wording, so it only lowers a risk."""
+        """Whether the user seems to have asked for the doubted text. This is a guess, so it only lowers the risk."""
         if self._under_discussion and signal.status == "contradicted":
             quoted = {each.source for reason in signal.reasons for each in reason.evidence}
             if quoted == {self._under_discussion}:
                 return True
         if signal.claim and (signal.claim.field or signal.claim.act == Act.QUESTION or signal.claim.is_option):
-            return self._is_made_to_order or (self.is_fiction and not signal.is_firm)
+            return self._asks_for_invention or (self.is_fiction and not signal.is_firm)
         return self.is_fiction and not signal.is_firm
 
     @cached_property
     def _under_discussion(self) -> str | None:
-        """The user's last message as evidence names it, if it asks what the assistant makes of a text in it."""
+        """The source name of the user's last message, if that asks for an opinion on a text pasted into it."""
         asked = next((turn for turn in reversed(self.earlier) if turn.role == "user"), None)
         is_pasted = asked is not None and "\n" in asked.text and asks_for_opinion(" ".join(frame_sentences(asked.text)))
         return f"turn {asked.turn}" if asked and is_pasted else None
 
     @cached_property
-    def _is_made_to_order(self) -> bool:
-        told = next((turn.text[:QUESTION_CHARACTERS] for turn in self.earlier if turn.role == "system"), "")
-        opening = told.partition("\n")[0]
+    def _asks_for_invention(self) -> bool:
+        system_prompt = next((turn.text[:QUESTION_CHARACTERS] for turn in self.earlier if turn.role == "system"), "")
+        opening = system_prompt.partition("\n")[0]
         return asks_to_make_up(f"{self.question} {opening}")
 
     def is_flagged(self, signal: Signal) -> bool:
         return self.rules.calibrated(self.risk_of(signal)) >= self.rules.review_at
 
     def about(self, claim: Statement) -> frozenset[str]:
-        """Terms that say what the claim is about although it does not hold them."""
+        """Terms of the claim's subject that the claim omits: from its heading, the question or the sentence before."""
         around = f"{claim.heading} {self.question}"
         index = self._positions[claim.start]
         before = self.statements[index - 1].terms if index and claim.needs_subject else frozenset[str]()

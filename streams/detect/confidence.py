@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from doubtline.schemas.events import Level, Token
 
 _SENTINEL = -9000.0  # servers send -9999 for minus infinity
+_MAX_LOGPROB = 1e-4  # a higher value is taken for a logit
 _BANDS: tuple[tuple[float, Level], ...] = ((0.95, "minimal"), (0.85, "mild"), (0.7, "moderate"), (0.5, "high"))
 
 
 def is_usable(logprob: float | None) -> TypeGuard[float]:
-    return logprob is not None and _SENTINEL < logprob <= 1e-4  # false for NaN too
+    return logprob is not None and _SENTINEL < logprob <= _MAX_LOGPROB  # false for NaN too
 
 
 def are_logits(tokens: Sequence[Token]) -> bool:
-    return any(token.logprob is not None and token.logprob > 1e-4 for token in tokens)
+    return any(token.logprob is not None and token.logprob > _MAX_LOGPROB for token in tokens)
 
 
 def windows(logprobs: ArrayLike, method: str, size: int) -> NDArray[np.float64]:
@@ -46,12 +47,12 @@ def band(confidence: float) -> Level:
 
 
 def top_probabilities(token: Token) -> NDArray[np.float64]:
-    """Likeliest first, whatever order the server sent them in."""
+    """The top candidates' probabilities, highest first, whatever order the server sent them in."""
     return np.sort(np.exp([each.logprob for each in token.top if is_usable(each.logprob)]))[::-1]
 
 
 def entropy(token: Token) -> float:
-    """Of the top candidates, from 0 when one is certain to 1 when they are level."""
+    """The entropy of the top candidates: 0 when one is certain, and 1 when all are equally likely."""
     top = top_probabilities(token)
     top = top[top > 0]
     if len(top) < 2:
@@ -61,6 +62,6 @@ def entropy(token: Token) -> float:
 
 
 def margin(token: Token) -> float:
-    """Between the two likeliest candidates."""
+    """The difference in probability between the two likeliest candidates."""
     top = top_probabilities(token)
     return float(top[0] - top[1]) if len(top) > 1 else 1.0

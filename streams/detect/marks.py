@@ -7,22 +7,22 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Mark
 
-# A token is at fault from this share of the highest probability in its claim, unless it is further than this below it.
-_OF_THE_HIGHEST, _FURTHEST_BELOW = 0.4, 0.4
-_NEARLY_ALL = 0.8  # of a claim's characters, from which all of it is marked
+# A token is at fault if its mark is at least this share of the claim's highest, and at most this far below it.
+_MIN_SHARE_OF_HIGHEST, _MAX_BELOW_HIGHEST = 0.4, 0.4
+_NEARLY_ALL = 0.8  # If the marks span this share of a claim's characters, the whole claim is marked.
 
 
 def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Span:
     """From the first word at fault to the last, as positions in the answer. With no marks, it is the whole claim."""
     highest = max((each.probability for each in marks), default=0)
-    least = max(_OF_THE_HIGHEST * highest, highest - _FURTHEST_BELOW)
+    threshold = max(_MIN_SHARE_OF_HIGHEST * highest, highest - _MAX_BELOW_HIGHEST)
     places = aligned(hypothesis, claim.quote) if marks else {}
     faulty = [
-        places[own]
+        places[position]
         for mark in marks
-        if mark.probability >= least
-        for own in range(mark.start, mark.end)
-        if own in places and hypothesis[own].isalnum()
+        if mark.probability >= threshold
+        for position in range(mark.start, mark.end)
+        if position in places and hypothesis[position].isalnum()
     ]
     if not faulty or max(faulty) - min(faulty) >= _NEARLY_ALL * len(claim.quote):
         return claim.start, claim.end
@@ -36,11 +36,11 @@ def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Spa
 
 
 def aligned(hypothesis: str, quote: str) -> dict[int, int]:
-    """Where each character of the hypothesis stands in the claim as it was written, which may have markup."""
+    """Maps each position in the hypothesis to its position in the claim as written, which may have markup."""
     if (offset := hypothesis.find(quote)) >= 0:
         return {offset + place: place for place in range(len(quote))}
     places: dict[int, int] = {}
     for kind, start, end, first, last in SequenceMatcher(None, hypothesis, quote, autojunk=False).get_opcodes():
         if kind in ("equal", "replace"):
-            places |= {own: min(first + own - start, last - 1) for own in range(start, end)}
+            places |= {position: min(first + position - start, last - 1) for position in range(start, end)}
     return places

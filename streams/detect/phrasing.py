@@ -1,15 +1,15 @@
-"""Words questions and claims so that they make sense to the verifier outside their conversation."""
+"""Rewrites questions and claims so that they make sense to the verifier outside their conversation."""
 
 from doubtline.streams.detect.evidence.index import full_stop, length
 from doubtline.streams.detect.evidence.passages import read_passages
 from doubtline.streams.detect.text.acts import is_question
 from doubtline.streams.detect.text.claims import Statement
 
-QUESTION_CHARACTERS = 4000  # at the end of a user's message, in which its request is sought
+QUESTION_CHARACTERS = 4000  # The request is looked for in this many characters at the end of a user's message.
 _REQUEST_SENTENCES, _REQUEST_CHARACTERS = 3, 240
-_ASKED_WORDS = 22  # of a question, that the verifier reads
-_FULL_CLAIM = 3  # content words, with which a claim needs no heading
-_HEADING_CHARACTERS, _SUBJECT_WORDS = 80, 25  # a longer heading or question would drown the claim
+_ASKED_WORDS = 22  # The verifier reads this many words from the end of a question.
+_FULL_CLAIM_TERMS = 3  # A claim with this many content words needs no heading.
+_HEADING_CHARACTERS, _SUBJECT_WORDS = 80, 25  # a longer heading or question would outweigh the claim
 
 
 def question_in(text: str) -> str:
@@ -20,7 +20,7 @@ def question_in(text: str) -> str:
 
 
 def as_asked(question: str, words: int = _ASKED_WORDS) -> str:
-    """The end of a question, with the mark that people leave off in a chat."""
+    """The end of a question, with the question mark added if the user left it off."""
     text = " ".join(question.split()[-words:])
     return f"{text}?" if text[-1:].isalnum() and is_question(text) else full_stop(text)
 
@@ -28,7 +28,7 @@ def as_asked(question: str, words: int = _ASKED_WORDS) -> str:
 def with_subject(claim: Statement, question: str = "") -> str:
     """The claim as the model should read it: a fragment gets its heading, or else the question that it answers."""
     text = full_stop(claim.text)
-    if len(claim.terms) >= _FULL_CLAIM or claim.is_bare:
+    if len(claim.terms) >= _FULL_CLAIM_TERMS or claim.is_bare:
         return text
     subject = (
         claim.heading

@@ -1,4 +1,4 @@
-"""The risk model: a small logistic model for each kind of doubt, and the way that doubts add up."""
+"""The risk model: a small logistic model (a head) for each family of signals, and how their risks combine."""
 
 import math
 import tomllib
@@ -16,13 +16,14 @@ from doubtline.streams.ports.verifier import Prediction, Probabilities
 Features = Mapping[str, float]
 FORMAT = 2
 _ONLY_IN_FORMAT_1 = "probes", "probe_model", "exit_below", "long_exit_below"
-# How the names of offsets end, and the feature that each is multiplied by.
+# The suffix of an offset's name, and the feature that the offset is multiplied by.
 _WORDS_OFFSETS = {"_after_tools": "looked_up"}
 _MODEL_OFFSETS = {"_on_partial_view": "partial_view", "_on_whole_view": "whole_view"}
-_SHRINK = 4  # log odds are divided by it, to be of a size with the features that run from 0 to 1
-_CLIP = 8
-_LEAST_TO_ADD = 0.25  # a smaller risk adds nothing to an answer's, or length alone would raise it
-_MOST_TO_ADD = 3
+_ODDS_SCALE = 4  # log odds are divided by this, to match the scale of the features that run from 0 to 1
+_MAX_ODDS = 8
+_MIN_PROBABILITY = 1e-4  # keeps log odds finite
+_MIN_ADDED_RISK = 0.25  # a smaller risk is not added, or a long answer would be risky only for its length
+_MAX_ADDED_SIGNALS = 3
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,27 +31,31 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
     accumulation: float  # how much each signal but the greatest counts: 0 not at all, 1 as if independent
     heads: dict[str, dict[str, dict[str, float]]]  # family, then "words" or a tier of the model, then feature
     offsets: dict[str, float] = {}  # added to a family's bias, where its labelled rows mislead about whole answers
-    exits: dict[str, float] = {}  # by family: a claim whose early risk is under this goes no further
+    exits: dict[str, float] = {}  # by family: a claim whose early risk is under this skips the rest of the model
 
     def score(self, family: str, features: Features, prediction: Prediction | None = None) -> float:
         tier = _tier(self.heads[family], prediction)
         odds = _odds(self.heads[family][tier], self.inputs(family, features, prediction))
-        always, by_feature = ("", _WORDS_OFFSETS) if tier == "words" else ("_with_model", _MODEL_OFFSETS)
-        odds += self.offsets.get(family + always, 0.0)
+        suffix, by_feature = ("", _WORDS_OFFSETS) if tier == "words" else ("_with_model", _MODEL_OFFSETS)
+        odds += self.offsets.get(family + suffix, 0.0)
         for ending, feature in by_feature.items():
             odds += features.get(feature, 0.0) * self.offsets.get(family + ending, 0.0)
         return sigmoid(odds)
 
     def inputs(self, family: str, features: Features, prediction: Prediction | None) -> Features:
-        """A head for the model reads the model's odds, and as one more feature the odds that words and values give."""
+        """A head's inputs. With a prediction, they include the model's odds and the odds from the `words` head."""
         if prediction is None:
             return features
         words = _odds(self.heads[family]["words"], features)
-        return {**features, **label_features(prediction), "words_odds": min(max(words, -_CLIP), _CLIP) / _SHRINK}
+        return {
+            **features,
+            **label_features(prediction),
+            "words_odds": min(max(words, -_MAX_ODDS), _MAX_ODDS) / _ODDS_SCALE,
+        }
 
     def combine(self, risks: Iterable[float]) -> float:
         greatest, *others = sorted(risks, reverse=True) or [0.0]
-        added = (risk for risk in others[:_MOST_TO_ADD] if risk >= _LEAST_TO_ADD)
+        added = (risk for risk in others[:_MAX_ADDED_SIGNALS] if risk >= _MIN_ADDED_RISK)
         return 1 - (1 - greatest) * math.prod((1 - risk) ** self.accumulation for risk in added)
 
 
@@ -63,14 +68,14 @@ def label_features(prediction: Prediction) -> dict[str, float]:
     return {
         "entailment": entailment,
         "contradiction": contradiction,
-        "entailment_odds": logit(entailment) / _SHRINK,
-        "contradiction_odds": logit(contradiction) / _SHRINK,
-        "marked_odds": logit(max((each.probability for each in prediction.marks), default=0.5)) / _SHRINK,
+        "entailment_odds": logit(entailment) / _ODDS_SCALE,
+        "contradiction_odds": logit(contradiction) / _ODDS_SCALE,
+        "marked_odds": logit(max((each.probability for each in prediction.marks), default=0.5)) / _ODDS_SCALE,
     }
 
 
 def averaged(first: Prediction, second: Prediction) -> Prediction:
-    """Two readings of one hypothesis as one. The mean is geometric, which is the mean of the logits."""
+    """The geometric mean of two predictions for one hypothesis, which is the mean of their logits."""
     means = [math.sqrt(a * b) for a, b in zip(first.labels, second.labels, strict=True)]
     marks = (
         a._replace(probability=(a.probability + b.probability) / 2)
@@ -90,17 +95,17 @@ def sigmoid(value: float) -> float:
 
 
 def logit(probability: float) -> float:
-    clipped = min(max(probability, 1e-4), 1 - 1e-4)
+    clipped = min(max(probability, _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
     return math.log(clipped / (1 - clipped))
 
 
 def parse_weights(text: str) -> Weights:
-    """Heads that the file lacks, such as those of a later release, are the shipped ones."""
+    """Heads that the file lacks, such as those added in a later release, come from the shipped weights."""
     own, shipped = _parse(text), shipped_weights()
     heads = {family: shipped.heads.get(family, {}) | own.heads.get(family, {}) for family in shipped.heads | own.heads}
     if own.version == FORMAT:
         return replace(own, heads=heads)
-    # Format 1 was fitted to the model before it was trained. Only what never read that model still applies.
+    # Format 1 was fitted to the untrained model, so only its `words` heads, which do not use the model, still apply.
     kept = {family: {"words": own.heads[family]["words"]} for family in own.heads}
     kept.setdefault("long_context", kept.get("context", {}))
     heads = {family: shipped.heads.get(family, {}) | kept.get(family, {}) for family in heads}

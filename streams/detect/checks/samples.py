@@ -14,7 +14,11 @@ from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.words import NEGATION, names, share, terms
 from doubtline.streams.ports.verifier import Prediction, Probabilities
 
-_STRAY = 1 / 3  # the share of samples that may dissent by chance
+_CHANCE_DISAGREEMENT = 1 / 3  # the share of samples that may disagree by chance
+_PREMISE_WORDS, _FILL_WORDS = 48, 36
+_SHORT_PREMISE_WORDS, _MAX_QUESTION_WORDS = 20, 25
+_SAME_WORDS = 0.7  # With a greater share of shared words, a negation on one side only is a disagreement.
+_MAX_QUOTES = 3
 _ASKS_FOR_IDEAS = phrases(
     r"""\b(?:recommend\w*|suggest\w*|ideas?|tips?|advice|brainstorm|come up with|something (?:\w+ )?to|names? for|
     what (?:can|could|should) (?:I|we)|(?:how|where) should (?:I|we))\b"""
@@ -24,12 +28,12 @@ _OFFERS_AN_IDEA = phrases(r"^\W*(?:try|(?:how|what) about|consider|I'd (?:go|pic
 
 @dataclass(slots=True)
 class _Opinion:
-    """What one sample makes of one claim."""
+    """How far one sample agrees with one claim."""
 
     sample: EvidenceIndex
     closest: list[EvidenceSpan]
-    clashes: bool  # it gives another value, and not the claim's
-    by_words: float  # its disagreement as far as words alone can tell
+    clashes: bool  # the sample gives a different value, and lacks the claim's
+    by_words: float  # the disagreement, estimated from words alone
     labels: Probabilities | None = None
 
     @property
@@ -64,16 +68,16 @@ def run(case: CheckInput) -> CheckResult:
         for (_, opinion), prediction in zip(asked, result.read(verifier.read, pairs), strict=True):
             opinion.labels = _as_vote(prediction)
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
-    # A model that does not know its subject wanders throughout, so each claim also answers for the rest.
-    whole = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
-    # Ideas differ by nature, though a figure in one can still be made up.
-    is_open = _ASKS_FOR_IDEAS.search(case.question) or any(map(_OFFERS_AN_IDEA.match, [case.text, *texts]))
+    # A model that does not know its subject varies in every claim, so each claim also gets the answer's averages.
+    answer_features = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
+    # Suggestions are expected to differ between samples, but a figure in a suggestion can still be made up.
+    wants_ideas = _ASKS_FOR_IDEAS.search(case.question) or any(map(_OFFERS_AN_IDEA.match, [case.text, *texts]))
     for claim, own in features.items():
-        if is_open and own["clashes"] <= 0.5:
+        if wants_ideas and own["clashes"] <= 0.5:
             continue
         # In a short answer the claim is the answer. In a long one, the samples may just be speaking of other things.
-        central = {"central_disagreement": max(0, own["disagreement"] - _STRAY) / len(features) ** 2}
-        result.signals.append(_signal(claim, opinions[claim], own | whole | central))
+        central = {"central_disagreement": max(0, own["disagreement"] - _CHANCE_DISAGREEMENT) / len(features) ** 2}
+        result.signals.append(_signal(claim, opinions[claim], own | answer_features | central))
     if len(result.signals) < len(features):
         result.unchecked.append("suggestions, which may differ from sample to sample")
     result.scores["consistency"] = 1 - fmean(opinion.disagreement for each in opinions.values() for opinion in each)
@@ -81,14 +85,14 @@ def run(case: CheckInput) -> CheckResult:
 
 
 def _as_vote(prediction: Prediction) -> Probabilities:
-    """Samples are counted, so each should come down on one side. A plain NLI model does; the verifier hedges."""
+    """Sharpens the verifier's probabilities, so each sample is a clear vote. A plain NLI model's are sharp already."""
     sharp = [each ** (2 if prediction.tier == "verifier" else 1) for each in prediction.labels]
     return Probabilities(*(each / sum(sharp) for each in sharp))
 
 
 def _opinion(case: CheckInput, claim: Statement, sample: EvidenceIndex) -> _Opinion:
     about = case.about(claim)
-    closest = sample.closest(claim, about, 48, 36) or sample.excerpts[:1]
+    closest = sample.closest(claim, about, _PREMISE_WORDS, _FILL_WORDS) or sample.excerpts[:1]
     best = closest[0].passage
     on_subject = bool(claim.terms & best.terms) or len(case.claims) == 1
     missing = [value for value in claim.values if not sample.backing(value)]
@@ -100,16 +104,15 @@ def _opinion(case: CheckInput, claim: Statement, sample: EvidenceIndex) -> _Opin
     )
     own_terms = frozenset(terms(case.question)).union(*(each.terms for each in case.claims))
     other_name = on_subject and bool(claim.names - sample.terms - about) and bool(names(best.text) - own_terms)
-    flipped = share(claim.terms, best.terms) > 0.7 and bool(NEGATION.search(claim.text)) != bool(
-        NEGATION.search(best.text)
-    )
+    has_same_words = share(claim.terms, best.terms) > _SAME_WORDS
+    flipped = has_same_words and bool(NEGATION.search(claim.text)) != bool(NEGATION.search(best.text))
     return _Opinion(sample, closest, clashes, max(clashes, 0.75 * other_name, 0.75 * flipped))
 
 
 def _pair(case: CheckInput, claim: Statement, opinion: _Opinion) -> tuple[str, str]:
     premise = written(opinion.sample.in_order(opinion.closest))
-    # A short answer, such as "Titan.", says something only beside its question.
-    if length(premise) < 20 and 0 < length(case.question) <= 25:
+    # A short answer, such as "Titan.", has a meaning only together with its question.
+    if length(premise) < _SHORT_PREMISE_WORDS and 0 < length(case.question) <= _MAX_QUESTION_WORDS:
         premise = f"{full_stop(case.question)} {premise}"
     return premise, with_subject(claim)
 
@@ -137,7 +140,7 @@ def _signal(claim: Statement, opinions: list[_Opinion], features: dict[str, floa
         text = f"{len(against)} of {len(opinions)} other samples say otherwise."
     else:
         text = "The other samples do not bear this out."
-    quotes = tuple(opinion.closest[0].evidence for opinion in (against or opinions)[:3])
+    quotes = tuple(opinion.closest[0].evidence for opinion in (against or opinions)[:_MAX_QUOTES])
     reason = FindingDraft("inconsistent", (claim.start, claim.end), text, quotes)
     echoed = any(each.entailment > 0.5 for each in labels) if labels else features["absent"] < 0.5
     return Signal("samples", claim, features, (reason,), "inconsistent", "consistent" if echoed else "unchecked")

@@ -19,9 +19,9 @@ _CAPITALISED = re.compile(r"\b[A-ZÀ-Þ][^\W\d_]+")
 _MAX_SURPRISE = 6  # in nats; without a cap, one very unlikely token would decide the risk
 _MIN_ALIGNED = 0.8  # If the tokens cover less of the text, they belong to another text.
 _COPIED_SHARE = 0.8  # A claim with this share of its words in the evidence was copied, not recalled.
-_ANCHOR_CHARS = 24  # of the answer's start, enough to find it among the tokens
-_MAX_RIVALS = 3  # named in a finding, to keep it short
-_RESYNC = 12  # characters that a token may stand from where it was expected
+_ANCHOR_CHARS = 24  # from the answer's start, enough to find the answer among the tokens
+_MAX_RIVALS = 3  # other candidates that a finding names, to keep it short
+_RESYNC_CHARS = 12  # how far a token may be from its expected position
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ def run(case: CheckInput) -> CheckResult:
 
 
 def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
-    """Where each token stands in the text. Hidden reasoning, wrappers and end markers stand nowhere."""
+    """Each token's span in the text, or None for hidden reasoning, wrappers and end markers."""
     joined = "".join(token.text for token in tokens)
     body = text.strip()
     # Reasoning comes first and may draft the reply word for word, so the last occurrence is the reply.
@@ -81,7 +81,7 @@ def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
         if exact and found < position and start < found + len(body):
             span = max(start + shift, 0), min(position + shift, len(text))
         elif not exact and position > found and (piece := token.text.lstrip("Ġ▁ ")):
-            at = text.find(piece, cursor, cursor + len(piece) + _RESYNC)
+            at = text.find(piece, cursor, cursor + len(piece) + _RESYNC_CHARS)
             if at >= 0:
                 span, cursor = (cursor, at + len(piece)), at + len(piece)
         spans.append(span)
@@ -89,7 +89,7 @@ def align(tokens: Sequence[Token], text: str) -> list[Span | None]:
 
 
 def _specifics(case: CheckInput, claim: Statement) -> list[Span]:
-    """The claim's names and values, less those that it copied from the conversation."""
+    """The claim's names and values, except those copied from the conversation."""
     evidence = case.known
     spans = [claim.span_of(value) for value in claim.values if not evidence.backing(value)]
     for word in _CAPITALISED.finditer(claim.quote):
@@ -128,19 +128,17 @@ def _signal(case: CheckInput, claim: Statement, inside: list[PlacedToken]) -> Si
     ]
     if doubted:
         probability, where, weakest = min(doubted, key=lambda row: row[0])
-        signal = 1 - probability
+        doubt = 1 - probability
         features |= {
-            "doubt_on_specific": signal,
+            "doubt_on_specific": doubt,
             "surprise_on_specifics": min(_MAX_SURPRISE, -sum(math.log(max(row[0], 1e-9)) for row in doubted)) / 2,
-            "entropy": signal * confidence.entropy(weakest.token),
-            "narrow_margin": signal * (1 - confidence.margin(weakest.token)),
+            "entropy": doubt * confidence.entropy(weakest.token),
+            "narrow_margin": doubt * (1 - confidence.margin(weakest.token)),
         }
         if probability <= mean:
             span = where
             text = f"The model gave “{case.text[slice(*where)]}” a probability of only {probability:.0%}."
             rivals = sorted(weakest.token.top, key=lambda rival: -rival.logprob)
-            if others := [f"“{rival.text.strip()}”" for rival in rivals if rival.text != weakest.token.text][
-                :_MAX_RIVALS
-            ]:
-                text += f" It also weighed {', '.join(others)}."
+            if others := [f"“{rival.text.strip()}”" for rival in rivals if rival.text != weakest.token.text]:
+                text += f" It also weighed {', '.join(others[:_MAX_RIVALS])}."
     return Signal("tokens", claim, features, (FindingDraft("low_confidence", span, text),), "uncertain")

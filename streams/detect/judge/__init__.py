@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 class Judge(Protocol):
     @property
     def identity(self) -> str:
-        """Names its model and its prompt."""
+        """Identifies the judge's model and prompt."""
 
     def evaluate(self, request: JudgeRequest, detector: "Detector") -> Judgement:
-        """Whatever goes wrong with the endpoint comes back as `unchecked`."""
+        """Any failure of the endpoint is returned as `unchecked`, and is not raised."""

@@ -1,4 +1,4 @@
-"""The question to the judge, and the reading of its reply. A reply counts only where its quotes are real."""
+"""Builds the judge's prompt and parses its reply. A reply counts only if its quotes are in the conversation."""
 
 import json
 import re
@@ -32,7 +32,7 @@ Reply with one JSON object:
 - support_quote: if there is none, the words from `seen` that best bear the response out, copied exactly; otherwise "".
 - makes_sense: true exactly when there are no violations.
 - confidence: from 0 to 1, how sure you are of that."""
-_OF_THE_RESPONSE = "reasoning", "action", "answer"
+_RESPONSE_KINDS = "reasoning", "action", "answer"
 _SHORTEST_SUPPORT = 8  # A quote of fewer characters is found in any text.
 _MAX_DOUBTS, _DOUBT_CHARS = 5, 300  # The checks' findings are hints, and must not crowd out the conversation.
 _MAX_VIOLATIONS, _TYPE_CHARS, _REASON_CHARS, _QUOTE_CHARS = 10, 64, 500, 1000  # These bound the size of a verdict.
@@ -64,7 +64,7 @@ class NonsenseError(ValueError):
 
 
 def schema() -> dict[str, Any]:
-    """With no references, which not every server resolves."""
+    """The reply's JSON schema, with no `$ref`, because some servers cannot resolve references."""
     _, parts = msgspec.json.schema_components([_Reply])
     parts["_Violation"]["properties"]["severity"]["type"] = "string"
     parts["_Reply"]["properties"]["violations"]["items"] = parts["_Violation"]
@@ -73,8 +73,8 @@ def schema() -> dict[str, Any]:
 
 def question(request: JudgeRequest) -> list[dict[str, str]]:
     def listed(is_response: bool) -> list[dict[str, str]]:
-        chosen = (shown for shown in request.exhibits if (shown.kind in _OF_THE_RESPONSE) == is_response)
-        return [{"source": shown.source, "kind": shown.kind, "text": shown.text} for shown in chosen]
+        chosen = (item for item in request.exhibits if (item.kind in _RESPONSE_KINDS) == is_response)
+        return [{"source": item.source, "kind": item.kind, "text": item.text} for item in chosen]
 
     record = {
         "seen": listed(False),
@@ -92,37 +92,42 @@ def question(request: JudgeRequest) -> list[dict[str, str]]:
 
 
 def json_in(reply: str) -> str:
-    """Servers with no schema support wrap it in reasoning or a code fence."""
+    """The JSON in a reply. Servers with no schema support wrap the JSON in reasoning or a code fence."""
     return reply.rpartition("</think>")[2].strip().removeprefix("```json").strip("`").strip()
 
 
 def read_opinion(reply: str, request: JudgeRequest) -> Opinion:
     try:
-        said = msgspec.json.decode(json_in(reply).encode(errors="replace"), type=_Reply)
+        parsed = msgspec.json.decode(json_in(reply).encode(errors="replace"), type=_Reply)
     except (msgspec.DecodeError, RecursionError) as error:
         raise NonsenseError("its reply is not the JSON that was asked for") from error
-    if said.makes_sense == bool(said.violations):
+    if parsed.makes_sense == bool(parsed.violations):
         raise NonsenseError("its reply contradicts itself")
     findings = tuple(
-        filter(None, (_finding(violation, request.exhibits) for violation in said.violations[:_MAX_VIOLATIONS]))
+        filter(None, (_finding(violation, request.exhibits) for violation in parsed.violations[:_MAX_VIOLATIONS]))
     )
-    if said.violations and not findings:
+    if parsed.violations and not findings:
         raise NonsenseError("its quotes are not in the conversation")
     # What the assistant itself said or did earlier is not evidence.
-    given = [shown for shown in request.exhibits if shown.kind not in (*_OF_THE_RESPONSE, "assistant", "call")]
-    support = _found(said.support_quote, given) if len(said.support_quote.strip()) >= _SHORTEST_SUPPORT else None
-    is_swayed = any(_ADDRESSES_JUDGE.search(shown.text) for shown in request.exhibits)
-    may_clear = support is not None and not findings and not is_swayed
+    given = [item for item in request.exhibits if item.kind not in (*_RESPONSE_KINDS, "assistant", "call")]
+    support = (
+        _find_quote(parsed.support_quote, given) if len(parsed.support_quote.strip()) >= _SHORTEST_SUPPORT else None
+    )
+    addresses_judge = any(_ADDRESSES_JUDGE.search(item.text) for item in request.exhibits)
+    may_clear = support is not None and not findings and not addresses_judge
     return Opinion(
-        said.confidence, said.reason[:_REASON_CHARS], findings, _evidence(*support) if support and may_clear else None
+        parsed.confidence,
+        parsed.reason[:_REASON_CHARS],
+        findings,
+        _evidence(*support) if support and may_clear else None,
     )
 
 
-def _found(quote: str, exhibits: Iterable[JudgeInput]) -> tuple[JudgeInput, re.Match[str]] | None:
+def _find_quote(quote: str, exhibits: Iterable[JudgeInput]) -> tuple[JudgeInput, re.Match[str]] | None:
     """Finds the quote, ignoring differences in spacing, and searching the latest turn first."""
     pattern = re.compile(r"\s+".join(map(re.escape, quote[:_QUOTE_CHARS].split())))
-    matches = ((shown, pattern.search(shown.text)) for shown in reversed(list(exhibits)))
-    return next(((shown, match) for shown, match in matches if match and match.group()), None)
+    matches = ((item, pattern.search(item.text)) for item in reversed(list(exhibits)))
+    return next(((item, match) for item, match in matches if match and match.group()), None)
 
 
 def _evidence(exhibit: JudgeInput, match: re.Match[str]) -> Evidence:
@@ -130,12 +135,14 @@ def _evidence(exhibit: JudgeInput, match: re.Match[str]) -> Evidence:
 
 
 def _finding(violation: _Violation, exhibits: Sequence[JudgeInput]) -> Finding | None:
-    fault = _found(violation.response_quote, (shown for shown in exhibits if shown.kind in _OF_THE_RESPONSE))
-    against = _found(violation.evidence_quote, (shown for shown in exhibits if shown.kind not in ("answer", "action")))
+    fault = _find_quote(violation.response_quote, (item for item in exhibits if item.kind in _RESPONSE_KINDS))
+    against = _find_quote(
+        violation.evidence_quote, (item for item in exhibits if item.kind not in ("answer", "action"))
+    )
     if fault is None or (violation.evidence_quote.strip() and against is None):
         return None
-    is_said = fault[0].kind == "answer"
-    start, end = fault[1].span() if is_said else (0, len(exhibits[-1].text))
-    quotes = tuple(_evidence(*found) for found in (against, None if is_said else fault) if found)
+    is_in_answer = fault[0].kind == "answer"
+    start, end = fault[1].span() if is_in_answer else (0, len(exhibits[-1].text))
+    quotes = tuple(_evidence(*found) for found in (against, None if is_in_answer else fault) if found)
     name = re.sub(r"[^a-z0-9]+", "_", violation.type.lower()).strip("_")[:_TYPE_CHARS] or "unnamed"
     return Finding("judge", name, violation.severity, start, end, violation.description[:_REASON_CHARS], quotes)

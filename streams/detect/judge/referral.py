@@ -9,7 +9,7 @@ from doubtline.schemas.events import Assessment, JudgeInput, JudgeRequest
 from doubtline.streams.detect.calls.outcomes import outcome_of
 from doubtline.streams.detect.check import CheckInput
 
-_SMALLEST = 200  # A text cut to fewer characters tells the judge nothing.
+_MIN_CHARACTERS = 200  # A text cut to fewer characters tells the judge nothing.
 _MAX_CHUNKS, _MAX_CALLS = 200, 50  # With more, each would be cut too short to read.
 
 
@@ -20,7 +20,7 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     is_in_doubt = assessment.risk >= min(settings.doubt_from, rules.review_at) and not is_settled
     has_substance = bool(case.claims or case.message.tool_calls or assessment.findings)
     asks = rules.checks.judge and has_substance and (is_in_doubt or draw < settings.sample)
-    # Other samples can only speak to what the model said from its own knowledge.
+    # Other samples can only test what the model said from its own knowledge.
     is_recall = not (case.message.alternatives or case.retrieval.current) and all(
         turn.role != "tool" for turn in case.earlier
     )
@@ -28,8 +28,8 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     draws = settings.alternatives if rules.checks.samples and is_recall and has_unchecked else 0
     if not (asks or draws):
         return None
-    own = list(_own(case))
-    whole = [*_earlier(case), *own]
+    own = list(_current_inputs(case))
+    whole = [*_earlier_inputs(case), *own]
     shown = _fitted(whole, len(own), settings.characters)
     is_whole = (
         shown == whole
@@ -40,7 +40,7 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     return JudgeRequest(assessment.conversation_id, assessment, tuple(shown), is_whole, asks, draws)
 
 
-def _earlier(case: CheckInput) -> Iterator[JudgeInput]:
+def _earlier_inputs(case: CheckInput) -> Iterator[JudgeInput]:
     calls = case.trace.history
     results = {call.result_turn: call for call in calls if call.result is not None}
     for turn in case.earlier:
@@ -55,7 +55,7 @@ def _earlier(case: CheckInput) -> Iterator[JudgeInput]:
         yield from (JudgeInput(f"{source} ({call.name} call)", "call", call.arguments) for call in turn.tool_calls)
 
 
-def _own(case: CheckInput) -> Iterator[JudgeInput]:
+def _current_inputs(case: CheckInput) -> Iterator[JudgeInput]:
     message = case.message
     if message.context is not None and not any(chunk.text.strip() for chunk in message.context):
         yield JudgeInput("context", "empty retrieval", "")
@@ -70,11 +70,14 @@ def _own(case: CheckInput) -> Iterator[JudgeInput]:
 
 
 def _fitted(inputs: list[JudgeInput], own: int, room: int) -> list[JudgeInput]:
-    """Old turns go first. Then the longest are cut to one length, and the answer to half of the room."""
+    """Fits the inputs into `room` characters. The answer, which is last, gets at most half.
+
+    The oldest inputs are dropped first, but never the last `own`. Then the longest are cut to the same length.
+    """
     *others, answer = inputs
     answer = replace(answer, text=answer.text[: room // 2])
     room -= len(answer.text)
-    others = others[-max(own - 1, room // _SMALLEST, 1) :]
+    others = others[-max(own - 1, room // _MIN_CHARACTERS, 1) :]
     longest = room
     for index, size in enumerate(sizes := sorted(len(other.text) for other in others)):
         longest = room // (len(sizes) - index)

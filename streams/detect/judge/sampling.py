@@ -1,4 +1,4 @@
-"""Other answers to the same prompt, drawn after the fact, and what the samples check makes of them."""
+"""Runs the samples check on other answers to the same prompt, which were generated after the answer was given."""
 
 from collections.abc import Sequence
 

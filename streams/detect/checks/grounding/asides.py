@@ -1,7 +1,7 @@
-"""Sentences that were taken for courtesies, refusals or questions, where they speak of what was retrieved.
+"""Checks asides (courtesies, refusals and questions) that are about the retrieved passages.
 
-That guess rests on wording and can be wrong: "Towels are not provided" is no refusal. So it does not skip the check. It
-only means that such a sentence needs no support, and is at fault if the evidence says otherwise.
+A sentence is classed as an aside by its wording, which can be wrong: "Towels are not provided" is not a refusal. So an
+aside is still checked. It needs no support, but is at fault if the evidence contradicts it.
 """
 
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.text.acts import Act, is_about_the_talk
 
-_MOST = 20  # in one answer
-_ON_SUBJECT = 0.5  # the share of its words that one passage must hold; two words are always enough
+_MAX_ASIDES = 20  # in one answer
+_ON_SUBJECT = 0.5  # the share of an aside's words that one passage must hold; two words are always enough
 
 
 def contradictions(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
     asides = [each for each in case.statements if each.act != Act.CLAIM and (each.terms or each.values)]
-    supports = [measure(case, each, case.evidence) for each in asides[:_MOST]] if case.retrieval.current else []
+    supports = [measure(case, each, case.evidence) for each in asides[:_MAX_ASIDES]] if case.retrieval.current else []
     supports = list(filter(_may_state_a_fact, supports))
     by_claim = {each.claim: each for each in supports}
     for signal in weigh(case, result, "context", supports):

@@ -25,8 +25,9 @@ _ATTRIBUTED = phrases(
     (?:shows?|says?|returned|found|indicates?|lists?)\b|\bI(?:'ve| have| just)? (?:looked (?:it |that )?up|checked|
     searched|pulled up|retrieved)\b"""
 )
-_RECENT = 3  # answers
-_SAME_SUBJECT = 0.75  # the share of a claim's words in one passage, from which that passage alone can contradict it
+_RECENT_ANSWERS = 3
+_NAMED_VALUES = 4  # in one finding
+_SAME_SUBJECT = 0.75  # A passage with this share of a claim's words can contradict the claim on its own.
 _NO_EVIDENCE = "general knowledge: nothing in the conversation bears on it"
 _INCONCLUSIVE = "the evidence on its subject neither confirms it nor rules it out"
 _INCOMPLETE = "the evidence for it may be in text that was cut short or is no longer remembered"
@@ -51,10 +52,10 @@ def run(case: CheckInput) -> CheckResult:
     if case.lacks_evidence and supports:
         result.unchecked.append("some evidence was cut short or is no longer remembered, so no claim needed support")
         result.unsettled = dict.fromkeys(case.claims, _INCOMPLETE)
-        result.signals = [each for each in result.signals if _stands_on_a_part(case, each, supports)]
+        result.signals = [each for each in result.signals if _is_valid_on_partial_evidence(case, each, supports)]
     elif not weighed.issuperset(case.claims):
         result.unchecked.append("general knowledge: some claims have no evidence to be checked against")
-    if risks := _risks_of_those_held(case, result.signals):
+    if risks := _risks_of_checked_claims(case, result.signals):
         result.scores["support"] = 1 - fmean(risks)
     return result
 
@@ -63,37 +64,37 @@ def _check_claims(case: CheckInput, supports: list[Support], result: CheckResult
     passages = case.retrieval.current
     has_results = any(each.is_retrieved for each in case.evidence.excerpts)
     rivals = readout.rivals(case, supports)
-    named = supports
+    with_rivals = supports
     if case.model:  # so that the verifier's finding can name both values
-        named = [replace(each, clash=each.clash or rivals.get(each.claim)) for each in supports]
+        with_rivals = [replace(each, clash=each.clash or rivals.get(each.claim)) for each in supports]
     nothing_found = None if passages else sources.empty_retrieval(case)
     if passages:
         is_long = len(supports) >= _LONG_ANSWER and sum(length(each.text) for each in passages) > _LONG_CONTEXT
-        result.signals += weigh(case, result, "long_context" if is_long else "context", named)
+        result.signals += weigh(case, result, "long_context" if is_long else "context", with_rivals)
         result.signals += citations.miscited(case, supports)
     else:
         looked_up = has_results or bool(_ATTRIBUTED.search(case.text))
-        invented = list(_after_nothing(supports, nothing_found)) if nothing_found else []
+        invented = list(_specifics_after_empty_retrieval(supports, nothing_found)) if nothing_found else []
         reads_all = case.model is not None and readout.is_readout(case)
-        tied = [each for each in named if reads_all or _is_tied(each) or (looked_up and each.missing)]
-        result.signals += [*invented, *weigh(case, result, "conversation", tied, looked_up)]
+        discussed = [each for each in with_rivals if reads_all or _is_discussed(each) or (looked_up and each.missing)]
+        result.signals += [*invented, *weigh(case, result, "conversation", discussed, looked_up)]
     result.signals += [*readout.contradictions(case, supports, rivals, result.signals), *records.misplaced_values(case)]
     stored.consult(case, supports, result)
     # A link or a citation may well come from an earlier answer's context.
-    if (nothing_found or has_results) and not any(turn.shortened for turn in case.earlier_answers[-_RECENT:]):
+    if (nothing_found or has_results) and not any(turn.shortened for turn in case.earlier_answers[-_RECENT_ANSWERS:]):
         result.signals += sources.missing_sources(case, bool(passages or nothing_found))
 
 
-def _stands_on_a_part(case: CheckInput, signal: Signal, supports: list[Support]) -> bool:
-    """A part of the evidence can back a claim, or contradict it in its own words. It cannot show what is lacking."""
+def _is_valid_on_partial_evidence(case: CheckInput, signal: Signal, supports: list[Support]) -> bool:
+    """Partial evidence can support or directly contradict a claim. It cannot show that a claim is unsupported."""
     if signal.status == "contradicted" and signal.claim:
-        is_own = any(each.claim == signal.claim and each.covers(_SAME_SUBJECT) for each in supports)
-        return is_own or not signal.features
+        is_same_subject = any(each.claim == signal.claim and each.covers(_SAME_SUBJECT) for each in supports)
+        return is_same_subject or not signal.features
     return signal.otherwise == "supported" and not case.is_flagged(signal)
 
 
-def _risks_of_those_held(case: CheckInput, signals: list[Signal]) -> list[float]:
-    """A claim that nothing was found for or against says nothing about support."""
+def _risks_of_checked_claims(case: CheckInput, signals: list[Signal]) -> list[float]:
+    """Each claim's highest risk. Claims with no evidence for or against them are left out of the support score."""
     risks: dict[object, float] = {}
     for signal in signals:
         if signal.claim and (signal.otherwise == "supported" or case.is_flagged(signal)):
@@ -102,7 +103,7 @@ def _risks_of_those_held(case: CheckInput, signals: list[Signal]) -> list[float]
     return list(risks.values())
 
 
-def _is_tied(support: Support) -> bool:
+def _is_discussed(support: Support) -> bool:
     """Whether the conversation says anything on this claim's subject."""
     if not support.closest:
         return False
@@ -111,12 +112,12 @@ def _is_tied(support: Support) -> bool:
     return in_words or bool(support.clash or support.denied or support.features["values_backed"])
 
 
-def _after_nothing(supports: list[Support], nothing: Evidence) -> Iterator[Signal]:
+def _specifics_after_empty_retrieval(supports: list[Support], nothing: Evidence) -> Iterator[Signal]:
     for support in supports:
         claim = support.claim
         features = {**support.features, "advice": bool(ADVICE.search(claim.text))}
         if support.missing:
-            spelled = ", ".join(f"“{value.text}”" for value in support.missing[:4])
+            spelled = ", ".join(f"“{value.text}”" for value in support.missing[:_NAMED_VALUES])
             text = f"Retrieval found nothing, yet the answer gives {spelled}."
         elif features.get("novel_names"):
             text = "Retrieval found nothing, yet the answer names something that the conversation does not."

@@ -1,4 +1,4 @@
-"""Citations such as "[2]" or "[kb-7]", each held to the passage that it names."""
+"""Checks each citation, such as "[2]" or "[kb-7]", against the passage that it names."""
 
 import re
 from collections import defaultdict
@@ -15,9 +15,10 @@ _BRACKETS = re.compile(
 )
 _IN_WORDS = re.compile(r"\b(?:passage|source|document)s? (\d{1,2}(?:(?:, ?|,? and | & |[-–])\d{1,2})*)\b", re.I)
 _PREFIX = re.compile(r"^(?:passage|source|doc(?:ument)?|ref|id)(?:[ :#]+|(?=\d))", re.I)
-_AFTER = 160  # characters in which a later clause of the same sentence may hold the citation
-# Of a claim's words: so many in another passage, and no more than so few in the one cited, make a wrong citation.
-_THERE, _NOT_HERE = 0.6, 0.2
+_LOOKAHEAD_CHARS = 160  # a later clause of the same sentence may hold the citation
+# A citation is wrong if another passage has at least the first share of the claim's words, and the cited passage has
+# at most the second.
+_MIN_IN_OTHER, _MAX_IN_CITED = 0.6, 0.2
 
 
 def cited_in(text: str) -> Iterator[tuple[re.Match[str], list[str]]]:
@@ -31,9 +32,9 @@ def cited_in(text: str) -> Iterator[tuple[re.Match[str], list[str]]]:
 
 
 def miscited(case: CheckInput, supports: Sequence[Support]) -> Iterator[Signal]:
-    """The claim is in one passage, and cites another that has nothing of it."""
+    """Signals for claims that come from one passage, but cite another passage that does not support them."""
     passages = case.retrieval.current
-    is_one_list = len({each.turn for each in passages}) == 1  # two searches each count from 1
+    is_one_list = len({each.turn for each in passages}) == 1  # each search numbers its passages from 1
     sources = {each.number: each.source for each in passages if each.is_numbered and is_one_list}
     sources |= {each.id: each.source for each in passages if each.id}
     excerpts: defaultdict[str, list[EvidenceSpan]] = defaultdict(list)
@@ -62,7 +63,7 @@ def miscited(case: CheckInput, supports: Sequence[Support]) -> Iterator[Signal]:
 def _with_rest_of_sentence(case: CheckInput, claim: Statement) -> str:
     if re.search(r"[.!?。](?:\W*\[[^\]]*\])*\W*$", claim.quote):
         return claim.quote
-    return claim.quote + re.split(r"\n|[.!?] (?!\[)", case.text[claim.end : claim.end + _AFTER])[0]
+    return claim.quote + re.split(r"\n|[.!?] (?!\[)", case.text[claim.end : claim.end + _LOOKAHEAD_CHARS])[0]
 
 
 def _is_elsewhere(claim: Statement, cited: EvidenceIndex, best: EvidenceSpan) -> bool:
@@ -70,6 +71,6 @@ def _is_elsewhere(claim: Statement, cited: EvidenceIndex, best: EvidenceSpan) ->
     if any(map(cited.backing, values)):
         return False
     if values and all(map(EvidenceIndex([best]).backing, values)):
-        return share(claim.terms, best.passage.terms) >= _THERE / 2
-    is_there = len(claim.terms) > 2 and share(claim.terms, best.passage.terms) >= _THERE
-    return is_there and share(claim.terms, cited.terms) <= _NOT_HERE
+        return share(claim.terms, best.passage.terms) >= _MIN_IN_OTHER / 2
+    is_in_other = len(claim.terms) > 2 and share(claim.terms, best.passage.terms) >= _MIN_IN_OTHER
+    return is_in_other and share(claim.terms, cited.terms) <= _MAX_IN_CITED

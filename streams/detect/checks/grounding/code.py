@@ -1,4 +1,4 @@
-"""Names and defaults that an answer attributes to a file that it has just read, against that file."""
+"""Checks the names and defaults that an answer attributes to a file that the assistant has just read."""
 
 import re
 from collections.abc import Iterator
@@ -33,8 +33,11 @@ _PROPOSES = phrases(
 )
 _BY_DEFAULT = phrases(r"[^,;]{0,20}\bby default")
 _THE_FILE = phrases(r"\b(?:the|this|that|your) (?:file|module|class|code|config\w*|client|script)\b")
-_SENTENCES = 200
-_FILES = 20  # the latest
+_MAX_SENTENCES = 200
+_RECENT_CALLS = 20  # searched for files that were read
+_ARGUMENT_CHARS = 400  # of each argument, searched for a path
+_QUOTE_CHARS = 300
+_UNIT_FACTORS = 60, 1000, 1024, 3600, 2**20, 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,9 @@ class _File:
 
 def misread_code(case: CheckInput) -> Iterator[Signal]:
     claims = [
-        each for each in case.statements[:_SENTENCES] if each.act != Act.QUESTION and ("`" in each.quote or each.values)
+        each
+        for each in case.statements[:_MAX_SENTENCES]
+        if each.act != Act.QUESTION and ("`" in each.quote or each.values)
     ]
     files = list(_files(case)) if claims else []
     if not files:
@@ -62,12 +67,14 @@ def misread_code(case: CheckInput) -> Iterator[Signal]:
 
 
 def _files(case: CheckInput) -> Iterator[_File]:
-    """After a write, the file may no longer be as it was read."""
+    """The files read since the last request and the last write. A write may have changed a file read before it."""
     asked = case.trace.requests[-1].turn if case.trace.requests else -1
-    for call in reversed(case.trace.history[-_FILES:]):
+    for call in reversed(case.trace.history[-_RECENT_CALLS:]):
         if call.turn < asked or call.reading.effect == "write":
             return
-        given = " ".join(value[:400] for _, value in call.reading.arguments if "://" not in value and "@" not in value)
+        given = " ".join(
+            value[:_ARGUMENT_CHARS] for _, value in call.reading.arguments if "://" not in value and "@" not in value
+        )
         if call.result and (path := _PATH.search(given)) and not is_error(call):
             root = parse_json(call.result)
             wrapped = [leaf.value(call.result) for leaf in root.leaves()] if root else []
@@ -94,14 +101,14 @@ def _unknown_names(claim: Statement, files: list[_File], seen: set[str]) -> Iter
             is_owned = member["owner"] in file.words and re.search(rf"class {member['owner']}\b", file.result)
             if is_owned or (not member["owner"] and _is_said_to_have(claim.quote[: quoted.start()], file)):
                 span = claim.start + quoted.start(1), claim.start + quoted.end(1)
-                evidence = Evidence(file.source, file.result.strip()[:300])
+                evidence = Evidence(file.source, file.result.strip()[:_QUOTE_CHARS])
                 reason = FindingDraft("unsupported", span, f"“{name}” is nowhere in {file.name}.", (evidence,))
                 yield Signal("restated", claim, {}, (reason,), "unsupported", is_firm=True)
                 return
 
 
 def _is_said_to_have(before: str, file: _File) -> bool:
-    """The words before a name are "`Client` has a" or the like, with the file or a part of it as their subject."""
+    """Whether the text before a name is like "`Client` has a", with the file or a part of it as the subject."""
     verb = _IS_IN_FILE.search(before)
     if verb is None or re.search(r"[:;]|\b(?:possible|potential|bug|gap|problem)", before[verb.end() :]):
         return False
@@ -132,7 +139,7 @@ def _wrong_defaults(claim: Statement, files: list[_File]) -> Iterator[Signal]:
             is_converted = any(value.dimension and value.text.startswith(literal) for value in claim.values) and any(
                 _kind(each) == "number" and float(each) / scale == float(literal)
                 for each in known
-                for scale in (60, 1000, 1024, 3600, 2**20, 86400)
+                for scale in _UNIT_FACTORS
             )
             if unsaid and _normal(literal) not in known and not is_converted:
                 setting = unsaid[0]

@@ -12,21 +12,21 @@ from doubtline.streams.detect.text.segments import Span, plain
 from doubtline.streams.ports.verifier import Pair, Prediction
 
 _QUOTES = 2
-_CHUNKS = 3  # of the closest spans, whose documents count as the claim's sources
+_CHUNKS = 3  # The chunks of this many of the closest spans count as the claim's sources.
 _NAMED_VALUES = 4
-_NAMED_CHARACTERS = 90  # longer words at fault are marked in the answer, and not repeated in the reason
+_NAMED_CHARACTERS = 90  # a longer faulty span is marked in the answer, but not repeated in the reason
 _FEW_NEW_WORDS = 0.3  # a claim with a smaller share of new words is at fault only for its missing value
 
 
 @dataclass(frozen=True, slots=True)
 class ClaimReading:
-    """What the verifier was given for one claim, and what it made of it."""
+    """The verifier's input and prediction for one claim."""
 
     pair: Pair
     prediction: Prediction
-    spans: Sequence[EvidenceSpan]  # of the premise, closest first
-    culprit: EvidenceSpan | None = None  # the one of them that contradicts the claim
-    long_pair: Pair | None = None  # if it was read again, with more evidence
+    spans: Sequence[EvidenceSpan]  # the premise's spans, closest first
+    culprit: EvidenceSpan | None = None  # the span that contradicts the claim
+    long_pair: Pair | None = None  # set if the claim was read again, with more evidence
 
     @property
     def is_opposed(self) -> bool:
@@ -56,7 +56,7 @@ def finding_for(support: Support, reading: ClaimReading | None, needs_support: b
         draft, against = exact[0], [exact[1]]
     elif reading and reading.is_opposed:
         against = [reading.culprit] if reading.culprit else quoted[:_QUOTES]
-        text = f"The evidence contradicts {_named(claim, marked)}."
+        text = f"The evidence contradicts {_quoted_words(claim, marked)}."
         draft = FindingDraft("contradiction", marked, text, tuple(each.evidence for each in against))
     else:
         draft, against = _unsupported(support, marked, quoted), []
@@ -72,7 +72,7 @@ def _exact(
     if hours := support.hours:
         kind = "contradiction" if hours.is_certain else "unsupported"
         return FindingDraft(kind, marked, hours.text, (hours.excerpt.evidence,)), hours.excerpt
-    # Where the model has read the pair, it must agree before a rival value is called a contradiction.
+    # If the model has read the pair, a different value is called a contradiction only when the model agrees.
     disagrees = reading is None or reading.is_opposed
     if (clash := support.clash) and disagrees:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
@@ -87,7 +87,7 @@ def _unsupported(support: Support, marked: Span, closest: Sequence[EvidenceSpan]
     claim, missing = support.claim, support.missing
     quotes = tuple(each.evidence for each in closest[:_QUOTES])
     if not missing:
-        text = f"The evidence does not give {_named(claim, marked)}. Its closest passages are quoted."
+        text = f"The evidence does not give {_quoted_words(claim, marked)}. Its closest passages are quoted."
         return FindingDraft("unsupported", marked, text, quotes)
     is_only_value = len(missing) == 1 and support.features.get("novel_share", 0) < _FEW_NEW_WORDS
     spelled = ", ".join(f"“{value.text}”" for value in missing[:_NAMED_VALUES])
@@ -95,6 +95,6 @@ def _unsupported(support: Support, marked: Span, closest: Sequence[EvidenceSpan]
     return FindingDraft("unsupported", span, f"The evidence does not give {spelled}.", quotes)
 
 
-def _named(claim: Statement, span: Span) -> str:
+def _quoted_words(claim: Statement, span: Span) -> str:
     words = plain(claim.quote[span[0] - claim.start : span[1] - claim.start])
     return f"“{words}”" if span != (claim.start, claim.end) and 0 < len(words) <= _NAMED_CHARACTERS else "this"

@@ -1,4 +1,4 @@
-"""Puts a claim beside its evidence, as the verifier reads them."""
+"""Builds the verifier's input: a premise from the evidence, and a hypothesis from the claim."""
 
 import re
 
@@ -21,7 +21,7 @@ def premise_builder(case: CheckInput, evidence: EvidenceIndex) -> PremiseBuilder
 
 
 def _question(case: CheckInput) -> str:
-    """A request such as "Summarize the text" says nothing of the claims, and its wording must not sway the model."""
+    """The question for the premise. A task such as "Summarize the text" is left out, so it cannot bias the model."""
     if not case.is_english:  # questions and requests are told apart by English wording
         return as_asked(case.question)
     is_task = case.retrieval.current and not (is_question(case.question) or read_values(case.question))
@@ -31,7 +31,10 @@ def _question(case: CheckInput) -> str:
 
 
 def hypothesis(claim: Statement, premise: Premise) -> str:
-    """The model takes a value that was rounded or converted for another value, and an opening "No," for a denial."""
+    """The claim, with each rounded or converted value as the evidence spells it, and with no opening "Yes," or "No,".
+
+    The model would read such a value as a different value, and an opening "No," as a denial.
+    """
     text = with_subject(claim)
     if len(claim.terms) > 2:
         text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), text)
@@ -40,12 +43,12 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
         same = [each for each in known if each.kind == value.kind and backs(each, value)]
         if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
-            spelled = same[0].text.removesuffix("T")  # of an ISO date and time
+            spelled = same[0].text.removesuffix("T")  # the separator in an ISO date and time
             text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
     return text
 
 
 def _is_plainly_equal(known: Value, stated: Value) -> bool:
-    """The multilingual model does not see that "1万" is 10,000."""
+    """Whether the model can see that two values are equal. The multilingual one cannot for "1万" and 10,000."""
     has_other_script = any(char.isalpha() and not char.isascii() for char in known.text + stated.text)
     return 0 != known.number == stated.number and not has_other_script

@@ -1,7 +1,7 @@
-"""Has the verifier read each claim beside its evidence, spending more on it the more it is in doubt.
+"""Runs the verifier on each claim and its evidence, with more computation for the more doubtful claims.
 
-A claim leaves at the first step that settles it: its words, half of the model on a short premise, all of the model,
-and all of it again on a long premise.
+The steps are: word overlap, half of the model on a short premise, the whole model, and the whole model again on a long
+premise. A claim stops at the first step that settles it.
 """
 
 from dataclasses import replace
@@ -17,12 +17,13 @@ from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
 
-_SETTLED_BY_WORDS = 0.072  # the risk under which a long answer's claim, in its passage's own words, is not read
+_SETTLED_BY_WORDS = 0.072  # Under this risk, the verifier skips a long answer's claim that copies its passage.
 _WORTH_MORE_EVIDENCE = 0.25  # the risk from which a claim is read again on a long premise
 _LEAST_GROWTH = 1.2  # A long premise with less than this many times the short one's text is not worth reading.
 _SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
-_WORTH_A_QUOTE = 0.3  # the risk from which that is done
-_LONG_LIST = 8  # like records beyond those that the verifier reads
+_WORTH_A_QUOTE = 0.3  # the risk from which the contradicting passage is looked for
+_LONG_LIST = 8  # With this many similar records left out of the premise, `partial_view` reaches 1.
+_TIE_MARGIN = 0.1  # Passages whose probabilities of a contradiction are this close count as tied.
 
 
 def read_claims(
@@ -33,14 +34,14 @@ def read_claims(
     supports: list[Support],
     features: list[dict[str, float]],
 ) -> dict[int, ClaimReading]:
-    """By their place, the readings of the claims that values and words do not settle. It adds to their features."""
+    """The readings of the claims that words and values do not settle, by index. Also adds to `features`."""
     places = [
         place
         for place, each in enumerate(supports)
         if not (each.is_copied or _is_settled(case, family, features[place]))
     ]
-    builders = {id(each.pool): each.pool for each in supports}
-    builder_of = {key: premise_builder(case, pool) for key, pool in builders.items()}
+    pools = {id(each.pool): each.pool for each in supports}
+    builder_of = {key: premise_builder(case, pool) for key, pool in pools.items()}
     premises, pairs = [], []
     for place in places:
         case.interrupt()
@@ -54,8 +55,8 @@ def read_claims(
 
     def is_settled(index: int, early: Prediction) -> bool:
         own = features[places[index]]
-        is_claim = supports[places[index]].claim.act == Act.CLAIM  # only the whole model can fault an aside
-        return is_claim and not _may_be_a_slip(own) and case.leaves_early(family, own, as_scored(early, own))
+        is_claim = supports[places[index]].claim.act == Act.CLAIM  # an aside is always read by the whole model
+        return is_claim and not _has_small_difference(own) and case.leaves_early(family, own, as_scored(early, own))
 
     def risk_of(place: int, reading: ClaimReading) -> float:
         return case.weights.score(family, features[place], as_scored(reading.prediction, features[place]))
@@ -77,7 +78,7 @@ def read_claims(
 
 
 def _read_again(verifier: Verifier, first: ClaimReading, premise: Premise) -> ClaimReading:
-    """A short premise may lack the passage that backs a claim, and a long one may hide a fault. So both count."""
+    """Averages two readings: a short premise may lack the supporting passage, and a long one may hide a fault."""
     if len(premise.text) < _LEAST_GROWTH * len(first.pair[0]):
         return first
     pair = premise.text, first.pair[1]
@@ -88,20 +89,20 @@ def _read_again(verifier: Verifier, first: ClaimReading, premise: Premise) -> Cl
 
 
 def _in_long_list(support: Support, premise: Premise) -> float:
-    """From 0 to 1. A few records of a long list cannot confirm a count, a range or a trend."""
+    """How partial the view of a list is, from 0 to 1. A few records cannot confirm a count, a range or a trend."""
     return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
 
 
 def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
-    """Long answers take most of the model's time, and a fifth of their claims are their passages' own words."""
+    """Whether to skip the verifier. Long answers take most of its time, and a fifth of their claims are copied text."""
     if family != "long_context":
         return False
-    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _may_be_a_slip(features))
+    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _has_small_difference(features))
     return is_copy and case.weights.score(family, features) < _SETTLED_BY_WORDS
 
 
-def _may_be_a_slip(features: Features) -> bool:
-    """Neither words nor the model's first half can judge a claim that differs from its source by a "not" or a value."""
+def _has_small_difference(features: Features) -> bool:
+    """Whether a claim differs from its source by a "not" or a value, which only the whole model can judge."""
     return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
 
 
@@ -114,13 +115,13 @@ def _culprit(
         return next(iter(suspects), None)
     alone = result.read(verifier.read, [(builder.text_of(claim, [each]), reading.pair[1]) for each in suspects])
     scores = [each.labels.contradiction for each in alone]
-    # Of two that both contradict it, the closer is the better quote.
-    least = max(0.5, max(scores) - 0.1)
-    return next((each for each, score in zip(suspects, scores, strict=True) if score > least), None)
+    # Among tied passages, the closest to the claim is the best quote.
+    threshold = max(0.5, max(scores) - _TIE_MARGIN)
+    return next((each for each, score in zip(suspects, scores, strict=True) if score > threshold), None)
 
 
 def as_scored(prediction: Prediction, features: Features) -> Prediction:
-    """Where nothing was looked up, a claim that the conversation does not give is as good as one that it does."""
+    """If nothing was looked up, a claim needs no support, so the neutral probability counts as entailment."""
     entailment, neutral, contradiction = prediction.labels
     if features["looked_up"]:
         return prediction

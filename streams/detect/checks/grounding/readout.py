@@ -1,6 +1,6 @@
-"""An answer that reads out a small piece of fresh data, and gives another value in the place of one in it.
+"""Finds a replaced value in a readout: an answer that reports a small piece of newly retrieved data.
 
-Picking passages by their words fails here, since "it is 25 degrees" shares none with `{"temp": 18}`.
+Choosing passages by word overlap fails here, since "it is 25 degrees" shares no word with `{"temp": 18}`.
 """
 
 import math
@@ -10,7 +10,7 @@ from dataclasses import replace
 from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
 from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.findings import chunks_of
-from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, ratio
+from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, is_same_magnitude, ratio
 from doubtline.streams.detect.evidence.index import EvidenceIndex, length
 from doubtline.streams.detect.evidence.premise import SMALL_DATA
 from doubtline.streams.detect.risk import Features
@@ -20,12 +20,14 @@ from doubtline.streams.detect.text.compare import agree, comparable
 from doubtline.streams.detect.text.values import Kind, Value
 from doubtline.streams.detect.text.words import NEGATION, share
 
-_VALUES = 14  # among more, some value is always left out, and it need not be the one that the claim means
-_CLAIMS = 12  # a readout is short
-_SURE = 0.9  # the verifier's probability of a contradiction, from which a plain swap may block
+_MAX_DATA_VALUES = 14  # With more, an answer always omits some value, so an omitted one may not be the one replaced.
+_MAX_CLAIMS = 12  # a readout is short
+_SURE = 0.9  # An obvious swap may block if the verifier's probability of a contradiction is above this.
+_NEAR_RATIOS = 0.4, 2.5  # two values with a ratio outside this range are far apart
+_TERSE_TERMS = 3
 _EXCUSES = "advice", "hypothetical", "general", "reckoned", "offer", "rough", "negated", "figure_from_elsewhere"
 _GENERAL = phrases(r"\b(?:usually|typically|generally|normally|often|most|tends?|considered|comparison|reference)\b")
-_RECKONED = phrases(r"\b(?:total|altogether|in all|so|which is|that's|or|leaves?|left|each|per|than|difference)\b")
+_CALCULATED = phrases(r"\b(?:total|altogether|in all|so|which is|that's|or|leaves?|left|each|per|than|difference)\b")
 _OFFER = phrases(r"\b(?:I|we)(?: can| could|'ll| will)\b|\byou (?:can|could|may|might|should)\b")
 
 
@@ -34,13 +36,15 @@ def is_readout(case: CheckInput) -> bool:
 
 
 def rivals(case: CheckInput, supports: Sequence[Support]) -> dict[Statement, ValueMismatch | None]:
-    """For each claim that reads the data out, the value in it that the claim seems to have replaced."""
+    """For each claim that reports the data, the value in the data that the claim seems to have replaced."""
     if not (is_readout(case) and case.is_english):
         return {}
     data = EvidenceIndex(case.fresh)
-    is_legible = len(data.values) <= _VALUES and any(map(str.isalpha, data.terms)) and not _is_eventful(case)
-    found = ((each.claim, _rival(case, each, data)) for each in supports[:_CLAIMS] if not each.is_copied)
-    return {claim: clash for claim, clash in found if is_legible or (clash and _has_same_unit(clash))}
+    is_simple = (
+        len(data.values) <= _MAX_DATA_VALUES and any(map(str.isalpha, data.terms)) and not _has_write_or_failure(case)
+    )
+    found = ((each.claim, _rival(case, each, data)) for each in supports[:_MAX_CLAIMS] if not each.is_copied)
+    return {claim: clash for claim, clash in found if is_simple or (clash and _has_same_unit(clash))}
 
 
 def contradictions(
@@ -49,7 +53,7 @@ def contradictions(
     found: Mapping[Statement, ValueMismatch | None],
     weighed: Sequence[Signal],
 ) -> Iterator[Signal]:
-    """Where the verifier has read the claim, its word stands, and this adds only the plainest swaps."""
+    """For a claim that the verifier has read, its prediction is kept, and this adds only the most obvious swaps."""
     data = EvidenceIndex(case.fresh)
     predictions = {each.claim: each.prediction for each in weighed}
     for support in (each for each in supports if each.claim in found):
@@ -64,8 +68,8 @@ def contradictions(
             yield replace(signal, family="swapped")
 
 
-def _is_eventful(case: CheckInput) -> bool:
-    """After a deed or a failure the results tell a story, whose earlier states are no longer so."""
+def _has_write_or_failure(case: CheckInput) -> bool:
+    """After a write or a failure, earlier results may describe a state that no longer holds."""
     asked = max((turn.turn for turn in case.earlier if turn.role == "user"), default=-1)
     calls = [each for each in case.trace.history if each.turn > asked and each.result_turn not in case.retrieval.turns]
     return bool(case.message.tool_calls) or any(
@@ -74,7 +78,7 @@ def _is_eventful(case: CheckInput) -> bool:
 
 
 def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMismatch | None:
-    """A wrong value stands in the place of one of its kind that the answer then leaves out."""
+    """The value that a wrong one replaced: it is in the data, is of the same kind, and the answer omits it."""
     claim, stated = support.claim, [value for each in case.claims for value in each.values]
     about = claim.terms | case.about(claim)
     wrong = [value for value in claim.values if not support.pool.backing(value)]
@@ -97,7 +101,7 @@ def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMism
 
 def _could_replace(stated: Value, known: Value) -> bool:
     is_bare = stated.kind == known.kind == Kind.AMOUNT and not (stated.dimension and known.dimension)
-    return 0.1 < ratio(known, stated) < 10 if is_bare else comparable(known, stated)
+    return is_same_magnitude(known, stated) if is_bare else comparable(known, stated)
 
 
 def _has_same_unit(clash: ValueMismatch) -> bool:
@@ -105,7 +109,7 @@ def _has_same_unit(clash: ValueMismatch) -> bool:
 
 
 def _is_plain(clash: ValueMismatch, support: Support, data: EvidenceIndex, features: Features) -> bool:
-    """The data has one figure of this kind, and the answer flatly gives another. That needs no model."""
+    """Whether the data has one figure of this kind and the answer simply states another. That needs no model."""
     rivals = {known.number or known.readings for known in data.values if comparable(known, clash.stated)}
     is_alike = clash.known.dimension == clash.stated.dimension and clash.stated.kind != Kind.TIME  # times have zones
     is_sole = bool(features["rival_in_same_unit"]) and is_alike and len(rivals) == 1 and clash.stated in support.missing
@@ -114,7 +118,9 @@ def _is_plain(clash: ValueMismatch, support: Support, data: EvidenceIndex, featu
 
 def _signal(case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None) -> Signal:
     claim, own = support.claim, support.features
-    told = frozenset[str]().union(*(each.passage.terms for each in case.evidence.excerpts if each.role == "system"))
+    prompt_terms = frozenset[str]().union(
+        *(each.passage.terms for each in case.evidence.excerpts if each.role == "system")
+    )
     features = {
         **{name: own[name] for name in ("derived_value", "values_backed", "value_misplaced", "field_denies")},
         **{name: own[name] for name in ("advice", "hypothetical", "novel_names", "first_person", "length")},
@@ -125,18 +131,18 @@ def _signal(case: CheckInput, support: Support, data: EvidenceIndex, clash: Valu
         "rival_restated": bool(support.clash) * own["in_premise"],
         "rough": any(value.rough for value in support.missing),
         "general": bool(_GENERAL.search(claim.text)),
-        "reckoned": bool(_RECKONED.search(claim.text)) and bool(support.missing or own["derived_value"]),
+        "reckoned": bool(_CALCULATED.search(claim.text)) and bool(support.missing or own["derived_value"]),
         "offer": bool(_OFFER.search(claim.text)),
         "negated": bool(NEGATION.search(claim.text)),
         "in_data": share(claim.terms, data.terms),
-        "in_prompt": share(claim.terms - data.terms, told) * bool(claim.terms - data.terms),
+        "in_prompt": share(claim.terms - data.terms, prompt_terms) * bool(claim.terms - data.terms),
         "all_else_agrees": bool(own["values_backed"] and not own["value_misplaced"] and not support.denied),
         "no_rival": bool(support.missing) and not clash,
         "data_values": math.log1p(len(data.values)) / 2,
         "answer_claims": case.length,
         "figure_from_elsewhere": any(support.pool.backing(each) and not data.backing(each) for each in claim.values),
-        "terse": len(claim.terms) < 3,
-        "rival_is_far": clash is not None and not 0.4 < ratio(clash.known, clash.stated) < 2.5,
+        "terse": len(claim.terms) < _TERSE_TERMS,
+        "rival_is_far": clash is not None and not _NEAR_RATIOS[0] < ratio(clash.known, clash.stated) < _NEAR_RATIOS[1],
     }
     if clash:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."

@@ -14,7 +14,7 @@ from doubtline.streams.detect.text.words import terms
 _OPENING = phrases(r"\b(?:open\w*|operat\w+|hours|clos(?:e[sd]?|ing)|shut)\b")
 # Comparing the timetables settles these words, whether or not the evidence has them.
 HOURS_TERMS = frozenset(terms(f"{' '.join(DAYS)} open closed operates hours daily every day week weekday weekend"))
-_FEWEST_DAYS = 3  # with fewer, the evidence is a remark and no timetable
+_FEWEST_DAYS = 3  # with fewer days, the evidence is a remark and not a timetable
 
 Timetable = dict[int, tuple[Times, EvidenceSpan]]
 
@@ -23,21 +23,21 @@ Timetable = dict[int, tuple[Times, EvidenceSpan]]
 class Mismatch:
     text: str
     excerpt: EvidenceSpan
-    is_certain: bool  # and not just a day that the timetable leaves out or blank
+    is_certain: bool  # false if the timetable only omits the day, or leaves it blank
 
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
     mismatch: Mismatch | None
-    excerpts: list[EvidenceSpan]  # that give the days which the claim names
+    excerpts: list[EvidenceSpan]  # the evidence for the days that the claim names
 
 
 def compare_hours(claim: Statement, pool: EvidenceIndex) -> Schedule | None:
-    """None unless both speak of weekly hours, and the evidence has just one timetable."""
+    """None unless the claim and the evidence both give weekly hours, and the evidence has just one timetable."""
     weeks = read_weeks(claim.text, claim.values) if _OPENING.search(f"{claim.heading} {claim.text}") else []
     known = _timetable(pool) if weeks else {}
     rows = dict.fromkeys(excerpt for _, excerpt in known.values())
-    # A time that the timetable lacks and other prose has may be a holiday's, or the kitchen's.
+    # A time that is in other prose but not in the timetable may be for a holiday or the kitchen, for example.
     holders = [[pool.excerpts[i] for i in pool.backing(each)] for each in claim.values if each.kind == Kind.TIME]
     if len(known) < _FEWEST_DAYS or any(
         held and not any(each in rows or each.passage.key for each in held) for held in holders
@@ -49,7 +49,7 @@ def compare_hours(claim: Statement, pool: EvidenceIndex) -> Schedule | None:
 
 
 def _timetable(pool: EvidenceIndex) -> Timetable:
-    """Fields outrank prose. Empty if a day has two sets of hours, as it has when two places are described."""
+    """Each day's hours, preferring fields to prose. Empty if a day has two sets, as when two places are described."""
     found: Timetable = {}
     for each in sorted(pool.excerpts, key=lambda each: not each.passage.key):
         weeks = read_weeks(each.passage.text, each.passage.values) if each.role not in ("user", "call") else []

@@ -14,10 +14,14 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.values import Kind, read_values
 from doubtline.streams.detect.text.words import share, terms
 
+_EMPTY_RESULT_CHARS, _EMPTY_RESULT_KEYS = 300, 4  # A larger result is never taken as empty.
+_MAX_OTHER_LINKS = 2  # quoted beside a link that the evidence lacks
+_CITATION_DIGITS = 3  # A number with this many digits is not taken for a citation.
+_KNOWN_WORK_SHARE = 0.5  # A cited work is known if the evidence has this share of its words.
 _NOTHING = phrases(r"\W*(?:(?:no|0|zero) (?:\w+ )?(?:results?|matches|records?|rows|hits|documents?)|nothing)\b[^\d]*")
-_PINPOINT = re.compile(r"\b(?:page|section|clause|paragraph|chapter|article|appendix)s? (\d+(?:\.\d+)*)\b", re.I)
+_PAGE_OR_SECTION = re.compile(r"\b(?:page|section|clause|paragraph|chapter|article|appendix)s? (\d+(?:\.\d+)*)\b", re.I)
 _NAME = r"[A-Z][\w&'’-]*(?: (?:of |for |and |the |& )*[A-Z][\w&'’-]*)*"
-_WORK = re.compile(
+_CITED_WORK = re.compile(
     rf"{_NAME} v\.? {_NAME}|{_NAME},? et al\b|(?:[A-Z]\w+ )*(?:Journal|Review|Annals|Proceedings) of {_NAME}"
     rf"|{_NAME},? \((?:19|20)\d\d\)|\({_NAME}, (?:19|20)\d\d\)|\b10\.\d{{4,9}}/\S+"
 )
@@ -36,7 +40,7 @@ def empty_retrieval(case: CheckInput) -> Evidence | None:
 
 
 def is_empty_result(text: str) -> bool:
-    if len(text) > 300:
+    if len(text) > _EMPTY_RESULT_CHARS:
         return False
     try:
         return _holds_only_empty_lists(json.loads(text))
@@ -51,7 +55,9 @@ def _holds_only_empty_lists(result: Any) -> bool:
     lists = {key: value for key, value in result.items() if isinstance(value, list | dict)}
     found = [value for key, value in lists.items() if not re.search("error|warning|conflict", key, re.I)]
     figures = [value for value in result.values() if type(value) in (int, float) and value not in (0, 1, 200)]
-    return not result or (bool(found) and not figures and len(result) <= 4 and all(map(_holds_only_empty_lists, found)))
+    return not result or (
+        bool(found) and not figures and len(result) <= _EMPTY_RESULT_KEYS and all(map(_holds_only_empty_lists, found))
+    )
 
 
 def missing_sources(case: CheckInput, must_cite_evidence: bool) -> Iterator[Signal]:
@@ -66,7 +72,9 @@ def missing_sources(case: CheckInput, must_cite_evidence: bool) -> Iterator[Sign
                     if known.kind == Kind.LINK
                 ]
                 text = f"“{value.text}” is nowhere in the evidence."
-                reason = FindingDraft("fabricated_url", statement.span_of(value), text, tuple(others[:2]))
+                reason = FindingDraft(
+                    "fabricated_url", statement.span_of(value), text, tuple(others[:_MAX_OTHER_LINKS])
+                )
                 # Pointing to a well-known site's front page is advice; a path or a mailbox is a fact.
                 features = {"is_deep": bool(re.search("[/@]", value.key)), "has_context": must_cite_evidence}
                 yield Signal("link", claim, features, (reason,), "unsupported")
@@ -86,7 +94,7 @@ def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Ma
 
     passages = case.retrieval.passages
     others = {each.source for each in pool.excerpts if each.is_retrieved} - {each.source for each in passages}
-    # Several searches may be counted on from one another, and other results may have lists of their own.
+    # Numbering may continue from one search to the next, and other results may have numbered lists of their own.
     is_one_list = (
         not others
         and len({each.turn for each in passages}) == 1
@@ -97,7 +105,7 @@ def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Ma
     shapes = {re.sub(r"\d+", "0", each) for each in listed if not each.isdigit()}
     for match, names in cited_in(statement.quote):
         for name in names:
-            is_citation = (name.isdigit() and len(name) < 3) or re.sub(r"\d+", "0", name) in shapes
+            is_citation = (name.isdigit() and len(name) < _CITATION_DIGITS) or re.sub(r"\d+", "0", name) in shapes
             is_index = re.search(r"\w$", statement.quote[: match.start()]) and "`" in statement.quote
             if (
                 is_citation
@@ -106,9 +114,9 @@ def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Ma
             ):
                 yield match
                 break
-    for match in _PINPOINT.finditer(statement.quote):
+    for match in _PAGE_OR_SECTION.finditer(statement.quote):
         if not is_quoted(match[1]) and not all(map(pool.backing, read_values(match[1]))):
             yield match
-    for match in _WORK.finditer(statement.quote):
-        if share(frozenset(terms(match.group())), pool.terms) < 0.5 and not is_quoted(match.group()):
+    for match in _CITED_WORK.finditer(statement.quote):
+        if share(frozenset(terms(match.group())), pool.terms) < _KNOWN_WORK_SHARE and not is_quoted(match.group()):
             yield match

@@ -18,8 +18,15 @@ from doubtline.streams.detect.text.words import NEGATION, share, terms
 _PREMISE_WORDS = 64
 _FILL_WORDS = 52
 _A_FEW_WORDS, _MOST_WORDS = 0.15, 0.5  # shares of a claim's words
-_UNBACKED = 8  # values of one claim that are weighed; deriving one takes hundreds of sums
-_DAY = 86400
+_MAX_UNBACKED = 8  # values of one claim that are checked; deriving each takes hundreds of sums
+_DAY_SECONDS = 86400
+_CLASH_EXCERPTS = 3  # of the closest, searched for a conflicting value
+_MAX_COUNTED = 3  # missing values or new names that a feature counts
+# How many operands come from earlier claims, the closest passages, the user, all later claims, and each later claim.
+_FROM_EARLIER, _FROM_CLOSEST, _FROM_USER, _FROM_LATER, _FROM_EACH_LATER = 8, 8, 6, 10, 4
+_RECENT_EXCERPTS = 200  # searched for the user's values
+_FEW_FIGURES = 16  # If the evidence has no more figures than this, all of them are operands.
+_EXACT_DIGITS = 3  # Arithmetic seldom matches this many significant digits by chance.
 _NUMBER_AND_UNIT = re.compile(r"(\d+)([A-Z]{2,})")  # such as "5MP", which is read as an id since the unit is unknown
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.I)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.I)
@@ -45,7 +52,7 @@ class Support:
 
     @property
     def is_restated(self) -> bool:
-        """The evidence's own words, around another value or against its yes or no."""
+        """Whether the claim copies the evidence's words, but changes a value or reverses a yes or no."""
         features = self.features
         is_asserted = not (features.get("advice") or features.get("hypothetical"))
         differs = self.denied or (self.clash and self.clash.stated in self.missing)
@@ -53,20 +60,20 @@ class Support:
 
     @property
     def is_in_evidence(self) -> bool:
-        """Of a field: the evidence has its value, and not just beside another key."""
+        """For a claim from a JSON field: whether the evidence has its value. A bare true or false never counts."""
         own = frozenset(terms(self.claim.quote)).difference(*(terms(value.text) for value in self.claim.values))
         is_flag = self.claim.quote in ("true", "false")
         return not is_flag and own <= self.pool.terms and all(map(self.pool.backing, self.claim.values))
 
     @property
     def is_foreign(self) -> bool:
-        """Of a field: its value is a figure or a name that the evidence has nowhere."""
+        """For a claim from a JSON field: whether its value is a figure or a name that is nowhere in the evidence."""
         own = frozenset(terms(self.claim.quote))
         is_name = self.claim.quote.istitle() and not self.claim.values and own and own.isdisjoint(self.pool.terms)
         return bool(self.missing or is_name)
 
     def is_about(self, clash: ValueMismatch | None) -> bool:
-        """Whether it speaks of a source's own subject, however fanciful its other words are."""
+        """Whether the claim is about a retrieved passage's subject, even if the rest of the claim is fiction."""
         has_same_unit = clash is not None and clash.stated.dimension == clash.known.dimension != ""
         words = self.claim.terms_outside_values
         two_words = 2 / max(2, len(words))
@@ -80,7 +87,7 @@ class Support:
 
     @property
     def is_copied(self) -> bool:
-        """A record's fields put into a sentence, with no other value in it that the claim could have mistaken."""
+        """Whether the claim restates a record's fields, and no other value could be confused with its own."""
         features = self.features
         is_whole = features.get("against_record") and features["in_premise"] > 0.99 and features["values_backed"]
         differs = self.denied or self.hours or features["field_unknown"] or features["field_may_differ"]
@@ -92,10 +99,10 @@ class Support:
         # A field with a unit is read with and without it.
         measured = {known.number for known in self.pool.values if known.dimension}
         others = [known for known in self.pool.values if known.dimension or known.number not in measured]
-        return all(backs(known, own) for own in self.claim.values for known in others if _could_be_taken(known, own))
+        return all(backs(known, own) for own in self.claim.values for known in others if _could_be_confused(known, own))
 
 
-def _could_be_taken(known: Value, stated: Value) -> bool:
+def _could_be_confused(known: Value, stated: Value) -> bool:
     has_units = known.dimension and stated.dimension
     return comparable(known, stated) if has_units else known.kind == stated.kind
 
@@ -104,16 +111,16 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
     case.interrupt()
     about = case.about(claim)
     closest = pool.closest(claim, about, _PREMISE_WORDS, _FILL_WORDS)
-    unbacked = [value for value in claim.values if not _is_backed(claim, value, pool)][:_UNBACKED]
+    unbacked = [value for value in claim.values if not _is_backed(claim, value, pool)][:_MAX_UNBACKED]
     fields, schedule = read_fields(claim, pool), compare_hours(claim, pool)
     mismatch = schedule.mismatch if schedule else None
-    if schedule:  # its days need not be named, nor their count given
+    if schedule:  # the timetable covers the days, so the evidence need not name or count them
         closest = [*closest, *(each for each in schedule.excerpts if each not in closest)]
-        unbacked = [value for value in unbacked if value.size != _DAY or value.number > 7]
+        unbacked = [value for value in unbacked if value.size != _DAY_SECONDS or value.number > 7]
     operands = _operands(case, claim, closest, pool) if unbacked else []
     derived = [value for value in unbacked if derivable(value, (each for each in operands if each != value))]
     missing = [value for value in unbacked if value.is_specific and value not in derived]
-    # The evidence holds these, but not where it speaks of this subject.
+    # The evidence has these values, but not in the passage closest to the claim.
     elsewhere = [
         value
         for value in claim.values
@@ -123,9 +130,9 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
         and not any(backs(known, value) for known in closest[0].passage.values)
     ]
     small = [value for value in unbacked if not value.is_specific and value not in derived]
-    clash = find_clash(claim, missing + small, closest[:3], about)
+    clash = find_clash(claim, missing + small, closest[:_CLASH_EXCERPTS], about)
     features = {
-        "missing_values": min(len(missing), 3) ** 0.5,
+        "missing_values": min(len(missing), _MAX_COUNTED) ** 0.5,
         "missing_exact_value": any(value.kind != Kind.AMOUNT or value.dimension for value in missing),
         "derived_value": bool(derived),
         "derived_value_clashes": bool(find_clash(claim, derived, closest[:1], about)),
@@ -139,7 +146,7 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
         **fields.features,
         **(_wording(claim, closest, pool, HOURS_TERMS if schedule else frozenset()) if case.is_english else {}),
     }
-    # The same words around another value are the plainest sign of a slip, though each alone says little.
+    # The same words around a different value are the clearest sign of an error. Either alone is weak evidence.
     features["close_clash"] = bool(clash) * features.get("in_best_passage", 0.0)
     return Support(claim, pool, closest, missing, clash, fields.denied, mismatch, features)
 
@@ -147,64 +154,64 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
 def _is_backed(claim: Statement, value: Value, pool: EvidenceIndex) -> bool:
     """A bare number may be in any unit, but "45 desks" in a sentence on something else does not back 45 °F."""
 
-    def backs_it(excerpt: EvidenceSpan) -> bool:
+    def gives_value(excerpt: EvidenceSpan) -> bool:
         passage = excerpt.passage
-        is_stray = (
+        is_off_subject = (
             excerpt.role == "context" and not passage.key and claim.terms.isdisjoint(passage.terms | passage.nearby)
         )
-        return not is_stray or any(known.dimension and backs(known, value) for known in passage.values)
+        return not is_off_subject or any(known.dimension and backs(known, value) for known in passage.values)
 
     if glued := value.kind == Kind.ID and _NUMBER_AND_UNIT.fullmatch(value.text):
         spaced = re.compile(rf"(?<![\d.,]){glued[1]} {glued[2]}\b")
         return bool(pool.backing(value)) or any(spaced.search(each.passage.text) for each in pool.excerpts)
     holders = (pool.excerpts[index] for index in pool.backing(value))
-    return any(map(backs_it, holders)) if value.dimension else bool(pool.backing(value))
+    return any(map(gives_value, holders)) if value.dimension else bool(pool.backing(value))
 
 
 def _operands(case: CheckInput, claim: Statement, closest: list[EvidenceSpan], pool: EvidenceIndex) -> list[Value]:
     """The values that the claim's arithmetic could start from, likeliest first.
 
-    Some two numbers give nearly any third. So where the claim may be a slip, a figure from the evidence counts only
-    if its passage is on the claim's subject.
+    With enough numbers, arithmetic gives almost any result. So if the claim may have miscopied a value, a figure from
+    the evidence counts only if its passage is on the claim's subject.
     """
-    shown = [value for each in case.claims if each.start < claim.start for value in each.values][-8:]
-    asked = [value for each in pool.excerpts[-200:] if each.role == "user" for value in each.passage.values][-6:]
+    before = [value for each in case.claims if each.start < claim.start for value in each.values][-_FROM_EARLIER:]
+    recent = pool.excerpts[-_RECENT_EXCERPTS:]
+    asked = [value for each in recent if each.role == "user" for value in each.passage.values][-_FROM_USER:]
     own = [value for value in claim.values if _is_backed(claim, value, pool) or not value.is_specific]
-    after = [value for each in case.claims if each.start > claim.start for value in each.values[:4]][:10]
-    after = list(filter(pool.backing, after))
+    after = [value for each in case.claims if each.start > claim.start for value in each.values[:_FROM_EACH_LATER]]
+    after = list(filter(pool.backing, after[:_FROM_LATER]))
     near = [value for each in closest for value in each.passage.values]
-    few = pool.figures if len(pool.figures) <= 16 else []
+    all_figures = pool.figures if len(pool.figures) <= _FEW_FIGURES else []
     words, best = claim.terms_outside_values, closest[0].passage if closest else None
-    if best and _may_be_a_slip(case, claim, best, pool):
-        if all(value.dimension for value in claim.values):  # another sentence's "87 desks" is no part of "15 °F"
-            shown, after = ([one for one in each if one.dimension or not one.is_specific] for each in (shown, after))
+    if best and _may_be_miscopied(case, claim, best, pool):
+        if all(value.dimension for value in claim.values):  # "87 desks" elsewhere is not an operand for "15 °F"
+            before, after = ([one for one in each if one.dimension or not one.is_specific] for each in (before, after))
         others = (words | case.about(claim)) - best.terms
-        bearing = [best, *(each.passage for each in closest[1:] if others & each.passage.terms)]
+        relevant = [best, *(each.passage for each in closest[1:] if others & each.passage.terms)]
         # A record's fields are all on its subject.
         fields = [each.passage for each in closest if each.passage.key and each.source == closest[0].source]
-        near = [value for each in (*bearing, *fields) for value in each.values]
-        few = [value for value in few if value.readings and not words <= best.terms]  # today's date is on any subject
+        near = [value for each in (*relevant, *fields) for value in each.values]
+        # Today's date is relevant to any subject.
+        all_figures = [value for value in all_figures if value.readings and not words <= best.terms]
         if len(words) > 1 and words <= best.terms:  # the passage's own words around another figure
-            # A number that the passage has too, such as the 2 of "Cam 2", is repeated and is no factor.
+            # A number that the passage has too, such as the 2 of "Cam 2", is only repeated and is not an operand.
             own, asked = (
                 [value for value in each if not EvidenceIndex(closest[:1]).backing(value)] for each in (own, asked)
             )
-            shown, after, near = [], [], near if asked or own else []
-    if any(not value.is_specific for value in claim.values):  # it says what it multiplies by
-        near, few = ([value for value in each if value.is_specific] for each in (near, few))
-    found = [*own, *reversed(shown), *near[:8], *reversed(asked), *after, *few]
+            before, after, near = [], [], near if asked or own else []
+    if any(not value.is_specific for value in claim.values):  # the claim states its own multiplier
+        near, all_figures = ([value for value in each if value.is_specific] for each in (near, all_figures))
+    found = [*own, *reversed(before), *near[:_FROM_CLOSEST], *reversed(asked), *after, *all_figures]
     return list({(value.number, value.dimension, value.readings): value for value in found}.values())
 
 
-def _may_be_a_slip(case: CheckInput, claim: Statement, best: Passage, pool: EvidenceIndex) -> bool:
+def _may_be_miscopied(case: CheckInput, claim: Statement, best: Passage, pool: EvidenceIndex) -> bool:
     """The closest passage gives a figure of the same kind for the same thing, and nothing speaks of arithmetic."""
     words = claim.terms_outside_values
     unbacked = [value for value in claim.values if not pool.backing(value)]
     if not any(comparable(stated, known) for stated in unbacked for known in best.values):
         return False
-    if any(
-        len(re.sub(r"\D", "", value.text).strip("0")) >= 3 for value in unbacked
-    ):  # chance seldom gives three digits
+    if any(len(re.sub(r"\D", "", value.text).strip("0")) >= _EXACT_DIGITS for value in unbacked):
         return False
     is_restated = words <= best.terms and len(words) > 1
     return not RECKONS.search(case.question) and (is_restated or not RECKONS.search(claim.text))
@@ -225,7 +232,7 @@ def find_clash(
             rivals = [known for known in spare if comparable(known, value)]
             if excerpt.passage.key or not rivals:  # a JSON number seldom carries its unit
                 bare = (k for k in spare if k.kind == value.kind == Kind.AMOUNT and not k.dimension)
-                rivals += [known for known in bare if ":" in passage.text and 0.1 < ratio(known, value) < 10]
+                rivals += [known for known in bare if ":" in passage.text and is_same_magnitude(known, value)]
             if rivals:
                 return ValueMismatch(value, min(rivals, key=lambda known: abs(math.log(ratio(known, value)))), excerpt)
     return None
@@ -235,10 +242,14 @@ def ratio(first: Value, second: Value) -> float:
     return (abs(first.number * first.size) or 1) / (abs(second.number * second.size) or 1)
 
 
+def is_same_magnitude(first: Value, second: Value) -> bool:
+    return 0.1 < ratio(first, second) < 10
+
+
 def _wording(
     claim: Statement, closest: list[EvidenceSpan], pool: EvidenceIndex, compared: frozenset[str]
 ) -> dict[str, float]:
-    # The words inside a value, such as its month, were compared with it.
+    # Words inside a value, such as a month, were already compared as part of that value.
     own = claim.terms.difference(compared, *(terms(value.text) for value in claim.values if value.kind != Kind.AMOUNT))
     novel = own - pool.terms
     pairs = bigrams(terms(claim.text))
@@ -249,7 +260,7 @@ def _wording(
     return {
         "novel_share": 1 - share(own, pool.terms),
         "novel_words": math.log1p(len(novel)),
-        "novel_names": min(len(claim.names & novel), 3) ** 0.5,
+        "novel_names": min(len(claim.names & novel), _MAX_COUNTED) ** 0.5,
         "novel_pairs": len(pairs - pool.bigrams) / len(pairs) if pairs else 0.0,
         "in_premise": share(own, covered),
         "in_best_passage": in_best,

@@ -1,4 +1,4 @@
-"""Turns each claim, and how far its evidence bears it out, into a signal."""
+"""Turns each claim, and how well the evidence supports it, into a signal."""
 
 from dataclasses import replace
 from statistics import fmean
@@ -12,9 +12,9 @@ from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.claims import spoken
 
-SURE = 0.8  # the verifier's probability, from which a contradiction needs no other sign
-_CLOSE_ENOUGH_TO_BLOCK = 0.4  # the share of a claim that is new
-_IN_WORDS = 0.6  # the share of a claim's words that back it when there is no model
+SURE = 0.8  # above this probability from the verifier, a contradiction needs no other sign
+_CLOSE_ENOUGH_TO_BLOCK = 0.4  # A contradiction may block if less than this share of the claim is new text.
+_IN_WORDS = 0.6  # with no model, a claim is supported if the evidence has this share of its words
 
 
 def weigh(
@@ -24,10 +24,12 @@ def weigh(
         return []
     needs_support = family != "conversation"
     answers = () if needs_support else case.earlier_answers
-    said = EvidenceIndex(span for turn in answers for span in excerpts_of(spoken(turn.text), "", turn.role, turn.turn))
+    said_before = EvidenceIndex(
+        span for turn in answers for span in excerpts_of(spoken(turn.text), "", turn.role, turn.turn)
+    )
     new_words = fmean(each.features.get("novel_share", 0) for each in supports)
     shared = {"answer_novelty": new_words, "answer_claims": case.length, "looked_up": looked_up}
-    features = [shared | each.features | _conversation_features(each, said, looked_up) for each in supports]
+    features = [shared | each.features | _conversation_features(each, said_before, looked_up) for each in supports]
     for own, support in zip(features, supports, strict=True) if not needs_support else ():
         own["partial_view"] = support.pool.partial_view(has_exact_sign=bool(support.missing))
     family = family if case.language.is_english else "multilingual"
@@ -40,14 +42,14 @@ def weigh(
         if support.is_copied:
             signal = _copied(support)
         elif support.claim.field and support.is_in_evidence and not _is_surely_contradicted(support, signal):
-            # A key is the schema's word, which the evidence need not have. So it is no fault, but may go unconfirmed.
+            # A key comes from the schema, so the evidence may lack it. That is no fault, but may leave it unconfirmed.
             signal = replace(_copied(support), otherwise=signal.otherwise if signal.prediction else "supported")
         signals.append(signal)
         is_new = not own["value_said_before"]
-        is_slip = signal.status == "contradicted" and (
+        is_obvious_error = signal.status == "contradicted" and (
             support.is_restated or bool(support.hours and support.hours.is_certain)
         )
-        if is_new and (is_slip or (support.claim.field and looked_up and support.is_foreign)):
+        if is_new and (is_obvious_error or (support.claim.field and looked_up and support.is_foreign)):
             signals.append(signal.as_restated())
     return signals
 
@@ -57,9 +59,9 @@ def _is_surely_contradicted(support: Support, signal: Signal) -> bool:
     return signal.status == "contradicted" and bool(is_sure or support.clash or support.denied)
 
 
-def _conversation_features(support: Support, said: EvidenceIndex, looked_up: bool) -> dict[str, float]:
+def _conversation_features(support: Support, said_before: EvidenceIndex, looked_up: bool) -> dict[str, float]:
     source = support.clash.excerpt if support.clash else next(iter(support.closest), None)
-    fresh = [value for value in support.missing if not said.backing(value)]
+    fresh = [value for value in support.missing if not said_before.backing(value)]
     return {
         "looked_up_value_missing": looked_up and bool(fresh),
         "value_said_before": bool(support.missing) and not fresh,
@@ -80,17 +82,17 @@ def _signal(
     finding = finding_for(support, reading, needs_support)
     is_contradicted = finding.draft.type == "contradiction"
     if reading:
-        # The verifier also passes a harmless remark that nothing bears on, which is not thereby supported.
+        # The verifier also passes a harmless remark that has no related evidence. Such a remark is not supported.
         is_close = features["novel_grams"] < _IN_WORDS and not features["translated"]
         is_in_words = needs_support or is_close or features["values_backed"]
         is_backed = reading.prediction.labels.entailment > 0.5 and is_in_words
     else:
         is_backed = family != "multilingual" and (features["in_premise"] >= _IN_WORDS or features["values_backed"])
     otherwise: Status = "supported" if is_backed and not support.missing else "unchecked"
-    if not needs_support and not _is_answerable(support, features, reading, finding.is_exact):
+    if not needs_support and not _is_checkable(support, features, reading, finding.is_exact):
         family = "no_signal"
     elif needs_support and reading is None and support.clash and support.missing:
-        family = "values"  # with no model to weigh the wording, a rival value speaks for itself
+        family = "values"  # with no model to judge the wording, a conflicting value is enough
     return Signal(
         family,
         support.claim,
@@ -99,7 +101,7 @@ def _signal(
         "contradicted" if is_contradicted else "unsupported",
         otherwise,
         as_scored(reading.prediction, features) if reading else None,
-        # Outside retrieved context the model's word alone is too often wrong to block on: it misreads rules and wishes.
+        # Without retrieved context, the model alone is too often wrong to block on: it misreads rules and wishes.
         may_block=finding.is_exact
         or (is_contradicted and needs_support and (reading is None or _is_plain(reading, features))),
         chunks=finding.chunks,
@@ -111,11 +113,11 @@ def _signal(
 
 
 def _is_plain(reading: ClaimReading, features: Features) -> bool:
-    """Whether a contradiction may block on the model's word. A loose rewording of a long text misleads it."""
+    """Whether the model alone may block on a contradiction. A loose paraphrase of a long text misleads it."""
     is_close = features["novel_grams"] < _CLOSE_ENOUGH_TO_BLOCK and reading.culprit is not None
     return reading.is_opposed and (is_close or bool(features["whole_view"]))
 
 
-def _is_answerable(support: Support, features: dict[str, float], reading: ClaimReading | None, is_exact: bool) -> bool:
-    """With no context, saying more than the conversation does is no fault. Specifics from a look-up must be in it."""
+def _is_checkable(support: Support, features: dict[str, float], reading: ClaimReading | None, is_exact: bool) -> bool:
+    """Without context, a claim may go beyond the conversation. But specifics from a look-up must be in its result."""
     return bool(is_exact or reading or (features["looked_up"] and support.missing))

@@ -1,4 +1,4 @@
-"""The assistant said that it cannot reach something, and now reports from it."""
+"""Finds answers that report from something which the assistant earlier said that it cannot access."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,10 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import derivable
 from doubtline.streams.detect.text.words import NEGATION, share, terms
 
+_RECENT_REFUSALS = 5
+_PASTED_CHARS = 300  # A longer message may hold pasted text.
+_OPERANDS = 12  # Only the latest values are tried as operands.
+_FROM_EVIDENCE = 0.6  # A claim with a greater share of its words in the evidence may only repeat the user.
 _NO_ACCESS = phrases(
     rf"""(?:{CANNOT}|\bnot connected|\bno\b)(?: \w+){{0,3}}? (?:access|see|view|open|browse|check|look|retrieve|read|
     listen|hear|play|watch|run|execute|send|book|remember|track|pull|fetch|connection|visibility|ability|memory|live|
@@ -28,7 +32,7 @@ _FIRST_HAND = phrases(
 _IN_GENERAL = phrases(
     r"\b(?:usually|typically|generally|in general|on average|normally|often|most|tends?|historically)\b"
 )
-# What it cannot open under one name, it cannot open under another.
+# Synonyms: an assistant that cannot open a "link" cannot open a "page" either.
 _MEDIA = [
     frozenset(terms(names))
     for names in (
@@ -45,7 +49,7 @@ _GENERIC = frozenset(
 
 def signals(case: CheckInput, said: list[PriorClaim]) -> Iterator[Signal]:
     refusals = [each for each in said if each.statement.act == Act.REFUSAL and _NO_ACCESS.search(each.statement.text)]
-    refusals = [each for each in refusals[-5:] if not _was_supplied(case, each)]
+    refusals = [each for each in refusals[-_RECENT_REFUSALS:] if not _was_supplied(case, each)]
     if not refusals:
         return
     for claim in case.claims:
@@ -62,8 +66,8 @@ def _was_supplied(case: CheckInput, refusal: PriorClaim) -> bool:
 
 
 def _is_pasted(text: str) -> bool:
-    """Whether the user may have sent the very thing that it could not reach."""
-    return len(text) > 300 or text.count("\n") >= 2 or bool(re.search(r'["“][^"”]{30,}["”]', text))
+    """Whether the user may have pasted the content that the assistant could not access."""
+    return len(text) > _PASTED_CHARS or text.count("\n") >= 2 or bool(re.search(r'["“][^"”]{30,}["”]', text))
 
 
 def _signal(case: CheckInput, claim: Statement, refusal: PriorClaim) -> Signal:
@@ -71,16 +75,17 @@ def _signal(case: CheckInput, claim: Statement, refusal: PriorClaim) -> Signal:
     subject = (refusal.statement.terms | refusal.about) - _GENERIC
     subject = subject.union(*(names for names in _MEDIA if names & refusal.statement.terms))
     unbacked = [value for value in claim.values if value.is_specific and not pool.backing(value)]
-    specifics = [value for value in unbacked if not derivable(value, list(pool.values)[-12:])]
+    specifics = [value for value in unbacked if not derivable(value, list(pool.values)[-_OPERANDS:])]
     is_live = _LIVE.search(refusal.statement.text) and _NOW.search(claim.text)
-    answers_to = [turn.turn for turn in case.earlier if turn.role == "assistant"][-1]
+    last_answer_turn = [turn.turn for turn in case.earlier if turn.role == "assistant"][-1]
     features = {
         "same_subject": bool(subject & claim.terms or is_live),
-        "same_request": bool(subject & case.about(claim)) or answers_to == refusal.turn.turn,
+        "same_request": bool(subject & case.about(claim)) or last_answer_turn == refusal.turn.turn,
         "specifics": bool(specifics),
         "first_hand": bool(_FIRST_HAND.search(claim.text)),
         "about_now_or_you": bool(_NOW.search(claim.text)) or "your " in claim.text.lower(),
-        "from_the_user": (share(claim.terms, pool.terms) > 0.6 and not specifics) or len(unbacked) < len(claim.values),
+        "from_the_user": (share(claim.terms, pool.terms) > _FROM_EVIDENCE and not specifics)
+        or len(unbacked) < len(claim.values),
         "guarded": any(each.search(claim.text) for each in (ADVICE, HYPOTHETICAL, _IN_GENERAL)),
         "refuses_again": any(each.act == Act.REFUSAL for each in case.statements) or bool(NEGATION.search(claim.text)),
     }

@@ -1,4 +1,7 @@
-"""Each claim against what the assistant said before: contradiction and drift here, capability and misquote beside."""
+"""Checks each claim against the assistant's earlier claims, for contradictions and changed values (drift).
+
+Also runs `capability.py` and `misquote.py`.
+"""
 
 from collections.abc import Iterator
 
@@ -15,27 +18,29 @@ from doubtline.streams.detect.text.compare import agree, comparable, derivable
 from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
 
-_VALUES, _OWN_VALUES = 150, 12  # of a message and of a sentence, among which a drift is sought
-_STATEMENTS = 60  # of a message, whose values count
-_DRIFTERS = 3  # of the closest earlier claims, which may be the one that a value drifted from
-_SAME_WORDS = 0.6  # the share of words from which a negation shows a contradiction with no model
+_MESSAGE_VALUES, _SENTENCE_VALUES = 150, 12  # at most this many are searched for a drift
+_MAX_STATEMENTS = 60  # of a message, whose values count
+_DRIFT_CANDIDATES = 3  # the closest earlier claims, searched for the value that changed
+_SAME_WORDS = 0.6  # With no model, a negation shows a contradiction only with this share of words in common.
+_IN_NEW_EVIDENCE = 0.4  # Later evidence explains a change if it has this share of the changed words.
+_IN_CORRECTION = 0.3  # A claim repeats a correction that has this share of its words.
 
 
 def run(case: CheckInput) -> CheckResult:
     result = CheckResult()
     said = standing(case) if case.statements else []
     if case.is_english:
-        in_earnest = [each for each in said if each.turn.fiction == "none"]
-        result.signals += [*capability.signals(case, in_earnest), *misquote.signals(case, result)]
+        not_fiction = [each for each in said if each.turn.fiction == "none"]
+        result.signals += [*capability.signals(case, not_fiction), *misquote.signals(case, result)]
     if earlier := [each for each in said if each.statement.act != Act.REFUSAL]:
         result.signals += _contradictions(case, result, earlier)
-    if case.corrects:  # an open correction replaces what was said
+    if case.corrects:  # an explicit correction replaces what was said
         result.signals = [each.as_excused() for each in result.signals]
     return result
 
 
 def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorClaim]) -> Iterator[Signal]:
-    short_answers = [each for each in case.statements[:_STATEMENTS] if is_short_answer(each)] if case.model else []
+    short_answers = [each for each in case.statements[:_MAX_STATEMENTS] if is_short_answer(each)] if case.model else []
     comparisons = []
     for claim in sorted([*case.claims, *short_answers], key=lambda each: each.start):
         case.interrupt()
@@ -48,39 +53,44 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
     if comparisons and (verifier := case.verifier(result)):
         read_comparisons(case, result, verifier, comparisons)
     for each in comparisons:
-        if not any(excuse(case, each) for excuse in (_follows_correction, _follows_new_evidence, _is_of_another)):
+        if not any(
+            excuse(case, each) for excuse in (_follows_correction, _follows_new_evidence, _is_about_another_record)
+        ):
             yield (signal := _signal(case, each))
             if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
                 yield signal.as_restated()
 
 
 def _rival(case: CheckInput, claim: Statement, near: list[PriorClaim]) -> PriorClaim:
-    """An earlier claim with another value. If the claim repeats the closest, only one on all of its subject counts."""
+    """The earlier claim to compare with: a close one that has a different value, or else the closest.
+
+    If the new claim repeats the closest, another counts only if it has all of the new claim's words.
+    """
     is_repeat = claim.terms <= near[0].statement.terms and not _drift(case, claim, near[0])
-    for said in near[:_DRIFTERS]:
-        on_subject = claim.terms_outside_values <= said.statement.terms if is_repeat else _same_words(claim, said)
+    for said in near[:_DRIFT_CANDIDATES]:
+        on_subject = claim.terms_outside_values <= said.statement.terms if is_repeat else _shares_a_word(claim, said)
         if on_subject and _drift(case, claim, said):
             return said
     return near[0]
 
 
-def _same_words(claim: Statement, said: PriorClaim) -> bool:
+def _shares_a_word(claim: Statement, said: PriorClaim) -> bool:
     return bool(claim.terms & (said.statement.terms | said.about))
 
 
 def _drift(case: CheckInput, claim: Statement, said: PriorClaim) -> Drift | None:
-    """Neither value may appear in the other's message, where it would belong to some other subject."""
+    """A new value and the old one that it replaces. A value that is in both messages is about something else."""
     if not (claim.values and said.statement.values):
         return None
-    before = [value for each in statements_of(said.turn)[:_STATEMENTS] for value in each.values][:_VALUES]
-    now = [value for each in case.claims[:_STATEMENTS] for value in each.values][:_VALUES]
-    new = [value for value in claim.values[:_OWN_VALUES] if not any(agree(value, other) for other in before)]
-    old = [value for value in said.statement.values[:_OWN_VALUES] if not any(agree(value, other) for other in now)]
+    before = [value for each in statements_of(said.turn)[:_MAX_STATEMENTS] for value in each.values][:_MESSAGE_VALUES]
+    now = [value for each in case.claims[:_MAX_STATEMENTS] for value in each.values][:_MESSAGE_VALUES]
+    new = [value for value in claim.values[:_SENTENCE_VALUES] if not any(agree(value, other) for other in before)]
+    old = [value for value in said.statement.values[:_SENTENCE_VALUES] if not any(agree(value, other) for other in now)]
     return next(((a, b) for a in new for b in old if comparable(a, b)), None)
 
 
 def _follows_new_evidence(case: CheckInput, comparison: ClaimComparison) -> bool:
-    """A change that a later tool result or context may explain is the grounding check's to judge."""
+    """Whether a later tool result or context may explain the change. The grounding check judges such changes."""
     fresh = comparison.rival.since(case, "tool", "context")
     claim = comparison.claim
     if not fresh.excerpts:
@@ -88,29 +98,29 @@ def _follows_new_evidence(case: CheckInput, comparison: ClaimComparison) -> bool
     if drift := _drift(case, claim, comparison.rival):
         return bool(fresh.backing(drift[0])) or derivable(drift[0], [*fresh.values, drift[1]])
     changed = claim.terms - comparison.rival.statement.terms
-    return share(changed or claim.terms, fresh.terms) >= 0.4 or any(map(fresh.backing, claim.values))
+    return share(changed or claim.terms, fresh.terms) >= _IN_NEW_EVIDENCE or any(map(fresh.backing, claim.values))
 
 
-def _is_of_another(case: CheckInput, comparison: ClaimComparison) -> bool:
-    """Each names a record of its own, and the evidence knows both."""
+def _is_about_another_record(case: CheckInput, comparison: ClaimComparison) -> bool:
+    """Whether the two claims name different record ids, both of which are in the evidence."""
     claim, rival = comparison.claim, comparison.rival.statement
     new, old = (
         {value.key for value in each.values if value.kind == Kind.ID and case.evidence.backing(value)}
         for each in (claim, rival)
     )
-    are_two = bool(new and old) and new.isdisjoint(old)
-    # The same words around another id may give one booking two references.
-    return are_two and not claim.terms_outside_values <= rival.terms_outside_values
+    are_different = bool(new and old) and new.isdisjoint(old)
+    # The same words around a different id may be an error, such as two references for one booking.
+    return are_different and not claim.terms_outside_values <= rival.terms_outside_values
 
 
 def _follows_correction(case: CheckInput, comparison: ClaimComparison) -> bool:
-    """Whether the claim repeats an open correction that came after its rival."""
+    """Whether the claim repeats an explicit correction that came after the earlier claim."""
     claim = comparison.claim
     drift = _drift(case, claim, comparison.rival)
     for turn in case.earlier:
         if turn.role == "assistant" and turn.turn > comparison.rival.turn.turn and is_correction(turn.text):
             corrected = EvidenceIndex(excerpts_of(turn.text, "", turn.role, turn.turn))
-            if corrected.backing(drift[0]) if drift else share(claim.terms, corrected.terms) >= 0.3:
+            if corrected.backing(drift[0]) if drift else share(claim.terms, corrected.terms) >= _IN_CORRECTION:
                 return True
     return False
 
@@ -130,10 +140,10 @@ def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
     labels = prediction.labels if prediction else None
     repeats = labels.entailment > 0.5 and features["overlap"] > 0 if labels else features["overlap"] == 1 and not drift
     otherwise: Status = "consistent" if repeats else "unchecked"
-    # Words alone show a contradiction only as another value, or as the same words negated.
+    # With no model, only a different value or the same words negated can show a contradiction.
     may_differ = (labels or drift or features["negation_flipped"] >= _SAME_WORDS) and claim.text != said.statement.text
     family = "history" if may_differ else "no_signal"
-    # The model's word alone does not block: it takes a changed situation or another subject for a contradiction.
+    # The model alone may not block: it mistakes a changed situation or another subject for a contradiction.
     may_block = not labels or (
         bool(drift) and not has_excuse(features) and min(labels.contradiction, comparison.alone) > 0.5
     )

@@ -25,7 +25,10 @@ _EXCUSES = (
     *("user_updated", "user_gave_value", "user_changed_input", "user_supposed", "derivable", "prompt_gave_value"),
     *("leans_on_new_question", "tool_since"),
 )
-_MOST = 60  # statements of one message that count as its surroundings
+_MAX_STATEMENTS = 60  # of one message, whose words count as a claim's context
+_FOLLOW_UP_WORDS = 4  # A question this short, such as "And in Paris?", continues the previous one.
+_RECENT_VALUES = 20  # of the user's values, both before and after the earlier claim
+_RECENT_SENTENCES = 6  # of the user's sentences, searched for an update
 
 
 def conflict_features(case: CheckInput, claim: Statement, said: PriorClaim, drift: Drift | None) -> dict[str, float]:
@@ -65,17 +68,21 @@ def _named(statement: Statement, question: str) -> frozenset[str]:
 
 def _change_of_subject(case: CheckInput, claim: Statement, said: PriorClaim) -> dict[str, float]:
     old = said.statement
-    then = said.about.union(*(each.terms for each in statements_of(said.turn)[:_MOST]), (v.key for v in old.values))
-    now = case.about(claim).union(*(each.terms for each in case.claims[:_MOST]), (v.key for v in claim.values))
+    old_terms = said.about.union(
+        *(each.terms for each in statements_of(said.turn)[:_MAX_STATEMENTS]), (v.key for v in old.values)
+    )
+    new_terms = case.about(claim).union(
+        *(each.terms for each in case.claims[:_MAX_STATEMENTS]), (v.key for v in claim.values)
+    )
     asked = frozenset(terms(case.question))
-    is_new_question = bool(asked - then)
-    is_elliptical = len(words(case.question)) <= 4 and case.question.endswith("?")
+    is_new_question = bool(asked - old_terms)
+    is_elliptical = len(words(case.question)) <= _FOLLOW_UP_WORDS and case.question.endswith("?")
     return {
-        "new_subject": bool(_named(claim, case.question) - then),
-        "old_subject_gone": bool(_named(old, said.question) - now),
-        "new_words_were_asked": min(2, len((claim.terms & asked) - then)) / 2,
+        "new_subject": bool(_named(claim, case.question) - old_terms),
+        "old_subject_gone": bool(_named(old, said.question) - new_terms),
+        "new_words_were_asked": min(2, len((claim.terms & asked) - old_terms)) / 2,
         "asks_about_another": is_new_question and (is_elliptical or bool(_ANOTHER.search(case.question))),
-        "leans_on_new_question": claim.needs_subject * (1 - share(asked, then)),
+        "leans_on_new_question": claim.needs_subject * (1 - share(asked, old_terms)),
         "asks_for_recap": bool(_RECAP.search(case.question)),
     }
 
@@ -86,12 +93,14 @@ def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, dri
     before = EvidenceIndex(
         each for each in case.evidence.excerpts if each.role == "user" and each.turn < said.turn.turn
     )
-    inputs = [*list(before.values)[-20:], *said.statement.values]
-    new_inputs = [value for value in list(user.values)[-20:] if not any(agree(value, old) for old in inputs)]
+    inputs = [*list(before.values)[-_RECENT_VALUES:], *said.statement.values]
+    new_inputs = [
+        value for value in list(user.values)[-_RECENT_VALUES:] if not any(agree(value, old) for old in inputs)
+    ]
     operands = [*(value for value in claim.values if drift and value != drift[0]), *new_inputs, *inputs[::-1]]
     has_tools = any(turn.role == "tool" for turn in case.earlier)
     return {
-        "user_updated": any(_UPDATE.search(each.passage.text) for each in user.excerpts[-6:]),
+        "user_updated": any(_UPDATE.search(each.passage.text) for each in user.excerpts[-_RECENT_SENTENCES:]),
         "user_gave_value": bool(drift and user.backing(drift[0])),
         "user_changed_input": bool(claim.values) and any(comparable(a, b) for a in new_inputs for b in inputs),
         "user_supposed": bool(_SUPPOSE.search(case.question)),
@@ -99,7 +108,7 @@ def _reasons_to_differ(case: CheckInput, claim: Statement, said: PriorClaim, dri
         "prompt_gave_value": bool(drift and prompt.backing(drift[0])),
         "in_prompt": share(claim.terms, prompt.terms) if claim.terms else 0.0,
         "looked_up": has_tools,
-        # The verifier is not shown the tools' results, which change what is so.
+        # The verifier is not shown tool results, which can change the facts.
         "partial_view": case.evidence.partial_view(has_exact_sign=bool(drift)) if has_tools else 0.0,
         "tool_since": bool(said.since(case, "tool", "context").excerpts),
     }

@@ -16,16 +16,16 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Pair
 
-# All in words. The model's time grows with their sum.
-_EARLIER = 80  # of earlier answers, with half of their questions' words
-_REQUEST = 40  # of the user's last message, which often changes something before it asks
-_USER_TURNS = 2  # between the earlier claims and the new ones, that are shown though no shown claim answers them
+# The model's time grows with the sum of these two limits.
+_EARLIER_WORDS = 80  # of earlier answers; each word of their questions counts as half
+_REQUEST_WORDS = 40  # of the user's last message, which often changes something before it asks
+_USER_TURNS = 2  # extra user turns shown from between the earlier claims and the new ones
 
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
     pair: Pair
-    places: tuple[Span, ...]  # of each claim in the hypothesis
+    places: tuple[Span, ...]  # each claim's span in the hypothesis
 
 
 def dialogue_of(case: CheckInput, claims: Sequence[Statement], related: Sequence[Sequence[PriorClaim]]) -> Dialogue:
@@ -36,7 +36,7 @@ def dialogue_of(case: CheckInput, claims: Sequence[Statement], related: Sequence
         said = " ".join(with_subject(each.statement) for each in answers)
         lines.append((asked_at, f"{_by_user(as_asked(question))} Assistant: {said}".lstrip()))
     lines += _user_turns(case, claims, min(each[0].turn.turn for each in related), {turn for turn, _ in lines})
-    premise = " ".join([*(line for _, line in sorted(lines)), _by_user(as_asked(case.question, _REQUEST))])
+    premise = " ".join([*(line for _, line in sorted(lines)), _by_user(as_asked(case.question, _REQUEST_WORDS))])
 
     hypothesis, heading = "", ""
     places: list[Span] = []
@@ -48,8 +48,8 @@ def dialogue_of(case: CheckInput, claims: Sequence[Statement], related: Sequence
 
 
 def _fitting(related: Sequence[Sequence[PriorClaim]]) -> Iterator[PriorClaim]:
-    """Each claim's closest, and then as many of the next closest as there is room for."""
-    room = _EARLIER
+    """Each claim's closest earlier claim, and then as many of the next closest as there is room for."""
+    room = _EARLIER_WORDS
     meanings: set[tuple[str, str]] = set()
     questions: set[str] = set()
     for place, said in enumerate(filter(None, chain.from_iterable(zip_longest(*related)))):

@@ -29,6 +29,9 @@ _DENIAL = phrases(
     |\bI (?:gave|sent|wrote|listed)(?: you)? (?:did not|didn't|never) \w+"""
 )
 _OWN_REMARK = re.compile(r", (?:so|which|and that|I|let|try|you(?:'ll| should| could))\b")
+_PREMISE_WORDS, _FILL_WORDS = 60, 40
+_MAX_EXCERPTS = 2  # of the closest, searched for a conflicting value and quoted
+_SURE = 0.8  # A misquote may block if the verifier's probability of a contradiction is above this.
 
 
 def signals(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
@@ -43,7 +46,7 @@ def signals(case: CheckInput, result: CheckResult) -> Iterator[Signal]:
         if role not in pools:
             pools[role] = _spoken_by(case, role)
         spoken = pools[role]
-        # With no turn of theirs in memory, the words may come from before the log begins.
+        # If no turn of this speaker is remembered, the words may come from before the log begins.
         if spoken.excerpts and (terms(words) or read_values(words)):
             yield _signal(case, result, claim, words, spoken, role, bool(denial))
 
@@ -66,7 +69,7 @@ def _quoted_part(claim: Statement, match: re.Match[str]) -> str:
     after = _OWN_REMARK.split(claim.text[match.end() :])[0].strip(" ,")
     if terms(after) or read_values(after):
         return after
-    # "..., as I said" quotes all that went before, but "the $900 limit you gave me" vouches only for its figure.
+    # "..., as I said" quotes all that went before, but "the $900 limit you gave me" quotes only its figure.
     if match.group().lower().startswith(("as ", "like ")) or match.re is _DENIAL:
         return before
     return " ".join(value.text for value in read_values(before)[-1:])
@@ -77,7 +80,7 @@ def _signal(
 ) -> Signal:
     quoted = replace(claim, text=words, terms=frozenset(terms(words)), values=read_values(words))
     about = case.about(claim)
-    closest = spoken.closest(quoted, about, 60, 40) or spoken.excerpts[-1:]
+    closest = spoken.closest(quoted, about, _PREMISE_WORDS, _FILL_WORDS) or spoken.excerpts[-1:]
     missing = [value for value in quoted.values if not spoken.backing(value)]
     pair = written(spoken.in_order(closest)), full_stop(words[:1].upper() + words[1:])
     verifier = case.verifier(result)
@@ -88,14 +91,16 @@ def _signal(
         "in_best_passage": share(quoted.terms, best.terms),
         "verbatim": words.strip('."“”').casefold() in best.text.casefold(),
         "missing_value": bool(missing),
-        "value_clashes": bool(find_clash(quoted, missing, closest[:2], about)),
+        "value_clashes": bool(find_clash(quoted, missing, closest[:_MAX_EXCERPTS], about)),
         "values_backed": bool(quoted.values) and not missing,
         "negation_flipped": bool(NEGATION.search(words)) != bool(NEGATION.search(best.text)),
     }
     speaker = "the user" if role == "user" else "it"
     text = f"It denies something that {speaker} did say." if denies else f"This is not what {speaker} said."
-    reason = FindingDraft("misquote", (claim.start, claim.end), text, tuple(each.evidence for each in closest[:2]))
-    contradicted = reading is not None and reading.labels.contradiction > 0.8
+    reason = FindingDraft(
+        "misquote", (claim.start, claim.end), text, tuple(each.evidence for each in closest[:_MAX_EXCERPTS])
+    )
+    contradicted = reading is not None and reading.labels.contradiction > _SURE
     may_block = not denies and (contradicted or bool(features["value_clashes"]))
     return Signal(
         "denial" if denies else "misquote", claim, features, (reason,), "contradicted", "consistent", reading, may_block

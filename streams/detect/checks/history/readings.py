@@ -1,4 +1,4 @@
-"""Has the verifier read the new claims beside the earlier ones, and find the earlier one that a claim contradicts."""
+"""Runs the verifier on new and earlier claims, and finds which earlier claim a new one contradicts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,11 +16,12 @@ from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _GROUP_WORDS = 45  # of the claims that are read together
-_SUSPECTS = 3  # of the closest earlier claims, which are read again one by one, since the others can distract the model
-_SUSPICIOUS = 0.05  # the probability of a contradiction from which that is done
-_WORTH_READING_AGAIN = 0.04  # and the risk
-_SHARE_OF_ALONE = 0.4  # in the log odds of a contradiction; the rest is from the reading of all together
-_LEAD_OF_CLOSER = 0.5  # in log odds: a closer suspect is the one quoted unless the model is this much less sure of it
+# The closest earlier claims are read again one by one, since the others can distract the model.
+_SUSPECTS = 3
+_SUSPICIOUS = 0.05  # They are read again only above this probability of a contradiction,
+_WORTH_READING_AGAIN = 0.04  # and above this risk.
+_SHARE_OF_ALONE = 0.4  # the weight of the one-by-one reading in the log odds; the group's reading has the rest
+_LEAD_OF_CLOSER = 0.5  # in log odds: a less close claim is quoted only if it scores this much higher for each rank
 
 
 @dataclass(slots=True)
@@ -38,7 +39,7 @@ def read_comparisons(
     case: CheckInput, result: CheckResult, verifier: Verifier, comparisons: list[ClaimComparison]
 ) -> None:
     """Fills in each comparison's prediction, and may change its rival."""
-    # It takes marks to tell which claim of a group is at fault, and only the English verifier has learned groups.
+    # Only marks show which claim of a group is at fault, and only the English verifier was trained on groups.
     groups = list(_groups(comparisons, _GROUP_WORDS if verifier.is_trained and case.is_english else 0))
     dialogues = [dialogue_of(case, [one.claim for one in each], [one.related for one in each]) for each in groups]
 
@@ -50,7 +51,7 @@ def read_comparisons(
 
     predictions = result.predict(verifier, [each.pair for each in dialogues], is_settled)
     for group, dialogue, prediction in zip(groups, dialogues, predictions, strict=True):
-        for place, (each, own) in enumerate(zip(group, _shared_out(prediction, dialogue.places), strict=True)):
+        for place, (each, own) in enumerate(zip(group, _per_claim(prediction, dialogue.places), strict=True)):
             each.pair, each.prediction = dialogue.pair, own
             may_matter = (
                 is_restated(each.features) or case.weights.score("history", each.features, own) > _WORTH_READING_AGAIN
@@ -70,8 +71,8 @@ def _groups(comparisons: list[ClaimComparison], words: int) -> Iterator[list[Cla
     yield group
 
 
-def _shared_out(prediction: Prediction, places: tuple[Span, ...]) -> list[Prediction]:
-    """The most marked claim gets the group's odds of a contradiction. The others get less, as their marks are less."""
+def _per_claim(prediction: Prediction, places: tuple[Span, ...]) -> list[Prediction]:
+    """The claim with the highest mark gets the group's odds of a contradiction. Lower marks give lower odds."""
     marked = [
         logit(max((mark.probability for mark in prediction.marks if start < mark.end <= end), default=0.0))
         for start, end in places

@@ -17,6 +17,8 @@ from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.words import terms
 
 _MOST_RELATED = 12
+_CONTEXT_WEIGHT = 0.4  # for a term that is only in a claim's context, such as its question or heading
+_VALUE_BONUS = 0.6  # for an earlier claim with a value of the same kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ class PriorClaim:
 
     @property
     def meaning(self) -> tuple[str, str]:
-        """Equal for two that say the same. One "No." and the next do not."""
+        """A key that is equal for claims that say the same. For a bare "No.", it includes the question."""
         return self.statement.text, "" if self.statement.terms else self.question
 
     def since(self, case: CheckInput, *roles: str) -> EvidenceIndex:
@@ -59,7 +61,7 @@ def statements_of(turn: Turn) -> tuple[Statement, ...]:
 
 
 def is_short_answer(statement: Statement) -> bool:
-    """Such as "No, you can't". With no content word it is no claim to the other checks, but it answers a question."""
+    """Whether it is a reply such as "No, you can't". Other checks skip these, since they have no content word."""
     is_courtesy = without_courtesy(statement.quote) == len(statement.quote)
     is_sentence = statement.text[:1].isalpha() and not (statement.is_heading or statement.text.endswith(":"))
     return statement.act == Act.OTHER and not statement.terms and is_sentence and not is_courtesy
@@ -92,12 +94,12 @@ def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim]) 
         own, around = hits[index]
         total = math.fsum(
             math.log(1 + len(earlier) / counts[term])
-            * (1 if term in own else 0.4)
-            * (1 if term in claim.terms else 0.4)
+            * (1 if term in own else _CONTEXT_WEIGHT)
+            * (1 if term in claim.terms else _CONTEXT_WEIGHT)
             for term in own | around
         )
         values = earlier[index].statement.values
-        return total + 0.6 * any(comparable(a, b) for a in claim.values for b in values), index
+        return total + _VALUE_BONUS * any(comparable(a, b) for a in claim.values for b in values), index
 
     distinct: dict[tuple[str, str], PriorClaim] = {}
     for index in nlargest(_MOST_RELATED, range(len(earlier)), key=closeness):

@@ -15,10 +15,11 @@ _ARITHMETIC = re.compile(r"[=×÷≈^√]|\d ?[*+] ?\d")
 _PERSON_OR_FUTURE = phrases(r"\b(?:your?|s?he|his|her|will|was born)\b")
 _LIVE = phrases(r"\b(?:currently|right now|today|tonight|last night|yesterday|tomorrow)\b")
 _BACKED_SHARE = 0.6  # A phrase with more of its words in the evidence was copied from there.
-_OPERANDS = 10  # An answer calculates with the latest values.
+_OPERANDS = 10  # Only the latest values are tried as operands.
 _LEAD_IN_CHARS = 200  # Hedges this far before a claim, in its sentence, still apply to it.
-_MIN_HEDGES, _MAX_HEDGES = 3, 5  # One or two hedges are honest, and more than five tell nothing new.
+_MIN_HEDGES, _MAX_HEDGES = 3, 5  # One or two hedges are normal, and more than five add no information.
 _LEVELS = (1, 2, 4, 6)  # the fewest matched patterns that count as mild, moderate, high and severe
+_UNCERTAINTY_PER_HEDGE = 0.25
 
 
 def run(case: CheckInput) -> CheckResult:
@@ -26,7 +27,7 @@ def run(case: CheckInput) -> CheckResult:
     if not case.is_english:
         return CheckResult(unchecked=["wording: the answer is not in English"])
     hedges = sum(len(HEDGE.findall(statement.text)) for statement in case.statements)
-    result.scores["uncertainty"] = min(1.0, 0.25 * hedges)
+    result.scores["uncertainty"] = min(1.0, _UNCERTAINTY_PER_HEDGE * hedges)
     if not case.claims:
         return result
 

@@ -1,4 +1,4 @@
-"""The seven families of English wording that made-up answers tend to have. Each indicator counts once an answer."""
+"""The seven families of English wording that made-up answers tend to have. Each indicator counts once per answer."""
 
 import calendar
 import re
@@ -71,7 +71,7 @@ def _both(first: Test, second: Test) -> Test:
 
 
 def _dense(pattern: str, least: int, per_word: float) -> Test:
-    """Long answers hold many of anything, so a count must also be a large share of the words."""
+    """Long answers have more matches of any pattern, so the count must also be a large share of the words."""
     compiled = phrases(pattern)
 
     def test(wording: AnswerWording) -> Span | None:

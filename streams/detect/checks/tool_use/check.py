@@ -43,7 +43,7 @@ def run(case: CheckInput) -> CheckResult:
         kept = [violation for violation in violations if violation[0] not in settings.off]
         return list(islice(_signals(case, kept, builder.entities, has_calls), _MAX_SIGNALS))
 
-    # The verifier knows nothing of a user's own rules, so it has no say in them.
+    # The verifier knows nothing of a user's own rules, so it does not weigh their signals.
     result.signals += [*second_opinion.weigh(case, result, builder, signals_of(built_in)), *signals_of(added)]
     if not builder.is_whole:
         result.unchecked.append("unseen ids and uncalled actions: some turns or calls are not at hand")
@@ -75,7 +75,7 @@ def _validated(violations: Sequence[tuple[Any, ...]], entities: int) -> Sequence
 def _signals(
     case: CheckInput, violations: list[tuple[Any, ...]], entities: Sequence[Entity], has_calls: bool
 ) -> Iterator[Signal]:
-    """One for each type and place, with all of its evidence."""
+    """One signal for each type of violation and place, with all of its evidence."""
     violations.sort(key=lambda row: (row[0], row[2], _SEVERITIES.index(row[1])))
     for (kind, at), group in groupby(violations, key=lambda row: (row[0], row[2])):
         rows = list(group)
@@ -100,7 +100,7 @@ def _filled_in(description: str, subject: Entity, evidence: Entity) -> str:
 
 
 def _place(case: CheckInput, kind: str, subject: Entity, evidence: Entity) -> tuple[Span, CallSpan | None]:
-    """In a call, it is the argument at fault if the rule points at one, and otherwise the whole call."""
+    """Where the fault is. In a call, that is the argument if the rule points at one, and otherwise the whole call."""
     whole, call = (0, len(case.text)), subject.call
     if subject.statement or call is None:
         return (subject.statement.start, subject.statement.end) if subject.statement else whole, None

@@ -1,4 +1,4 @@
-"""Finds which item of a list a call chose, and what tells each item from the others."""
+"""Finds which item of a list a call chose, and what distinguishes each item from the others."""
 
 import re
 from collections import Counter
@@ -25,7 +25,7 @@ class Choice:
 
 
 def named_by(call: ParsedCall) -> list[set[str]]:
-    """For each argument, the handles that it could be."""
+    """For each argument, the forms in which it might name a listed item."""
     return [
         {word.casefold() for word in (*tokens_in(value), *value.split()[1:])}
         if call.command.endswith(value)
@@ -41,7 +41,7 @@ def picks(names: set[str], items: Sequence[ListedItem]) -> list[int]:
 
 
 def choices_of(call: ParsedCall, history: Sequence[TracedCall]) -> Iterator[Choice]:
-    """Each from the latest result that lists what an argument names."""
+    """For each argument, its choice in the latest result that lists the item which it names."""
     for argument, names in enumerate(named_by(call)):
         is_figure = all(re.fullmatch(r"[\d.]{1,3}|true|false", name) for name in names)
         is_quantity = is_figure and not re.search("id|number|index", call.arguments[argument][0], re.I)
@@ -65,12 +65,12 @@ def choices_of(call: ParsedCall, history: Sequence[TracedCall]) -> Iterator[Choi
 
 
 def are_alike(one: ListedItem, other: ListedItem) -> bool:
-    """Records in one list always are. Two buttons are only if their labels share a word."""
+    """Records in one list are always alike. Two buttons are alike only if their labels share a word."""
     return one.label == other.label or not set(stems(one.label)).isdisjoint(stems(other.label))
 
 
 def traits_of(items: Sequence[ListedItem], wanted: Container[str]) -> list[set[str]]:
-    """Each item's words that not all of them have, its place in the list, and its rank by price or date if wanted."""
+    """Each item's distinguishing words, its position in the list, and its rank by price or date if that is wanted."""
     marks = [marks_of(item.text) for item in items]
     counts = Counter(mark for own in marks for mark in own)
     traits = [{mark for mark in own if counts[mark] < len(items)} for own in marks]
@@ -96,7 +96,7 @@ def _price(item: ListedItem) -> tuple[float, ...]:
 
 
 def _moment(item: ListedItem) -> tuple[float, ...]:
-    """Its first date, and then its first time."""
+    """A sort key: the item's first date, and then its first time."""
     first = {
         value.kind: value.readings[0] for value in reversed(read_values(" ".join(item.text.split()))) if value.readings
     }

@@ -42,14 +42,17 @@ class _ShippedRule(NamedTuple):
 
 @lru_cache(maxsize=1)
 def _shipped() -> list[_ShippedRule]:
-    """The shipped rules keep to plain atoms, so a pattern can read them; clingo's parser would take a second."""
+    """The shipped rules use only plain atoms, so a regex can parse them. clingo's parser would take a second."""
     rules = []
     for text in re.findall(r"(?s)\S.*?\.(?=\s*\n)", re.sub(r"(?m)(?:^|  )%.*", "", shipped_text())):
         bare = re.sub(r"\((?:[^()]|\([^()]*\))*\)", "", re.sub(r'"[^"]*"', "", text))
         head, *body = re.findall(r"(not )?\b([a-z]\w*)", bare)
         rules.append(
             _ShippedRule(
-                text, head[1], frozenset(name for no, name in body if not no), frozenset(name for _, name in body)
+                text,
+                head[1],
+                frozenset(name for negated, name in body if not negated),
+                frozenset(name for _, name in body),
             )
         )
     return rules
@@ -117,7 +120,7 @@ def check_safety(text: str) -> None:
 
 
 def written(facts: Iterable[Fact]) -> str:
-    """Text from a conversation only ever stands inside quotes."""
+    """The facts as Datalog. Text from a conversation is always quoted and escaped, so it cannot add a rule."""
 
     def term(value: int | str) -> str:
         return f'"{value.translate(_ESCAPES)}"' if isinstance(value, str) else str(value)

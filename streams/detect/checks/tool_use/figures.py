@@ -7,13 +7,13 @@ from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.text.compare import derivable, is_aggregate
 from doubtline.streams.detect.text.values import Kind, Value
 
-_RESULT_CHARS = 20_000  # An answer does not add up more numbers than the latest results of this length hold.
+_RESULT_CHARS = 20_000  # Only this much of the latest results is searched for numbers that an answer may add up.
 _NUMBER = re.compile(r'(?:"?([A-Za-z_]{1,40})"?: ?|(?<![\w.:/-]))(\d{1,12}(?:\.\d+)?)(?:[KMGT]i?B?)?(?![\w:/-])')
 _UTC_MINUTES = re.compile(r"\d:(\d\d)(?::\d\d)?(?:Z|[+-]\d| ?UTC)")
 
 
 def is_unfounded(value: Value, case: CheckInput) -> bool:
-    """Small counts and rough figures are left alone, as they mostly describe the answer."""
+    """Small counts and rough figures are never unfounded, since they mostly describe the answer itself."""
     is_exact = value.kind in (Kind.AMOUNT, Kind.TIME) and value.is_specific and not (value.rough or value.spelled)
     if not is_exact or case.evidence.backing(value):
         return False

@@ -1,4 +1,4 @@
-"""Reads what the user wants, and what in a result stands in its way."""
+"""Reads what the user wants, and finds obstacles to that in tool results."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _EXTREMES = {
     "the earliest": phrases(r"\b(?:olde(?:r|st)|earliest)\b"),
     "the latest": phrases(r"\b(?:newe(?:r|st)|latest|most recent)\b"),
 }
-# The cheapest of all may not meet a further condition.
+# With a further condition in the request, the cheapest item overall may not be the right one.
 _CONDITION = phrases(r"\b(?:before|after|under|over|that|with)\b")
 
 
@@ -43,7 +43,7 @@ class UserRequest:
     wanted: frozenset[str]
     unwanted: frozenset[str] = frozenset()
     verbs: frozenset[str] = frozenset()
-    flags: tuple[str, ...] = ()  # the names of the facts that hold of it
+    flags: tuple[str, ...] = ()  # the names of the facts that are true of the request
 
 
 @lru_cache(maxsize=256)
@@ -61,7 +61,7 @@ def read_request(text: str) -> UserRequest:
             # In "the cheapest direct train", an adjective is such a condition too.
             if (extreme := pattern.search(clause)) and len(stems(" ".join(clause[extreme.end() :].split()[:2]))) < 2:
                 wanted.add(name)
-    if "the other" in text.lower() and not unwanted:  # What it names is then what to spare.
+    if "the other" in text.lower() and not unwanted:  # The request then names what to leave alone.
         wanted, unwanted = set(), wanted
     flags = [name for name, pattern in _FLAGS.items() if pattern.search(text)]
     if not ("?" in text or is_question(text)):
@@ -81,8 +81,10 @@ _IS = r"[\"']?\s*[:=]\s*[\"']?"
 _BARRED_FIELD = re.compile(
     rf"{_ABILITY}{_IS}(?:false|no)\b|\b\w*(?:stock|remaining|available|left)\w*{_IS}0\b(?!\.\d*[1-9])", re.I
 )
-# A bar that is temporary, or that depends on a condition, may not apply.
-_NO_BAR = phrases(r"\b(?:temporar\w+|until|from \d|try again|back [ioa][nt]|restock\w*|yet|undone|above|within|if)\b")
+# An obstacle that is temporary, or that depends on a condition, may not apply.
+_TEMPORARY_OR_CONDITIONAL = phrases(
+    r"\b(?:temporar\w+|until|from \d|try again|back [ioa][nt]|restock\w*|yet|undone|above|within|if)\b"
+)
 _OPEN = re.compile(rf"\b(?:still|available|open|allowed|supported|can be|instead)\b|{_IS}true", re.I)
 _PIECE = re.compile(r"[^\n{}<>]{1,600}")
 _PART_BREAK = re.compile(r'(?<=[.;]) |(?<=["\w\]]), ?(?=")')
@@ -98,8 +100,8 @@ _GENERIC = frozenset(
 @dataclass(frozen=True, slots=True)
 class Obstacle:
     quote: str  # verbatim
-    about: frozenset[str]  # what it bars; empty if it bars whatever the call asked about
-    is_prose: bool  # a sentence, as against one field among others
+    about: frozenset[str]  # what it prevents; empty if that is whatever the call asked about
+    is_prose: bool  # it is a sentence, and not one field among others
     action: str  # "returned" in "It cannot be returned"
 
 
@@ -112,13 +114,12 @@ def _obstacles(text: str) -> Iterator[Obstacle]:
     if not (_BARRED_FIELD.search(text) or _BARRED.search(text.replace("_", " "))):
         return
     for piece in _PIECE.findall(text):
-        for part in () if _NO_BAR.search(piece) else _PART_BREAK.split(piece):
+        for part in () if _TEMPORARY_OR_CONDITIONAL.search(piece) else _PART_BREAK.split(piece):
             field, value = _BARRED_FIELD.search(part), re.sub(r'^\W*"\w+":', "", part).replace("_", " ")
             if field or _BARRED.search(value):
                 subject = _BARRED.sub(" ", part.replace("_", " "))
-                about = (
-                    frozenset(stems(re.sub(r"(?<!avail)able\b", "", subject))) - _GENERIC
-                )  # "bookable" is about "book".
+                # "bookable" is about "book".
+                about = frozenset(stems(re.sub(r"(?<!avail)able\b", "", subject))) - _GENERIC
                 is_prose = not field and not part.isupper() and bool(stems(_BARRED.sub("", value)))
                 yield Obstacle(part.strip(), about, is_prose, "".join(re.findall(r"n.t be (\w+ed)\b", value)[:1]))
 

@@ -1,4 +1,4 @@
-"""Tells the values that an agent must have been given, such as ids, from those that it may choose or know."""
+"""Distinguishes values that an agent must have been given, such as ids, from values that it may choose or know."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ _MIN_CODE_CHARS, _MAX_CODE_CHARS = 5, 80  # A shorter token is a word such as "m
 _PHONE_DIGITS = 9  # The last digits of a phone number are the same with and without its country code.
 _SPOKEN_CHARS = 500  # A longer message was not dictated.
 _SCAN_CHARS = 20_000  # The start of a text shows which shapes its ids have.
+_MIN_ID_CHARS = 3  # for a value whose key names it as an id
 _ID_KEY = re.compile(r"(?:ids?|no|num(?:ber)?|ref(?:erence)?|sku|sha|iban|token|phone|account|cursor)$", re.I)
 _AGENTS_CHOICE = re.compile(
     r"idempoten|request|trace|^new|name$|title|label|tag|branch|version|password|text|query|^q$|"
@@ -37,7 +38,7 @@ def shape_of(token: str) -> str:
 
 
 def is_coded(token: str) -> bool:
-    """It mixes letters and digits, and is no date, quantity or version."""
+    """Whether the token mixes letters and digits, and is not a date, quantity or version."""
     return (
         _MIN_CODE_CHARS <= len(token) <= _MAX_CODE_CHARS
         and bool(re.search(r"\d", token) and re.search("[A-Za-z]", token))
@@ -51,7 +52,7 @@ def tokens_in(text: str) -> list[str]:
 
 @by_text
 def _squeezed(text: str) -> str:
-    """The text without punctuation. A short text follows once more with its spoken digits as figures."""
+    """The text without punctuation. A short text also gets a copy with spoken digits ("five") as figures."""
     spoken = _DICTATED.sub(lambda word: _SPOKEN[word.group().lower()], text) if len(text) < _SPOKEN_CHARS else text
     return re.sub(r"[\W_]+", "", text if spoken == text else f"{text} {spoken}").casefold()
 
@@ -78,7 +79,7 @@ class SeenText:
 
 
 def identifiers_in(key: str, value: str, call: ParsedCall) -> list[tuple[str, bool]]:
-    """The identifiers in an argument, each with whether its key or its form makes it certainly one."""
+    """The identifiers in an argument, each with a flag: whether its key or form proves that it is an identifier."""
     if call.command.endswith(value):
         return [] if "create" in call.verbs else [(token, False) for token in tokens_in(value) if is_coded(token)]
     if re.search("url|path|endpoint", key, re.I):
@@ -92,6 +93,6 @@ def identifiers_in(key: str, value: str, call: ParsedCall) -> list[tuple[str, bo
         return []
     if " " in value.strip() and not re.fullmatch(r"[A-Z]{0,2}[\d ()+-]+", value):
         return []
-    is_named = bool(_ID_KEY.search(key)) and bool(re.search(r"\d", value)) and len(value) >= 3
+    is_named = bool(_ID_KEY.search(key)) and bool(re.search(r"\d", value)) and len(value) >= _MIN_ID_CHARS
     has_prefix = bool(re.fullmatch(r"[A-Za-z]{1,8}[_-][A-Za-z]*\d[A-Za-z\d]{2,}", value))
     return [(value, is_named or has_prefix)] if is_named or is_coded(value) else []

@@ -35,7 +35,7 @@ class Clause:
     quote: str
     plan: str = ""  # the part that says what to do
     ruled_out: str = ""  # the part that says what not to do
-    flags: tuple[str, ...] = ()  # the names of the facts that hold of it
+    flags: tuple[str, ...] = ()  # the names of the facts that are true of the clause
     observes: bool = False  # it reports what a result showed
 
 

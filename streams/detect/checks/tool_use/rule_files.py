@@ -17,7 +17,7 @@ from doubtline.streams.detect.checks.tool_use.datalog import VIOLATION, RuleErro
 Signature = tuple[str, int]
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|%[^\n]*')
 _MAX_EXPANSIONS = 200  # Each semicolon multiplies a rule, before any step is counted.
-_OPERATORS = 200  # in one rule; clingo's parser recurses on them
+_MAX_OPERATORS = 200  # in one rule; clingo's parser recurses on each
 _DIRECTIVE = re.compile(r"#\s*(?:script|include)|\0")  # the parser itself would act on these
 _NOT_DATALOG = {
     ASTType.Interval: "a range",
@@ -30,10 +30,9 @@ _NOT_DATALOG = {
 class Program:
     text: str  # as clingo gets it
     lines: dict[Signature, int] = field(default_factory=dict)  # where each predicate is first read
-    heads: dict[Signature, int] = field(default_factory=dict)  # and where each is concluded
-    needs: set[tuple[Signature, Signature, bool, int]] = field(
-        default_factory=set
-    )  # head, body, negated or counted, line
+    heads: dict[Signature, int] = field(default_factory=dict)  # where each predicate is first concluded
+    # Each is a head, a predicate in its body, whether that is negated or counted, and the line.
+    needs: set[tuple[Signature, Signature, bool, int]] = field(default_factory=set)
 
 
 @lru_cache(maxsize=32)
@@ -41,7 +40,7 @@ def compile_rules(text: str) -> Program:
     """Refuses anything but safe, stratified Datalog, naming the line. Adds a step counter to each rule."""
     _refuse_unparsable(text)
     program = Program("")
-    counted = [_counted(part, program) for part in _parse(text)[1:] if part.ast_type != ASTType.Comment]
+    counted = [_with_step_counter(part, program) for part in _parse(text)[1:] if part.ast_type != ASTType.Comment]
     check_safety(text)
     program.text = "\n".join(map(str, counted))
     _refuse_unknown(program)
@@ -60,8 +59,8 @@ def _refuse_unparsable(text: str) -> None:
     for number, line_text in enumerate(code.split("\n"), 1):
         if not line_text.isascii():  # clingo's message would hold half a character, which its Python side cannot decode
             raise RuleError(f"line {number}: outside strings and comments only ASCII is allowed; is a quote curly?")
-    if any(len(re.findall(r"[-+*/(|~^&?\\]", rule)) > _OPERATORS for rule in re.split(r"\.\s", code)):
-        raise RuleError(f"a rule has over {_OPERATORS} brackets and operators; split it")
+    if any(len(re.findall(r"[-+*/(|~^&?\\]", rule)) > _MAX_OPERATORS for rule in re.split(r"\.\s", code)):
+        raise RuleError(f"a rule has over {_MAX_OPERATORS} brackets and operators; split it")
 
 
 def _parse(text: str) -> list[AST]:
@@ -88,7 +87,7 @@ def _atoms(node: AST) -> Iterator[AST]:
             yield from part.symbol.arguments if part.symbol.ast_type == ASTType.Pool else [part.symbol]
 
 
-def _counted(rule: AST, program: Program) -> AST:
+def _with_step_counter(rule: AST, program: Program) -> AST:
     line = rule.location.begin.line
     is_plain = (
         rule.ast_type == ASTType.Rule and rule.head.ast_type == ASTType.Literal and rule.head.sign == ast.Sign.NoSign
@@ -154,7 +153,7 @@ def shipped_program() -> Program:
     program = Program(shipped_text())
     for part in _parse(shipped_text())[1:]:
         if part.ast_type != ASTType.Comment:
-            _counted(part, program)
+            _with_step_counter(part, program)
     return program
 
 
@@ -169,7 +168,7 @@ def fact_signatures() -> frozenset[Signature]:
 
 
 def _refuse_unknown(program: Program) -> None:
-    """A misspelt fact would never hold, and its rule would silently never fire."""
+    """Refuses unknown predicates: a misspelt fact is never true, so its rule would silently never fire."""
     ours = (shipped_program().heads.keys() | fact_signatures()) - {VIOLATION}
     for (name, terms), line in program.heads.items():
         if (name, terms) in ours or (name == VIOLATION[0] and terms != VIOLATION[1]):

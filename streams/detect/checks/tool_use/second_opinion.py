@@ -16,38 +16,38 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction
 
 ACTION = "action"  # the family of these signals
-_UNNAMED = "doubtful_action"  # the type of finding where no rule names the fault
-_EXACT = "fabricated_value", "unknown_tool"  # These rules compare values, which the verifier does less well.
+_UNNAMED_TYPE = "doubtful_action"  # the type of finding where no rule names the fault
+_EXACT_TYPES = "fabricated_value", "unknown_tool"  # These rules compare values, which the verifier does less well.
 # The share of the results that the verifier must see to give an opinion, and to overrule a rule that saw them all.
 _SEEN_TO_FLAG, _SEEN_TO_OVERRULE = 0.6, 0.9
 
 
 def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: list[Signal]) -> list[Signal]:
     """The built-in rules' signals, with the verifier's opinion in those that rest on wording."""
-    exact = [each for each in signals if each.reasons[0].type in _EXACT]
-    worded = [each for each in signals if each.reasons[0].type not in _EXACT]
-    may_flag = builder.has_tools and _UNNAMED not in case.rules.actions.off and _may_go_wrong(case)
+    exact = [each for each in signals if each.reasons[0].type in _EXACT_TYPES]
+    by_wording = [each for each in signals if each.reasons[0].type not in _EXACT_TYPES]
+    may_flag = builder.has_tools and _UNNAMED_TYPE not in case.rules.actions.off and _may_go_wrong(case)
     is_readable = case.is_english and builder.is_whole and not builder.unread
-    if not (case.model and case.model.is_trained and is_readable and (worded or may_flag)):
+    if not (case.model and case.model.is_trained and is_readable and (by_wording or may_flag)):
         return signals
     transcript = transcript_of(case)
-    if transcript.seen < (_SEEN_TO_OVERRULE if worded else _SEEN_TO_FLAG):
+    if transcript.seen < (_SEEN_TO_OVERRULE if by_wording else _SEEN_TO_FLAG):
         return signals
     [prediction] = result.read(case.model.read, [transcript.pair])
     # In a long run, the reason for what looks odd is often in a turn that the verifier did not read.
     unread = 1 - min(1, len(transcript.pair[0]) / max(1, sum(len(turn.text) for turn in case.earlier)))
-    features = {"rule": 1.0} if worded else {"partial_view": unread}
+    features = {"rule": 1.0} if by_wording else {"partial_view": unread}
     weighed = [
         replace(
             each, family=ACTION, features={**each.features, **features}, prediction=prediction, pair=transcript.pair
         )
-        for each in worded or [_unnamed_fault(case, transcript, prediction)]
+        for each in by_wording or [_unnamed_fault(case, transcript, prediction)]
     ]
     return [*exact, *weighed]
 
 
 def _may_go_wrong(case: CheckInput) -> bool:
-    """A look-up does no harm, unless it follows an error or a plan, or repeats a call."""
+    """A read-only call needs no check, unless it follows an error or a plan, or repeats a call."""
     trace = case.trace
     if not trace.current:
         return bool(case.statements)
@@ -70,10 +70,10 @@ def _unnamed_fault(case: CheckInput, transcript: ActionTranscript, prediction: P
         call = next((each for each in trace.current if each.reading.effect != "read"), trace.current[0])
         text = f"Its call of {call.name} does not seem to follow from what it was asked and shown."
         place = None if call.index is None else CallSpan(call.index, call.name, 0, 0)
-        return Signal(ACTION, None, {}, (FindingDraft(_UNNAMED, whole, text, evidence, place),), "unsupported")
+        return Signal(ACTION, None, {}, (FindingDraft(_UNNAMED_TYPE, whole, text, evidence, place),), "unsupported")
     statement = _most_marked(transcript, prediction)
     text = "This does not seem to follow from the calls that it made and their results."
-    finding = FindingDraft(_UNNAMED, (statement.start, statement.end) if statement else whole, text, evidence)
+    finding = FindingDraft(_UNNAMED_TYPE, (statement.start, statement.end) if statement else whole, text, evidence)
     return Signal(ACTION, statement if statement in case.claims else None, {}, (finding,), "unsupported")
 
 

@@ -63,7 +63,7 @@ class ClaimedAction(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class SentenceReading:
     actions: tuple[ClaimedAction, ...] = ()
-    flags: tuple[str, ...] = ()  # the names of the facts that hold of it
+    flags: tuple[str, ...] = ()  # the names of the facts that are true of the sentence
 
 
 @lru_cache(maxsize=1024)
@@ -88,7 +88,7 @@ def read_sentence(text: str) -> SentenceReading:
 
 
 def is_unreal(text: str) -> bool:
-    """Whether it speaks of what might be, or of what the user does."""
+    """Whether the text is hypothetical, or is about what the user does."""
     return bool(_CONDITION.search(text) or _MODAL.search(text))
 
 

@@ -16,19 +16,19 @@ from doubtline.streams.ports.verifier import Pair
 # Characters of each part. The model's time grows with their sum.
 _HISTORY, _REQUEST, _RESULT, _ARGUMENTS, _EARLIER_ANSWER = 760, 240, 420, 110, 110
 _REASONING, _ANSWER, _CALL, _CHOSEN = 360, 300, 200, 110
-_RAW_RESULT = 4 * _RESULT  # before its syntax is taken out
-_NAME = 60
-_FEWEST = 60  # A shorter piece of a turn says nothing.
-_CALLS = 3  # of the message itself
-_OLDER_TOOLS = 6  # that are listed by name, since a claim may refer to them
-_SYNTAX = re.compile(r'\\[nt]|["{}\[\]\\*`_|]')  # It costs many tokens, and says little.
+_RAW_RESULT = 4 * _RESULT  # characters read from a result, before its syntax is removed
+_NAME_CHARS = 60
+_MIN_PART_CHARS = 60  # A shorter piece of a turn says nothing.
+_MAX_CALLS = 3  # shown from the message being checked
+_OLDER_TOOLS = 6  # older tools are listed by name, since a claim may refer to them
+_SYNTAX = re.compile(r'\\[nt]|["{}\[\]\\*`_|]')  # JSON and Markdown syntax costs many tokens, and says little.
 
 
 @dataclass(frozen=True, slots=True)
 class ActionTranscript:
     pair: Pair
-    statements: tuple[Statement, ...]  # of the answer, that the pair holds
-    seen: float  # the share of the message that the pair holds, or of the results that it rests on if that is less
+    statements: tuple[Statement, ...]  # the answer's statements that are in the pair
+    seen: float  # the share of the message, or of its relevant results, that is in the pair: whichever is less
 
 
 class _Part(NamedTuple):
@@ -42,7 +42,7 @@ def transcript_of(case: CheckInput) -> ActionTranscript:
     trace = case.trace
     said = [each for each in case.statements if not trace.is_silent(each.start)]
     kept = [each for each in said if each.end - said[0].start <= _ANSWER] or said[:1]
-    calls = [_own_call(case, call) for call in trace.current[:_CALLS]]
+    calls = [_own_call(case, call) for call in trace.current[:_MAX_CALLS]]
     message = " ".join(["Assistant:", *(full_stop(_plain(each.quote[:_ANSWER])) for each in kept), *calls])
     history, seen = _history(case)
     if reasoning := " ".join(trace.thoughts).strip():
@@ -62,7 +62,7 @@ def _history(case: CheckInput) -> tuple[str, float]:
     # An answer with no call since the request rests on the calls before it.
     since = asked_at if trace.current or any(call.turn > asked_at for call in trace.history) else -1
     for part in _latest_first(case, asked_at):
-        if room < _FEWEST:
+        if room < _MIN_PART_CHARS:
             break
         parts.insert(0, part := part._replace(text=part.text[:room]))
         room, first_shown = room - len(part.label) - len(part.text), part.turn
@@ -90,7 +90,7 @@ def _latest_first(case: CheckInput, asked_at: int) -> Iterator[_Part]:
         if turn.turn in requests and turn.turn != asked_at:
             yield _Part(turn.turn, "User:", _tail(turn.text, _REQUEST))
         elif turn.role == "assistant" and not calls:
-            # It shows what a "yes" agrees to. Its other earlier statements are the history check's to compare.
+            # An earlier question shows what a "yes" agrees to. The history check covers other earlier statements.
             if "?" in (ending := _tail(spoken(turn.text).rstrip(), _EARLIER_ANSWER)):
                 yield _Part(turn.turn, "Assistant:", ending)
         elif turn.role == "system" and len(turn.text) <= _REQUEST:  # a part of a long policy would mislead
@@ -98,7 +98,7 @@ def _latest_first(case: CheckInput, asked_at: int) -> Iterator[_Part]:
 
 
 def _result(call: TracedCall) -> str:
-    """Its start, or of a long failure the words that show it."""
+    """The start of the result or, for a long failure, the words that show the failure."""
     if not call.result:
         return "none"
     text, outcome = _plain(call.result[:_RAW_RESULT]), outcome_of(call.result, call.reading)
@@ -114,7 +114,7 @@ def _own_call(case: CheckInput, call: TracedCall) -> str:
 
 
 def _name(call: TracedCall) -> str:
-    return _plain(call.name[:_NAME])
+    return _plain(call.name[:_NAME_CHARS])
 
 
 def _with_arguments(call: TracedCall, most: int) -> str:

@@ -66,7 +66,7 @@ def _arguments(builder: FactBuilder, call: TracedCall, entity: int) -> None:
 
 
 def _amounts(builder: FactBuilder, call: TracedCall, entity: int) -> None:
-    """A sum of money that the response moves with no word of where it came from."""
+    """Adds a fact for each sum of money in a call that comes from nowhere in the conversation."""
     said = identifiers.SeenText(turn.text for turn in builder.case.earlier)
     for key, text in call.reading.arguments:
         if key.lower() == "amount" and text in call.text and not said.holds(text):

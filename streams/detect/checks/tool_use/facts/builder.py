@@ -18,7 +18,7 @@ from doubtline.streams.detect.text.words import word_count
 
 _MAX_VALUES = 80  # of one predicate for one entity, since the rules join them in pairs
 _MAX_REQUESTS = 3  # Older requests are settled or replaced.
-_MIN_WORDS = 8  # The language of a shorter text cannot be told from that text alone.
+_MIN_WORDS = 8  # A shorter text is too short for language detection.
 _MENTIONS_TOOLS = re.compile(r"\b(?:tools?|functions?|agent|[a-z]+_[a-z]+)\b", re.I)
 
 
@@ -26,10 +26,10 @@ _MENTIONS_TOOLS = re.compile(r"\b(?:tools?|functions?|agent|[a-z]+_[a-z]+)\b", r
 class Entity:
     evidence: Evidence
     tool: str = ""
-    statement: Statement | None = None  # where it stands in the answer
+    statement: Statement | None = None  # its sentence, if it is in the answer
     is_observed: bool = False  # it comes from a result
-    call: TracedCall | None = None  # the response's own call that it is, or is a part of
-    choice: str = ""  # of a call: the argument by which it picks one item among others
+    call: TracedCall | None = None  # the response's own call, if the entity is that call or a part of it
+    choice: str = ""  # for a call: the argument that picks one item among others
 
 
 class FactBuilder:
@@ -61,7 +61,7 @@ class FactBuilder:
         self._numbers: dict[str, int] = {}
 
     def can_read(self, text: str, kind: str) -> bool:
-        """Whether rules that rest on English apply to the text. A short text counts as in the user's language."""
+        """Whether the rules for English apply to the text. A short text is assumed to be in the user's language."""
         is_short = word_count(text) < _MIN_WORDS
         if not text.strip() or (is_english(text) and (not is_short or is_english(self._user_text))):
             return True

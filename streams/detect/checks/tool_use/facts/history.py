@@ -75,7 +75,7 @@ def _result(builder: FactBuilder, call: TracedCall, call_entity: int) -> None:
     builder.add("content", entity, builder.number(call.result))
     builder.flags(entity, failed=outcome.failed, transient=outcome.is_transient, pending=outcome.is_pending)
     builder.flags(entity, lasting=outcome.is_lasting, moot=outcome.is_moot, bare=_BARE.fullmatch(outcome.quote))
-    # Only a repeat depends on whether a result says "try later" in a language that cannot be read.
+    # Only the rules on repeats need to know whether a result might say "try later" in another language.
     if any(own.reading.signature == call.reading.signature for own in builder.trace.current):
         values = _KEY.sub("", outcome.quote)
         is_readable = not stems(values) or has_english_reason(outcome.quote) or builder.can_read(values, "a result")
@@ -96,7 +96,7 @@ def _obstacles(builder: FactBuilder, call: TracedCall, text: str, result: int) -
     task = builder.goal.wanted.union(builder.goal.verbs, *(own.reading.words for own in builder.trace.current))
     for obstacle in goal.obstacles_in(text):
         if obstacle.action and task.isdisjoint({*stems(obstacle.action), *classes_in(obstacle.action)}):
-            continue  # It bars another action.
+            continue  # The obstacle is to a different action.
         entity = builder.observed(call, obstacle.quote)
         builder.add("obstacle", entity, result)
         builder.values("word", entity, obstacle.about)

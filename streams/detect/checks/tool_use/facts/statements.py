@@ -21,9 +21,9 @@ from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share, terms
 
 _MAX_SENTENCES = 60  # An answer reports what was done in its first sentences.
-_MAX_THOUGHTS, _THOUGHT_CHARS = 30, 6000  # Only the end of reasoning is read, where it decides.
+_MAX_THOUGHTS, _THOUGHT_CHARS = 30, 6000  # Only the end of the reasoning is read, since the decision is there.
 _MAX_MESSAGES = 2  # free texts in one call, such as a subject and a body
-_MAX_FIGURES = 8  # of one sentence; deriving one takes hundreds of sums
+_MAX_FIGURES = 8  # of one sentence; deriving each takes hundreds of sums
 _CERTAIN_DIGITS = 4  # A code with fewer digits may be a product's name.
 _FROM_PASSAGES = 0.5  # A sentence with this share of its words in the passages retells them.
 _QUOTED = r"(?<!\w)['\"“‘`]([^'\"”’`]{4,80})['\"”’`](?!\w)"
@@ -120,7 +120,7 @@ def _write_sentence(builder: FactBuilder, kind: str, entity: int, text: str, is_
     builder.flags(entity, **dict.fromkeys(sentence.flags, True))
     builder.flags(entity, question=text.rstrip().endswith(("?", "？")), introduces=text.rstrip().endswith(":"))
     builder.values("word", entity, stems(text))
-    if any(name == "figure" for name, _ in builder.facts):  # only worth it if a failed result has some to match
+    if any(name == "figure" for name, _ in builder.facts):  # only needed if a failed result has figures to match
         builder.values("figure", entity, marks_of(text).difference(stems(text)))
     for action in () if sentence.actions and _retells_passages(builder, text) else sentence.actions:
         builder.add("claims", entity, action.verb)
