@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import combinations, permutations
 
 from doubtline.streams.detect.text.lexicon import place_of
@@ -28,6 +29,7 @@ _BOUNDED = 0.25  # "over 1,000" for 1,200
 _FURTHEST = 0.35  # wider than all the tolerances above; it rejects most pairs early
 # With more operands than these, nearly any number can be derived by chance.
 _MOST_OPERANDS, _MOST_FACTORS, _MOST_SHARES, _MOST_MOMENTS, _MOST_SHIFTS, _MOST_ADDED = 14, 6, 3, 8, 4, 5
+_COMMON_YEAR, _DAYS_A_YEAR = 2001, 365  # for dates with no year; any year that is not a leap year would do
 _MOST_SUMMED = {2: 14, 3: 10, 4: 9}  # for each number of terms in a sum
 _MOST_BARE_HOURS = 2
 _DISTINCTIVE = 40  # in units of the last digit; long sums produce smaller numbers by chance
@@ -249,29 +251,39 @@ def _factors(stated: Value, amounts: Sequence[Value]) -> list[float]:
 def _gaps(stated: Value, known: Sequence[Value]) -> Iterator[float]:
     unit = stated.size if stated.dimension else DAY
     for first, second in combinations([value for value in known if value.readings][:_MOST_MOMENTS], 2):
-        if first.kind == second.kind:
-            gap = abs(_seconds(first) - _seconds(second)) / unit
+        for seconds in _seconds_between(first, second) if first.kind == second.kind else ():
+            gap = seconds / unit
             yield from (gap, gap + 1) if first.kind == Kind.DATE and unit == DAY else (gap,)  # + 1 counts both ends
     years = [value.number for value in known if is_year(value)][:_MOST_FACTORS]
     yield from (abs(first - second) for first, second in combinations(years, 2))
 
 
-def _seconds(moment: Value) -> float:
-    """Seconds since midnight for a time, or since the start of a non-leap year for a date."""
-    reading = moment.readings[0]
-    if moment.kind == Kind.TIME:
-        return reading[0] * HOUR + reading[1] * 60
-    return (sum((31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30)[: max(0, reading[1] - 1)]) + reading[2]) * DAY
+def _seconds_between(first: Value, second: Value) -> tuple[float, ...]:
+    """The seconds between two times or two dates. If a date has no year, New Year may lie between them."""
+    if first.kind == Kind.TIME:
+        return (abs(_since_midnight(first) - _since_midnight(second)),)
+    dates = first.readings[0], second.readings[0]
+    known_year = dates[0][0] or dates[1][0] or _COMMON_YEAR
+    # A text may hold a date that does not exist, such as 31/31/2024.
+    start, end = (
+        date(min(year or known_year, date.max.year), min(month or 1, 12), 1).toordinal() + day
+        for year, month, day in dates
+    )
+    days = abs(end - start)
+    return (days * DAY,) if dates[0][0] and dates[1][0] else (days * DAY, (_DAYS_A_YEAR - days) * DAY)
+
+
+def _since_midnight(time: Value) -> float:
+    return time.readings[0][0] * HOUR + time.readings[0][1] * 60
 
 
 def _is_shifted(stated: Value, known: Sequence[Value]) -> bool:
     """Whether `stated` is a known time or date, moved by a known duration."""
     is_time = stated.kind == Kind.TIME
-    starts = [_seconds(value) for value in known if value.kind == stated.kind][:_MOST_SHIFTS]
+    starts = [value for value in known if value.kind == stated.kind][:_MOST_SHIFTS]
+    gaps = {gap for start in starts for gap in _seconds_between(stated, start)}
     if is_time:  # a bare hour, as in "from 9"
-        starts += [each.number * HOUR for each in known if each.kind == Kind.AMOUNT and not each.is_specific][
-            :_MOST_BARE_HOURS
-        ]
-    durations = (each for each in known if each.dimension == "duration" and (each.size < DAY) == is_time)
-    shifts = [each.number * each.size for each in durations][:_MOST_SHIFTS]
-    return any(abs(_seconds(stated) - start) == shift for start in starts for shift in shifts)
+        hours = [each.number for each in known if each.kind == Kind.AMOUNT and not each.is_specific]
+        gaps |= {abs(_since_midnight(stated) - hour * HOUR) for hour in hours[:_MOST_BARE_HOURS]}
+    durations = [each for each in known if each.dimension == "duration" and (each.size < DAY) == is_time]
+    return any(each.number * each.size in gaps for each in durations[:_MOST_SHIFTS])
