@@ -33,7 +33,7 @@ class NoticeSender:
         _WAITING.labels(sink.name).set_function(outbox.__len__)
 
     def run(self, stop: threading.Event) -> None:
-        failures, pause = 0, 0.0
+        failures, rejections, pause = 0, 0, 0.0
         while not stop.wait(pause):
             try:
                 if batch := self.outbox.next_batch(self.sink.most, self.sink.gathers):
@@ -47,16 +47,17 @@ class NoticeSender:
                     log.warning("The sink %s failed, so its alerts wait: %a", self.sink.name, str(refusal))
                 failures, self.trouble = failures + 1, str(refusal)
                 pause = max(refusal.at_least, backoff(failures, refusal.at_most), self.sink.spacing)
-                if batch and refusal.blames_body and failures >= _TRIES_BEFORE_SET_ASIDE:
+                rejections += refusal.blames_body  # an outage says nothing against the batch
+                if batch and rejections >= _TRIES_BEFORE_SET_ASIDE:
                     log.warning(
                         "The sink %s will not take %s, which is set aside until the next start",
                         self.sink.name,
                         batch.id,
                     )
                     self.outbox.set_aside(batch)
-                    failures = 0
+                    failures = rejections = 0
             else:
-                failures, pause = 0, self.sink.spacing if batch else _POLL_SECONDS
+                failures, rejections, pause = 0, 0, self.sink.spacing if batch else _POLL_SECONDS
 
     def _send(self, batch: Batch) -> None:
         send(self.sink, batch)

@@ -129,6 +129,13 @@ def test_a_message_that_is_refused_for_good_holds_up_no_later_one(deliver, recei
     assert eventually(lambda: receiver.taken("/hook"), "the second")[0].json["type"] == "alert.resolved"
 
 
+def test_an_outage_does_not_count_as_refusing_the_message(deliver, receiver, monkeypatch):
+    monkeypatch.setattr(Webhook, "gathers", 0)
+    receiver.scripts["/hook"] = [(503, {}), (503, {}), (400, {})]
+    deliver(Webhook("webhook", f"{receiver.url}/hook", FEED, KEY))(9)
+    assert eventually(lambda: receiver.taken("/hook"), "the alert")[0].json["type"] == "alert.firing"
+
+
 def test_notices_stay_with_their_url_or_pass_to_the_one_that_replaces_it(tmp_path):
     database, rules = open_alerts(tmp_path / "alerts.db"), parse_rules("[[rules]]\nname='r'\nkind='lag'\nabove='1s'")
     for urls, waiting in (("ab", {"a": 1, "b": 1}), ("b", {"a": 1, "b": 1}), ("cb", {"a": 0, "b": 1, "c": 1})):
