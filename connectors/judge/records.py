@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from sqlite3 import Connection
 
 from doubtline.connectors.database import Database
 from doubtline.schemas.errors import DoubtlineError
@@ -25,7 +26,10 @@ class Records:
     def reply_to(self, key: bytes, is_usable: Callable[[str], bool] = bool) -> str | None:
         """The cached reply, if it is usable. A cache from an earlier release can hold replies that are not."""
         with self._database.read() as db:
-            row = db.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
+            return self._cached(db, key, is_usable)
+
+    def _cached(self, db: Connection, key: bytes, is_usable: Callable[[str], bool]) -> str | None:
+        row = db.execute("SELECT reply FROM replies WHERE key = ?", [key]).fetchone()
         try:
             reply = self._cipher.open(row["reply"], key)[1:].decode() if row else None
         except DoubtlineError:  # it was encrypted with another state key
@@ -34,10 +38,10 @@ class Records:
 
     def keep(self, key: bytes, conversation_id: str, reply: str, is_usable: Callable[[str], bool] = bool) -> str:
         """Caches a reply. If another process cached one first, returns that one instead."""
-        if (first := self.reply_to(key, is_usable)) is not None:
-            return first
         sealed = self._cipher.seal(b" " + reply.encode(), key)  # the space stops a plain value from looking sealed
         with self._database.write() as db:
+            if (first := self._cached(db, key, is_usable)) is not None:
+                return first
             db.execute("REPLACE INTO replies VALUES (?, ?, ?, ?)", [key, conversation_id, time.time(), sealed])
             db.execute("DELETE FROM replies WHERE at < ?", [time.time() - _REPLIES_KEPT])
         return reply

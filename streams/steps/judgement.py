@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from doubtline.schemas.events import Assessment, Judgement, Verdict
 from doubtline.schemas.state import Mood
+from doubtline.streams import limits
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Rules
 from doubtline.streams.steps.emotion import ancestors_of, verdict_after
@@ -56,5 +57,7 @@ def _reassessed(judgement: Judgement, rules: Rules) -> Assessment:
         )
         checked = sum(claim.status != "unchecked" for claim in result.claims)
         coverage = round(checked / len(result.claims), 4) if result.claims else None
+        if len(result.claims) >= limits.CLAIMS:  # claims past the limit are not listed, but both coverages count them
+            coverage = max(result.scores.coverage or 0.0, sampled.scores.coverage or 0.0)
         result = replace(result, scores=replace(result.scores, coverage=coverage))
     return replace(result, unchecked=(*result.unchecked, *judgement.unchecked))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from doubtline.connectors.settings import Detection
 from doubtline.schemas.events import Judgement
 from doubtline.schemas.state import Memory, Mood
+from doubtline.streams.detect.assess import assess, run_checks
 from doubtline.streams.detect.judge import opinion
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import parse_policy
@@ -283,3 +284,16 @@ def test_the_judge_never_overrules_a_moderator_and_each_revision_is_one_more():
     assert judgement.step(mood, heard, detector) == (mood, []), "a repeat"
     _, [final] = review.step(mood, review_of(verdict, "dismissed"), detector)  # made before the judge's was seen
     assert (revised.revision, final.revision, final.decision) == (2, 3, "ALLOW")
+
+
+def test_samples_do_not_make_claims_past_the_limit_count_as_covered():
+    def assessed(**more):
+        *_, case = claims.cases(
+            messages(user("List them."), bot("Oak trees have lobed leaves. " * 800, **more)), Detector()
+        )
+        return assess(case, run_checks(case), "")
+
+    first, sampled = assessed(), assessed(alternatives=["Oak trees have lobed leaves."] * 2)
+    mood, _ = emotion.step(Mood(), first, Detector())
+    _, [revised] = judgement.step(mood, Judgement("test", first, None, sampled, ()), Detector())
+    assert revised.scores.coverage == 0.5
