@@ -38,7 +38,8 @@ class Health:
             if cause in self._warned or len(self._warned) >= _MOST_CAUSES_LOGGED:
                 return
             self._warned[cause] = now
-        log.warning("The guard could not check an answer, and %s: %a (said once a minute)", self._consequence, cause)
+        failure = "could not ask its judge about" if is_partial else "could not check"
+        log.warning("The guard %s an answer, and %s: %a (said once a minute)", failure, self._consequence, cause)
 
     def report(self, is_stuck: bool) -> Json:
         since = time.monotonic() - _WINDOW

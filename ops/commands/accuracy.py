@@ -121,7 +121,7 @@ def bench(
         typer.Argument(
             metavar="NAME",
             help="nli, confidence, memory, jobs, rules, guard or knowledge, on a log; "
-            "logs, turns, tokens, latency, tap, worker, restore, history or feed.",
+            "logs, shapes, turns, tokens, latency, tap, worker, restore, history or feed.",
         ),
     ],
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The log to replay.")] = None,

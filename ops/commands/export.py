@@ -100,14 +100,15 @@ def export_files(files: Sequence[Path], settings: Settings) -> int:
 
 def _verdicts(path: Path, stream: io.BufferedReader) -> Iterator[Verdict | None]:
     """The verdicts in a file, with None for each line that is rejected."""
-    leading_bad_lines = 0
+    leading_bad_lines, has_verdict = 0, False
     text = TextReader(stream)
     for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_BYTES), ""), 1):
         try:
             if line.strip():
                 yield msgspec.json.decode(text.check(line), type=Verdict)
-        except (msgspec.DecodeError, DecodingError) as error:
-            leading_bad_lines += leading_bad_lines == number - 1
+                has_verdict = True
+        except (msgspec.DecodeError, DecodingError, RecursionError) as error:
+            leading_bad_lines += not has_verdict
             if leading_bad_lines == _MAX_LEADING_BAD_LINES:
                 raise DoubtlineError(f"{path} is not the JSON Lines that `doubtline replay --out` writes") from None
             _print_error(f"{path}:{number}: not a verdict: {error}")
