@@ -76,7 +76,7 @@ def training_pairs(conversation: Conversation, labels: Labels, detector: Detecto
     pairs = []
     for found in by_pair.values():
         wrong = [each.signal for each in found if each.is_wrong]
-        if (weight := min(1, sum(each.weight for each in found if each.is_wrong))) >= 1 / 2:
+        if (weight := min(1.0, sum(each.weight for each in found if each.is_wrong))) >= 1 / 2:
             pairs.append(_wrong(case, short_or_long(wrong[0]), wrong, labels)._replace(weight=weight))
     right = [found[0].signal for found in by_pair.values() if not any(each.is_wrong for each in found)]
     for signal in sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]:
