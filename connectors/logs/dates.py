@@ -1,4 +1,4 @@
-"""Reads dates as people and spreadsheets spell them, and never guesses whether the day or the month comes first."""
+"""Reads dates as people and spreadsheets spell them. It refuses 01/02/2026 if nothing says which is the month."""
 
 import pickle
 import re

@@ -33,6 +33,8 @@ def referral(case: CheckInput, assessment: Assessment) -> JudgeRequest | None:
     shown = _fitted(whole, len(own), settings.characters)
     is_whole = (
         shown == whole
+        and len(case.message.context or ()) <= _MAX_CHUNKS
+        and len(case.message.tool_calls) <= _MAX_CALLS
         and len(case.earlier) == case.message.turn
         and not any(turn.shortened for turn in case.earlier)
         and not case.lacks_evidence
