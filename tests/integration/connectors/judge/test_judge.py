@@ -302,4 +302,5 @@ def test_samples_do_not_make_claims_past_the_limit_count_as_covered():
 @pytest.mark.parametrize(("chunks", "is_whole"), [(200, True), (201, False)])
 def test_the_judge_is_told_when_chunks_were_left_out(chunks, is_whole):
     context = [f"Room {number} is free." for number in range(chunks)]
-    assert referred(user("Any room?"), bot("Room 7 is free.", context=context)).is_whole is is_whole
+    turns = user("Any room?"), bot("Room 7 is free.", context=context)
+    assert referred(*turns, policy=f"{ASK_ALL}characters = 100000").is_whole is is_whole
