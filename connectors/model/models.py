@@ -69,9 +69,10 @@ def options() -> Any:
     return settings
 
 
-def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0) -> Any:
-    """With `threads` at 0 it takes every core."""
+def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0, keeps_memory: bool = True) -> Any:
+    """With `threads` at 0 it takes every core. Keeping its memory between runs is quicker, for a few sessions."""
     settings = options()
+    settings.enable_cpu_mem_arena = keeps_memory
     settings.intra_op_num_threads = threads
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
     settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can be freed later

@@ -20,7 +20,7 @@ from doubtline.ops.training.logistic import Floats, fit_logistic
 from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.detect.risk import FORMAT, Features, Weights
 from doubtline.streams.detector import Detector
-from doubtline.streams.ports.verifier import Prediction
+from doubtline.streams.ports.verifier import Prediction, Verifier
 
 # What each family's heads for the model read. Cross-validation found little gain in any other feature.
 _GROUNDING = ("entailment_odds", "contradiction_odds", "marked_odds", "words_odds")
@@ -55,7 +55,7 @@ def fit(files: Sequence[Path], out: Path, detector: Detector, options: Options |
         raise DoubtlineError(
             f"too few labels: fitting needs {FEWEST} wrong claims and {FEWEST} right ones of one family"
         )
-    weights, _ = fit_model_heads(weights, examples)
+    weights, _ = fit_model_heads(weights, examples, detector.verifier)
     fitted_on = ", ".join(f"{Path(name).name!a} ({plural(count, 'row')})" for name, count in examples.rows.items())
     summary = f"Refitted {', '.join(families)} on {fitted_on}."
     out.write_text(as_toml(weights, summary), encoding="utf-8")
@@ -77,12 +77,12 @@ def fit_words(weights: Weights, examples: FitExamples) -> tuple[Weights, list[st
     return _with_heads(weights, heads), fitted
 
 
-def fit_model_heads(weights: Weights, examples: FitExamples) -> tuple[Weights, list[str]]:
+def fit_model_heads(weights: Weights, examples: FitExamples, verifier: Verifier | None) -> tuple[Weights, list[str]]:
     fitted = [family for family in MODEL_HEAD_FEATURES if _has_enough(_of_family(examples.with_model, family))]
     for family in fitted:
         read = _of_family(examples.with_model, family)
-        if family == "multilingual":  # it has few labels, and none of its features rests on a language
-            read += [replace(each, early=None) for each in _of_family(examples.with_model, "long_context")]
+        if family == "multilingual" and verifier and (multilingual := verifier.multilingual()):
+            read += _read_by(multilingual, _of_family(examples.with_model, "long_context"))
         final = [each.signal.prediction for each in read if each.signal.prediction]
         weights = _with_heads(weights, {family: {final[0].tier: _model_head(weights, family, read, final)}})
         if skimmed := [each for each in read if each.early and each.early.tier == "early"]:
@@ -91,6 +91,15 @@ def fit_model_heads(weights: Weights, examples: FitExamples) -> tuple[Weights, l
             exits = weights.exits | {family: _early_exit_risk(weights, family, skimmed)}
             weights = msgspec.structs.replace(weights, exits=exits)
     return weights, fitted
+
+
+def _read_by(multilingual: Verifier, english: Sequence[FitExample]) -> list[FitExample]:
+    """Few long answers are labelled in other languages, so English ones show how far to trust that verifier."""
+    pairs = [each.signal.pair for each in english if each.signal.pair]
+    return [
+        replace(each, signal=replace(each.signal, prediction=prediction), early=None)
+        for each, prediction in zip(english, multilingual.read(pairs), strict=True)
+    ]
 
 
 def _with_heads(weights: Weights, heads: dict[str, dict[str, dict[str, float]]]) -> Weights:

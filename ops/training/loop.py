@@ -24,6 +24,7 @@ _WARMUP_STEPS = 25
 _FEWEST_STEPS, _MOST_PASSES = 100, 3  # few examples are gone through more than once
 _STEP = 16  # examples
 _BATCH = 4  # examples of like length, which one thread runs together
+_BATCH_TOKENS = 800  # A larger batch is split, since attention's memory grows with the square of the length.
 _SORTED = 256  # examples that are sorted by length at a time, so that little is padding and the order stays random
 _EARLY_LOSS, _MARKS_LOSS = 0.5, 0.7  # beside the final label's
 _SAVE_SECONDS = 60
@@ -80,8 +81,16 @@ def _steps(pairs: Sequence[TrainingPair], tokenizer: Tokenizer) -> list[list[Bat
         some = [by_length[place : place + _BATCH] for place in range(0, len(by_length), _BATCH)]
         batches += chance.sample(some, len(some))
     size = _STEP // _BATCH
-    steps = (batches[first : first + size] for first in range(0, len(batches), size))
+    steps = (
+        [part for batch in batches[first : first + size] for part in _within_memory(batch)]
+        for first in range(0, len(batches), size)
+    )
     return [sorted(step, key=lambda batch: -len(batch[-1][1])) for step in steps]  # so that the threads end together
+
+
+def _within_memory(batch: Batch) -> list[Batch]:
+    size = max(1, _BATCH_TOKENS // len(batch[-1][1]))
+    return [batch[first : first + size] for first in range(0, len(batch), size)]
 
 
 def _gradients(network: TrainableNetwork, batch: Batch) -> tuple[float, Sequence[Tensor]]:

@@ -56,7 +56,7 @@ class _Int8Product(torch.autograd.Function):  # type: ignore[misc]
 def _compiled(write: Callable[[Int8Products], str]) -> Product:
     graph = deberta.Graph()
     graph.op("Identity", write(Int8Products(graph.op)), name="output")
-    session: onnxruntime.InferenceSession = models.session_of(graph, ["input"], threads=1)
+    session: onnxruntime.InferenceSession = models.session_of(graph, ["input"], threads=1, keeps_memory=False)
     return lambda state: torch.from_numpy(session.run(None, {"input": state.detach().contiguous().numpy()})[0])
 
 

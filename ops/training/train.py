@@ -81,7 +81,7 @@ def train(recipe: Recipe, out: Path, settings: Detection) -> int:
     examples = FitExamples()
     for conversation, labels, _ in tqdm(_first(split.calibrating, _MOST_CALIBRATING), "Calibrating", disable=None):
         examples.add(conversation, labels, after)
-    weights, families = fit_model_heads(before.weights, examples)
+    weights, families = fit_model_heads(before.weights, examples, after.verifier)
     refitted = ", ".join(families) or "no head"
     summary = f"Trained on {trained:,} of {plural(len(pairs), 'claim')}, and refitted {refitted} on other rows."
     (out / WEIGHTS_FILE).write_text(as_toml(weights, summary), encoding="utf-8")
