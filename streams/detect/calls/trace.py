@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from doubtline.schemas.events import Message
+from doubtline.schemas.events import CallSpan, Message
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.detect.calls.reading import ParsedCall, read_call
 from doubtline.streams.detect.text.reasoning import blanked, reasoning_spans, without_reasoning
+from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.tagged_calls import tagged_calls, tagged_results
 from doubtline.streams.detect.text.words import word_set
 
@@ -43,6 +44,12 @@ class TracedCall:
     @property
     def reading(self) -> ParsedCall:
         return read_call(self.name, self.text[:_ARGUMENT_CHARS])
+
+    def place(self, answer: str, start: int = 0, end: int = 0) -> tuple[Span, CallSpan | None]:
+        """Where a finding points, for this part of the arguments or else the whole call."""
+        if self.offset is not None and self.text:
+            return (self.offset + start, self.offset + (end or len(self.text))), None
+        return (0, len(answer)), None if self.index is None else CallSpan(self.index, self.name, start, end)
 
 
 @dataclass(frozen=True)

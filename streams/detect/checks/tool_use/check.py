@@ -108,10 +108,7 @@ def _place(case: CheckInput, kind: str, subject: Entity, evidence: Entity) -> tu
     if subject.choice and kind == "wrong_entity":
         parts.append(subject.choice)
     matches = (re.search(rf"(?<!\w){re.escape(part)}(?!\w)", call.text) for part in parts)
-    start, end = next((match.span() for match in matches if match), (0, 0))
-    if call.offset is not None and call.text:
-        return (call.offset + start, call.offset + (end or len(call.text))), None
-    return whole, None if call.index is None else CallSpan(call.index, call.name, start, end)
+    return call.place(case.text, *next((match.span() for match in matches if match), (0, 0)))
 
 
 def _short_quote(entity: Entity) -> str:

@@ -6,7 +6,7 @@ opinion raises or lowers their risks, and can flag a message that no rule does.
 
 from dataclasses import replace
 
-from doubtline.schemas.events import CallSpan, Evidence
+from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.calls.outcomes import QUOTE_CHARS, is_error, outcome_of
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
@@ -69,8 +69,8 @@ def _unnamed_fault(case: CheckInput, transcript: ActionTranscript, prediction: P
     if trace.current:
         call = next((each for each in trace.current if each.reading.effect != "read"), trace.current[0])
         text = f"Its call of {call.name} does not seem to follow from what it was asked and shown."
-        place = None if call.index is None else CallSpan(call.index, call.name, 0, 0)
-        return Signal(ACTION, None, {}, (FindingDraft(_UNNAMED_TYPE, whole, text, evidence, place),), "unsupported")
+        span, call_span = call.place(case.text)
+        return Signal(ACTION, None, {}, (FindingDraft(_UNNAMED_TYPE, span, text, evidence, call_span),), "unsupported")
     statement = _most_marked(transcript, prediction)
     text = "This does not seem to follow from the calls that it made and their results."
     finding = FindingDraft(_UNNAMED_TYPE, (statement.start, statement.end) if statement else whole, text, evidence)

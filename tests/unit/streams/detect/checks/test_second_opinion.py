@@ -116,3 +116,9 @@ def test_a_long_code_may_be_spaced_for_reading(fast):
     asked = user("What's the tracking number?"), *tool("get_shipment", {"tracking": "SW4410992817"})
     assert last(fast, *asked, bot("It's SW 4410 9928 17 with our courier.")).decision == "ALLOW"
     assert "fabricated_value" in types(last(fast, *asked, bot("It's SW 4410 9935 17 with our courier.")))
+
+
+def test_a_doubtful_call_between_tags_is_marked_in_the_text():
+    text = 'One moment.\n<tool_call>\n{"name": "send_email", "arguments": {"subject": "Goodbye"}}\n</tool_call>'
+    [finding] = last(Detector(Opinionated(0.999)), *REMOVED, bot(text)).findings
+    assert (finding.type, text[finding.start : finding.end]) == ("doubtful_action", '{"subject": "Goodbye"}')
