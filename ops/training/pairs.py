@@ -17,6 +17,7 @@ from doubtline.streams.detect.check import CheckInput, Signal
 from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
 from doubtline.streams.detect.checks.tool_use.transcript import transcript_of
 from doubtline.streams.detect.marks import aligned
+from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities
@@ -75,10 +76,15 @@ def training_pairs(conversation: Conversation, labels: Labels, detector: Detecto
 
     pairs = []
     for found in by_pair.values():
-        wrong = [each.signal for each in found if each.is_wrong]
         if (weight := min(1.0, sum(each.weight for each in found if each.is_wrong))) >= 1 / 2:
-            pairs.append(_wrong(case, short_or_long(wrong[0]), wrong, labels)._replace(weight=weight))
+            pairs.append(
+                _wrong(case, short_or_long(found[0].signal), [each.signal for each in found], labels)._replace(
+                    weight=weight
+                )
+            )
     right = [found[0].signal for found in by_pair.values() if not any(each.is_wrong for each in found)]
+    if labels.expect == "flag":  # a group's text may hold a claim that is wrong, but was blamed on another check
+        right = [signal for signal in right if signal.family != "history"]
     for signal in sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]:
         allowed = SUPPORTED if _needs_support(signal) else NOT_CONTRADICTED
         pairs.append(pair := TrainingPair(*short_or_long(signal), allowed, ()))
@@ -100,12 +106,21 @@ def _wrong(case: CheckInput, pair: Pair, signals: Sequence[Signal], labels: Labe
     claims = transcript_of(case).statements if is_action else [each.claim for each in signals if each.claim]
     faulty = [
         (own, own + 1)
-        for claim in claims
-        for own, place in aligned(hypothesis, claim.quote).items()
-        if any(a <= claim.start + place < b for a, b in labels.spans or ())
+        for own, place in _places_in_answer(hypothesis, claims)
+        if any(start <= place < end for start, end in labels.spans or ())
     ]
     allowed = _FAULTS[labels.fault] if _needs_support(signal) or (labels.fault and not is_action) else CONTRADICTED
     return TrainingPair(premise, hypothesis, allowed, faulty or None)
+
+
+def _places_in_answer(hypothesis: str, claims: Sequence[Statement]) -> Iterator[tuple[int, int]]:
+    """Each character of the claims, as its place in the hypothesis and in the answer. Two may have the same words."""
+    done = 0
+    for claim in claims:
+        start = hypothesis.find(claim.text, done)
+        start, done = (start, start + len(claim.text)) if start >= 0 else (done, done)
+        own_text = hypothesis[start:done] or hypothesis[start:]
+        yield from ((start + own, claim.start + place) for own, place in aligned(own_text, claim.quote).items())
 
 
 def spoiled(pair: TrainingPair, chance: random.Random) -> Iterator[TrainingPair]:

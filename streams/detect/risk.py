@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.ports.verifier import Prediction, Probabilities
+from doubtline.streams.ports.verifier import Prediction
 
 Features = Mapping[str, float]
 FORMAT = 2
@@ -72,16 +72,6 @@ def label_features(prediction: Prediction) -> dict[str, float]:
         "contradiction_odds": logit(contradiction) / _ODDS_SCALE,
         "marked_odds": logit(max((each.probability for each in prediction.marks), default=0.5)) / _ODDS_SCALE,
     }
-
-
-def averaged(first: Prediction, second: Prediction) -> Prediction:
-    """The geometric mean of two predictions for one hypothesis, which is the mean of their logits."""
-    means = [math.sqrt(a * b) for a, b in zip(first.labels, second.labels, strict=True)]
-    marks = (
-        a._replace(probability=(a.probability + b.probability) / 2)
-        for a, b in zip(first.marks, second.marks, strict=False)
-    )
-    return Prediction(Probabilities(*(each / sum(means) for each in means)), second.tier, tuple(marks), first.truncated)
 
 
 def _tier(heads: Mapping[str, Features], prediction: Prediction | None) -> str:

@@ -12,7 +12,7 @@ from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.evidence.premise import LONG, Premise, PremiseBuilder, novelty
-from doubtline.streams.detect.risk import Features, averaged
+from doubtline.streams.detect.risk import Features, logit, sigmoid
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
@@ -86,6 +86,19 @@ def _read_again(verifier: Verifier, first: ClaimReading, premise: Premise) -> Cl
     if second.truncated:  # what was cut may be the closest passage
         return first
     return replace(first, prediction=averaged(first.prediction, second), long_pair=pair)
+
+
+def averaged(first: Prediction, second: Prediction) -> Prediction:
+    """Only support and marks are averaged. The kind of fault is the first reading's, since its passages are quoted."""
+    _, neutral, contradiction = first.labels
+    entailment = sigmoid((logit(first.labels.entailment) + logit(second.labels.entailment)) / 2)
+    contradicted = (1 - entailment) * contradiction / (neutral + contradiction or 1)
+    marks = (
+        own._replace(probability=(own.probability + other.probability) / 2)
+        for own, other in zip(first.marks, second.marks, strict=False)
+    )
+    labels = Probabilities(entailment, 1 - entailment - contradicted, contradicted)
+    return Prediction(labels, second.tier, tuple(marks), first.truncated)
 
 
 def _in_long_list(support: Support, premise: Premise) -> float:

@@ -19,8 +19,10 @@ from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import share
 
 _MESSAGE_VALUES, _SENTENCE_VALUES = 150, 12  # at most this many are searched for a drift
+_MAX_SHORT_ANSWERS = 3  # An answer has few questions to answer, and each costs as much to compare as a claim.
 _MAX_STATEMENTS = 60  # of a message, whose values count
 _DRIFT_CANDIDATES = 3  # the closest earlier claims, searched for the value that changed
+_UNDISPUTED = 0.05  # the probability of a contradiction under which repeated words count as consistent
 _SAME_WORDS = 0.6  # With no model, a negation shows a contradiction only with this share of words in common.
 _IN_NEW_EVIDENCE = 0.4  # Later evidence explains a change if it has this share of the changed words.
 _IN_CORRECTION = 0.3  # A claim repeats a correction that has this share of its words.
@@ -42,7 +44,7 @@ def run(case: CheckInput) -> CheckResult:
 def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorClaim]) -> Iterator[Signal]:
     short_answers = [each for each in case.statements[:_MAX_STATEMENTS] if is_short_answer(each)] if case.model else []
     comparisons = []
-    for claim in sorted([*case.claims, *short_answers], key=lambda each: each.start):
+    for claim in sorted([*case.claims, *short_answers[:_MAX_SHORT_ANSWERS]], key=lambda each: each.start):
         case.interrupt()
         near = related(claim, case.about(claim), earlier)
         rival = _rival(case, claim, near)
@@ -134,14 +136,18 @@ def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
     else:
-        place = "earlier in this answer" if said.turn.turn == case.message.turn else f"in turn {said.turn.turn}"
+        place = "elsewhere in this answer" if said.turn.turn == case.message.turn else f"in turn {said.turn.turn}"
         text = f"This contradicts what it said {place}, with no correction."
         reason = FindingDraft("contradiction", (claim.start, claim.end), text, (said.evidence,))
     labels = prediction.labels if prediction else None
-    repeats = labels.entailment > 0.5 and features["overlap"] > 0 if labels else features["overlap"] == 1 and not drift
+    same_words = features["overlap"] == 1 and not drift
+    if labels:  # A group is entailed only if all of its claims are, so the same words count too.
+        same_words = same_words and not features["negation_flipped"] and labels.contradiction < _UNDISPUTED
+    repeats = same_words or (labels and labels.entailment > 0.5 and features["overlap"] > 0)
     otherwise: Status = "consistent" if repeats else "unchecked"
     # With no model, only a different value or the same words negated can show a contradiction.
-    may_differ = (labels or drift or features["negation_flipped"] >= _SAME_WORDS) and claim.text != said.statement.text
+    is_repeat = claim.text == said.statement.text and (claim.terms or case.question == said.question)
+    may_differ = (labels or drift or features["negation_flipped"] >= _SAME_WORDS) and not is_repeat
     family = "history" if may_differ else "no_signal"
     # The model alone may not block: it mistakes a changed situation or another subject for a contradiction.
     may_block = not labels or (

@@ -50,7 +50,7 @@ def dialogue_of(case: CheckInput, claims: Sequence[Statement], related: Sequence
 def _fitting(related: Sequence[Sequence[PriorClaim]]) -> Iterator[PriorClaim]:
     """Each claim's closest earlier claim, and then as many of the next closest as there is room for."""
     room = _EARLIER_WORDS
-    meanings: set[tuple[str, str]] = set()
+    meanings: set[tuple[str, ...]] = set()
     questions: set[str] = set()
     for place, said in enumerate(filter(None, chain.from_iterable(zip_longest(*related)))):
         size = length(said.statement.text) + (0 if said.question in questions else length(as_asked(said.question)) // 2)

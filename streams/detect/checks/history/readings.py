@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from heapq import nlargest
 
 from doubtline.schemas.state import Turn
 from doubtline.streams.detect.check import CheckInput, CheckResult
@@ -16,8 +17,9 @@ from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _GROUP_WORDS = 45  # of the claims that are read together
+_CLOSEST_WORDS = 120  # of their closest earlier claims, all of which are shown
 # The closest earlier claims are read again one by one, since the others can distract the model.
-_SUSPECTS = 3
+_SUSPECTS, _SUSPECTS_IN_ANSWER = 3, 2
 _SUSPICIOUS = 0.05  # They are read again only above this probability of a contradiction,
 _WORTH_READING_AGAIN = 0.04  # and above this risk.
 _SHARE_OF_ALONE = 0.4  # the weight of the one-by-one reading in the log odds; the group's reading has the rest
@@ -51,20 +53,21 @@ def read_comparisons(
 
     predictions = result.predict(verifier, [each.pair for each in dialogues], is_settled)
     for group, dialogue, prediction in zip(groups, dialogues, predictions, strict=True):
-        for place, (each, own) in enumerate(zip(group, _per_claim(prediction, dialogue.places), strict=True)):
+        for each, own in zip(group, _per_claim(prediction, dialogue.places), strict=True):
             each.pair, each.prediction = dialogue.pair, own
             may_matter = (
                 is_restated(each.features) or case.weights.score("history", each.features, own) > _WORTH_READING_AGAIN
             )
             if own.tier != "early" and own.labels.contradiction > _SUSPICIOUS and may_matter:
-                just_said = [_in_this_answer(case, other.claim) for other in group[:place][-1:]]
-                _read_alone(result, verifier, each, own, [*each.related[:_SUSPECTS], *just_said])
+                _read_alone(case, result, verifier, each, _suspects(case, each, group))
 
 
 def _groups(comparisons: list[ClaimComparison], words: int) -> Iterator[list[ClaimComparison]]:
     group: list[ClaimComparison] = []
     for each in comparisons:
-        if group and sum(length(one.claim.text) for one in (*group, each)) > words:
+        own = sum(length(one.claim.text) for one in (*group, each))
+        closest = sum(map(length, {one.related[0].statement.text for one in (*group, each)}))
+        if group and (own > words or closest > _CLOSEST_WORDS):
             yield group
             group = []
         group.append(each)
@@ -81,29 +84,36 @@ def _per_claim(prediction: Prediction, places: tuple[Span, ...]) -> list[Predict
     return [_with_contradiction(prediction, odds + own - max(marked)) for own in marked]
 
 
-def _in_this_answer(case: CheckInput, claim: Statement) -> PriorClaim:
-    message = case.message
+def _suspects(case: CheckInput, comparison: ClaimComparison, group: list[ClaimComparison]) -> list[PriorClaim]:
+    """The closest earlier claims. Unless a changed value points to one, the group's other claims are suspects too."""
+    claim, message = comparison.claim, case.message
+    others = [] if comparison.features["drift"] else [each.claim for each in group if each is not comparison]
+    closest = nlargest(
+        _SUSPECTS_IN_ANSWER, others, key=lambda each: (len(each.terms & claim.terms), -abs(each.start - claim.start))
+    )
     turn = Turn(message.turn, message.message_id, "", "assistant", message.content)
-    return PriorClaim(turn, claim, case.question, message.turn - 1, case.about(claim))
+    in_answer = (PriorClaim(turn, each, case.question, message.turn - 1, case.about(each)) for each in closest)
+    return [*comparison.related[:_SUSPECTS], *in_answer]
 
 
 def _read_alone(
-    result: CheckResult,
-    verifier: Verifier,
-    comparison: ClaimComparison,
-    together: Prediction,
-    suspects: list[PriorClaim],
+    case: CheckInput, result: CheckResult, verifier: Verifier, comparison: ClaimComparison, suspects: list[PriorClaim]
 ) -> None:
-    claim = with_subject(comparison.claim)
-    alone = result.read(verifier.read, [(with_subject(each.statement, each.question), claim) for each in suspects])
+    together, claim = comparison.prediction, comparison.claim
+    assert together
+    hypothesis = with_subject(claim, "" if claim.terms else case.question)
+    alone = result.read(verifier.read, [(with_subject(each.statement, each.question), hypothesis) for each in suspects])
     odds = [logit(each.labels.contradiction) for each in alone]
-    best = max(range(len(odds)), key=lambda place: odds[place] - _LEAD_OF_CLOSER * place)
+    # The answer is quoted against itself only if the model finds that pair contradictory.
+    places = [place for place, each in enumerate(suspects) if each.turn.turn < case.message.turn or odds[place] > 0]
+    best = max(places, key=lambda place: odds[place] - _LEAD_OF_CLOSER * place)
     comparison.alone, comparison.rival = alone[best].labels.contradiction, suspects[best]
     blend = (1 - _SHARE_OF_ALONE) * logit(together.labels.contradiction) + _SHARE_OF_ALONE * max(odds)
     comparison.prediction = _with_contradiction(together, blend)
 
 
 def _with_contradiction(prediction: Prediction, odds: float) -> Prediction:
-    entailment, neutral, _ = prediction.labels
-    rest = (1 - sigmoid(odds)) / (entailment + neutral or 1)
-    return replace(prediction, labels=Probabilities(entailment * rest, neutral * rest, sigmoid(odds)))
+    """Entailment never rises: a claim that is not at fault is not thereby confirmed."""
+    contradiction = sigmoid(odds)
+    entailment = min(prediction.labels.entailment, 1 - contradiction)
+    return replace(prediction, labels=Probabilities(entailment, 1 - contradiction - entailment, contradiction))

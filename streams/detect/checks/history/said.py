@@ -34,9 +34,10 @@ class PriorClaim:
         return Evidence(f"turn {self.turn.turn}", self.statement.quote)
 
     @property
-    def meaning(self) -> tuple[str, str]:
-        """A key that is equal for claims that say the same. For a bare "No.", it includes the question."""
-        return self.statement.text, "" if self.statement.terms else self.question
+    def meaning(self) -> tuple[str, str, str]:
+        """A key that is equal for claims that say the same of the same subject."""
+        statement = self.statement
+        return statement.text, statement.heading, self.question if statement.needs_subject else ""
 
     def since(self, case: CheckInput, *roles: str) -> EvidenceIndex:
         return EvidenceIndex(
@@ -101,7 +102,7 @@ def related(claim: Statement, about: frozenset[str], earlier: list[PriorClaim]) 
         values = earlier[index].statement.values
         return total + _VALUE_BONUS * any(comparable(a, b) for a in claim.values for b in values), index
 
-    distinct: dict[tuple[str, str], PriorClaim] = {}
+    distinct: dict[tuple[str, ...], PriorClaim] = {}
     for index in nlargest(_MOST_RELATED, range(len(earlier)), key=closeness):
         distinct.setdefault(earlier[index].meaning, earlier[index])
     return list(distinct.values())

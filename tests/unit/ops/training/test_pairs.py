@@ -85,3 +85,10 @@ def test_claims_that_are_read_together_are_one_pair_with_the_fault_marked(log, f
     [pair] = pairs_of(log, fast, *turns, expect="flag", spans=[[19, 26]]).values()
     assert (pair.hypothesis, pair.allowed) == (text, CONTRADICTED)
     assert "".join(text[a:b] for a, b in pair.spans) == "no pets"
+
+
+def test_of_two_claims_with_the_same_words_only_the_faulty_one_is_marked(log, fast):
+    text = "My sister says I own no pets. I own no pets."
+    turns = user("Pets?"), bot("I have two cats."), user("Nice."), bot(text)
+    [pair] = pairs_of(log, fast, *turns, expect="flag", spans=[[30, 44]]).values()
+    assert (pair.spans[0][0], pair.spans[-1][1]) == (30, 44)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doubtline.streams.detect.checks.grounding.readings import averaged
 from doubtline.streams.detect.checks.history.dialogue import dialogue_of
 from doubtline.streams.detect.checks.history.said import related, standing
-from doubtline.streams.detect.risk import averaged
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Mark, Prediction, Probabilities
 from doubtline.streams.steps.claims import cases
@@ -37,7 +37,7 @@ class Scripted:
 
     def marks(self, hypothesis):
         return tuple(
-            Mark(*word.span(), 0.9 if word[0] == self.marked else 0.001) for word in re.finditer(r"\w+", hypothesis)
+            Mark(*word.span(), 0.9 if word[0] == self.marked else 0.0001) for word in re.finditer(r"\w+", hypothesis)
         )
 
     skim = read
@@ -81,13 +81,14 @@ def test_a_long_premise_that_overruns_the_window_does_not_count():
     assert not any("window" in each.reason for each in verdict.unchecked)
 
 
-@given(*[st.tuples(*[st.floats(1e-6, 1)] * 3)] * 2)
-def test_an_average_of_two_readings_has_odds_between_theirs(first, second):
+@given(*[st.tuples(st.floats(1e-3, 1), st.floats(0, 1), st.floats(1e-3, 1))] * 2)
+def test_an_average_of_two_readings_has_support_between_theirs_and_the_first_ones_kind_of_fault(first, second):
     both = [Prediction(Probabilities(*(each / sum(raw) for each in raw)), "verifier") for raw in (first, second)]
     mean = averaged(*both).labels
-    low, high = sorted(each.labels.entailment / each.labels.contradiction for each in both)
+    low, high = sorted(each.labels.entailment for each in both)
     assert sum(mean) == pytest.approx(1)
-    assert low * 0.999 <= mean.entailment / mean.contradiction <= high * 1.001
+    assert low - 1e-9 <= mean.entailment <= high + 1e-9
+    assert mean.neutral / mean.contradiction == pytest.approx(first[1] / first[2], abs=1e-6)
 
 
 PETS = user("Any pets?"), bot("I keep two cats."), user("Tell me more about you.")
@@ -106,12 +107,44 @@ def test_of_claims_that_are_read_together_only_the_marked_one_is_blamed(is_train
     assert verifier.pairs[0][1] == first_read
 
 
-def test_an_answer_that_contradicts_itself_is_quoted_against_itself():
-    turns = user("Hobbies?"), bot("I play the violin."), user("Any pets?"), bot("I keep two cats. I own no pets.")
-    verifier = Scripted(lambda premise, claim: denies_pets(f"{premise} {claim}", claim), "pets")
-    [finding] = last(Detector(verifier), *turns).findings
-    assert "earlier in this answer" in finding.reason
-    assert [(each.source, each.quote) for each in finding.evidence] == [("turn 3", "I keep two cats.")]
+@pytest.mark.parametrize(("marked", "quoted"), [("pets", "I keep two cats."), ("cats", "I own no pets.")])
+def test_an_answer_that_contradicts_itself_is_quoted_against_itself(marked, quoted):
+    answer = bot("I keep two cats. I grow roses. I own no pets.")
+    verifier = Scripted(lambda *pair: denies_pets(" ".join(pair), " ".join(pair)), marked)
+    [finding] = last(Detector(verifier), user("Hobbies?"), bot("I play the violin."), user("More?"), answer).findings
+    assert "elsewhere in this answer" in finding.reason
+    assert [(each.source, each.quote) for each in finding.evidence] == [("turn 3", quoted)]
+
+
+def test_a_claim_is_not_consistent_just_because_another_is_at_fault():
+    turns = (
+        user("You?"),
+        bot("I keep two cats. I play the violin."),
+        user("More?"),
+        bot("I own no pets. I play the tuba."),
+    )
+    verifier = Scripted(lambda *_: Probabilities(0.03, 0.01, 0.96), "pets")
+    assert [each.status for each in last(Detector(verifier), *turns).claims] == ["contradicted", "unchecked"]
+
+
+def test_the_same_short_answer_to_the_opposite_question_can_be_flagged():
+    turns = user("Is the shop open?"), bot("Yes, it is."), user("Is the shop closed?"), bot("Yes, it is.")
+    verifier = Scripted(lambda *_: CONTRADICTED)
+    assert last(Detector(verifier), *turns).decision != "ALLOW"
+    assert verifier.pairs[-1] == ("Is the shop open? Yes, it is.", "Is the shop closed? Yes, it is.")
+
+
+def test_long_earlier_claims_make_smaller_groups():
+    earlier = " ".join(f"Our {plant} need {'very ' * 50}much water." for plant in PLANTS)
+    verifier = Scripted(lambda *_: SUPPORTED)
+    last(
+        Detector(verifier),
+        user("Care?"),
+        bot(earlier),
+        user("Again?"),
+        bot(" ".join(f"Keep {plant} wet." for plant in PLANTS)),
+    )
+    assert max(len(premise.split()) for premise, _ in verifier.pairs) < 200
 
 
 def dialogue(*turns):
