@@ -18,7 +18,7 @@ from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
 
 _SETTLED_BY_WORDS = 0.072  # Under this risk, the verifier skips a long answer's claim that copies its passage.
-_WORTH_MORE_EVIDENCE = 0.25  # the risk from which a claim is read again on a long premise
+_WORTH_MORE_EVIDENCE = 0.35  # the risk from which a claim is read again on a long premise
 _LEAST_GROWTH = 1.2  # A long premise with less than this many times the short one's text is not worth reading.
 _SUSPECTS = 3  # passages that are read one by one, to find the one that contradicts a claim
 _WORTH_A_QUOTE = 0.3  # the risk from which the contradicting passage is looked for

@@ -22,7 +22,7 @@ _CLOSEST_WORDS = 120  # of their closest earlier claims, all of which are shown
 _SUSPECTS, _SUSPECTS_IN_ANSWER = 3, 2
 _SUSPICIOUS = 0.05  # They are read again only above this probability of a contradiction,
 _WORTH_READING_AGAIN = 0.04  # and above this risk.
-_SHARE_OF_ALONE = 0.4  # the weight of the one-by-one reading in the log odds; the group's reading has the rest
+_SHARE_OF_ALONE = 0.3  # the weight of the one-by-one reading in the log odds; the group's reading has the rest
 _LEAD_OF_CLOSER = 0.5  # in log odds: a less close claim is quoted only if it scores this much higher for each rank
 
 
