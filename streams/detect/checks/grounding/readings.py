@@ -67,8 +67,9 @@ def read_claims(
         case.interrupt()
         claim, builder = supports[place].claim, builder_of[id(supports[place].pool)]
         reading = ClaimReading(pair, prediction, premise.spans)
-        # The multilingual verifier gained nothing from a long premise.
-        may_lack_evidence = case.language.is_english and features[place]["looked_up"] and not premise.is_whole
+        # A long premise gained nothing for records, or in other languages.
+        is_prose = case.language.is_english and not any(each.passage.record for each in premise.spans[:1])
+        may_lack_evidence = is_prose and features[place]["looked_up"] and not premise.is_whole
         if may_lack_evidence and risk_of(place, reading) >= _WORTH_MORE_EVIDENCE:
             reading = _read_again(verifier, reading, builder.build(claim, case.about(claim), LONG))
         if reading.is_opposed and risk_of(place, reading) >= _WORTH_A_QUOTE:
