@@ -29,7 +29,7 @@ WRONG, NOT_CONTRADICTED = (False, True, True), (True, True, False)
 _FAULTS = {"contradicted": CONTRADICTED, "unsupported": NOT_GIVEN, None: WRONG}
 _RIGHT_CLAIMS = 4  # of one answer; most are easy, so those that its words make look wrong are likelier to be taken
 _LONG = 0.25  # the share of claims that are learned on their long premise, which takes twice the time
-_SPOILED = 0.2  # the share of a long answer's right claims that also get a wrong copy
+_SPOILED = 0.2  # the share of supported claims that also get a wrong copy; without these, small slips are unlearned
 _NEGATED = 0.3  # of the affirmations that could be; with more, "not" alone would look wrong
 _NUMBER = re.compile(r"(?<![\w.,:/-])\d+(?:[.,:]\d+)?(?![\d/-]|[.,:]\d)")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}(?: [A-Z][a-z]+)*")
@@ -88,7 +88,7 @@ def training_pairs(conversation: Conversation, labels: Labels, detector: Detecto
     for signal in sorted(right, key=lambda signal: chance.expovariate(hardness(signal)))[:_RIGHT_CLAIMS]:
         allowed = SUPPORTED if _needs_support(signal) else NOT_CONTRADICTED
         pairs.append(pair := TrainingPair(*short_or_long(signal), allowed, ()))
-        if signal.family == "long_context" and chance.random() < _SPOILED and (copies := list(spoiled(pair, chance))):
+        if allowed == SUPPORTED and chance.random() < _SPOILED and (copies := list(spoiled(pair, chance))):
             pairs.append(chance.choice(copies))
     is_english = case.language.is_english
     return [each._replace(is_english=is_english) for each in pairs]

@@ -15,6 +15,7 @@ _QUOTES = 2
 _CHUNKS = 3  # The chunks of this many of the closest spans count as the claim's sources.
 _NAMED_VALUES = 4
 _NAMED_CHARACTERS = 90  # a longer faulty span is marked in the answer, but not repeated in the reason
+_SURE_OF_SUPPORT = 0.8  # the verifier's probability of entailment
 _FEW_NEW_WORDS = 0.3  # a claim with a smaller share of new words is at fault only for its missing value
 
 
@@ -74,7 +75,9 @@ def _exact(
         return FindingDraft(kind, marked, hours.text, (hours.excerpt.evidence,)), hours.excerpt
     # If the model has read the pair, a different value is called a contradiction only when the model agrees.
     disagrees = reading is None or reading.is_opposed
-    if (clash := support.clash) and disagrees:
+    # But it misses some near values, so in the evidence's own words it is enough that the model is not sure of support.
+    is_slip = support.is_restated and reading is not None and reading.prediction.labels.entailment < _SURE_OF_SUPPORT
+    if (clash := support.clash) and (disagrees or is_slip):
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
         span = support.claim.span_of(clash.stated)
         return FindingDraft("contradiction", span, text, (clash.excerpt.evidence,)), clash.excerpt

@@ -20,6 +20,7 @@ _UNNAMED_TYPE = "doubtful_action"  # the type of finding where no rule names the
 _EXACT_TYPES = "fabricated_value", "unknown_tool"  # These rules compare values, which the verifier does less well.
 # The share of the results that the verifier must see to give an opinion, and to overrule a rule that saw them all.
 _SEEN_TO_FLAG, _SEEN_TO_OVERRULE = 0.6, 0.9
+_SURE = 0.9  # the verifier's probability of a fault
 
 
 def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: list[Signal]) -> list[Signal]:
@@ -43,7 +44,9 @@ def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: 
         )
         for each in by_wording or [_unnamed_fault(case, transcript, prediction)]
     ]
-    return [*exact, *weighed]
+    # A result that refutes the answer keeps its own, higher risk if the verifier agrees.
+    confirmed = [each for each in by_wording if each.may_block and prediction.labels.contradiction > _SURE]
+    return [*exact, *weighed, *confirmed]
 
 
 def _may_go_wrong(case: CheckInput) -> bool:

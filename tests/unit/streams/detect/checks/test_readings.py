@@ -184,3 +184,10 @@ def test_each_claims_place_holds_that_claim(pieces):
     for claim, (start, end) in zip(case.claims, written.places, strict=True):
         assert claim.text in written.pair[1][start:end]
     assert all(before[1] < after[0] for before, after in pairwise(written.places))
+
+
+@pytest.mark.parametrize(("entailment", "is_allowed"), [(0.6, False), (0.95, True)])
+def test_another_value_in_the_sources_own_words_is_flagged_unless_the_verifier_is_sure(entailment, is_allowed):
+    answer = bot("Items can be returned within 28 days.", context=["Items can be returned within 30 days."])
+    verifier = Scripted(lambda *_: Probabilities(entailment, 0.99 - entailment, 0.01))
+    assert (last(Detector(verifier), user("How long?"), answer).decision == "ALLOW") is is_allowed
