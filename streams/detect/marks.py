@@ -8,7 +8,7 @@ from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Mark
 
 # A token is at fault if its mark is at least this share of the claim's highest, and at most this far below it.
-_MIN_SHARE_OF_HIGHEST, _MAX_BELOW_HIGHEST = 0.4, 0.3
+_MIN_SHARE_OF_HIGHEST, _MAX_BELOW_HIGHEST = 0.4, 0.25
 _NEARLY_ALL = 0.8  # If the marks span this share of a claim's characters, the whole claim is marked.
 
 

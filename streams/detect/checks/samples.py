@@ -66,7 +66,7 @@ def run(case: CheckInput) -> CheckResult:
         asked = [(claim, opinion) for claim, each in opinions.items() for opinion in each]
         pairs = [_pair(case, claim, opinion) for claim, opinion in asked]
         for (_, opinion), prediction in zip(asked, result.read(verifier.read, pairs), strict=True):
-            opinion.labels = _as_vote(prediction)
+            opinion.labels = _as_vote(prediction, opinion.clashes)
     features = {claim: _features(claim, each) for claim, each in opinions.items()}
     # A model that does not know its subject varies in every claim, so each claim also gets the answer's averages.
     answer_features = {f"answer_{name}": fmean(each[name] for each in features.values()) for name in ("lean", "absent")}
@@ -84,8 +84,10 @@ def run(case: CheckInput) -> CheckResult:
     return result
 
 
-def _as_vote(prediction: Prediction) -> Probabilities:
+def _as_vote(prediction: Prediction, has_other_value: bool) -> Probabilities:
     """Sharpens the verifier's probabilities, so each sample is a clear vote. A plain NLI model's are sharp already."""
+    if has_other_value and prediction.labels.contradiction > 0.5:  # an exact comparison confirms it
+        return Probabilities(0.0, 0.0, 1.0)
     sharp = [each ** (2 if prediction.tier == "verifier" else 1) for each in prediction.labels]
     return Probabilities(*(each / sum(sharp) for each in sharp))
 
