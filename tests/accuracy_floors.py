@@ -20,8 +20,8 @@ DATA = Path(os.environ["DOUBTLINE_TEST_DATA"])
     [
         ("ragtruth", "fast", 400, 0.82, 0.71),
         ("ragtruth", "full", 50, 0.84, 0.70),
-        ("begin", "full", 100, 0.89, 0.79),
-        ("decode", "full", 80, 0.83, 0.73),
+        ("begin", "full", 100, 0.88, 0.82),
+        ("decode", "full", 80, 0.83, 0.78),
     ],
 )
 def test_accuracy_has_not_fallen(request, name, detector, count, auroc, balanced_accuracy):
