@@ -130,8 +130,9 @@ def _follows_correction(case: CheckInput, comparison: ClaimComparison) -> bool:
 def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
     claim, said = comparison.claim, comparison.rival
     drift = _drift(case, claim, said)
-    features = conflict_features(case, claim, said, drift)
     prediction = comparison.prediction
+    # Only the verifier's reading can change the rival.
+    features = conflict_features(case, claim, said, drift) if prediction else comparison.features
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
