@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,21 +23,25 @@ from doubtline.connectors.model.deberta import Array
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _INT8_MODELS = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose int8 error has been measured
 _QUOTED_CHARACTERS = 100  # of a model's labels, in an error message
+CORES = os.cpu_count() or 1
+# Threads share one pair's work badly, so cores go to other pairs first. Only a large machine has some to spare.
+_THREADS_FOR_A_PAIR = min(max(CORES // 4, 1), 4)
+_HEADS_ON_A_CPU = 2  # at a time, so that their attention scores stay in the processor's cache
 _BLOCK_BYTES, _SAMPLED_BLOCKS = 4096, 1024  # what `identity` reads of a file
 
-Layers = Callable[[Array, Array], Array]  # maps hidden states and the padding mask to the next hidden states
+Layers = Callable[[Array], Array]  # maps one pair's hidden states to the next ones
 
 
 class Network(Protocol):
-    """A model in stages. Each stage ends at a layer in `stops`, and the last gives the logits."""
+    """A model in stages. The last stage gives the logits."""
 
     identity: str
     is_exact: bool
-    stops: Sequence[int]
 
     def embed(self, ids: Array, types: Array) -> Array: ...
 
-    def advance(self, stage: int, state: Array, mask: Array) -> Array: ...
+    @property
+    def stages(self) -> Sequence[Layers]: ...
 
 
 @cache
@@ -47,7 +53,7 @@ def has_gpu() -> bool:
     empty.op("Identity", "input", name="output")
     with redirect_stdout(sys.stderr):  # ONNX Runtime prints its errors to stdout, which is for our results
         onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
-        session = onnxruntime.InferenceSession(empty.serialize(["input"], ["output"]), options(), [_CUDA, _CPU])
+        session = onnxruntime.InferenceSession(empty.serialize(), options(), [_CUDA, _CPU])
     started = _CUDA in session.get_providers()
     if not started:
         print("CUDA did not start, so the model runs on the CPU", file=sys.stderr)
@@ -64,26 +70,31 @@ def options() -> Any:
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3
     settings.enable_mem_pattern = False  # it keeps a memory plan for every input shape, and our shapes vary
-    # Each stage has its own threads, and those that spin after a run would starve the next stage's.
-    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    # A thread that spins while it waits would take a core from another pair.
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return settings
 
 
-def session_of(graph: deberta.Graph, inputs: list[str], threads: int = 0, keeps_memory: bool = True) -> Any:
-    """With `threads` at 0 it takes every core. Keeping its memory between runs is quicker, for a few sessions."""
+def session_of(graph: deberta.Graph, threads: int, keeps_memory: bool = True) -> Any:
+    """Keeping its memory between runs is quicker, for a few sessions."""
     settings = options()
     settings.enable_cpu_mem_arena = keeps_memory
     settings.intra_op_num_threads = threads
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
     settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can be freed later
-    return onnxruntime.InferenceSession(graph.serialize(inputs, ["output"]), settings, providers())
+    return onnxruntime.InferenceSession(graph.serialize(), settings, providers())
 
 
 class Deberta:
     """Built from safetensors, in three stages: up to the early head, up to the other heads, and the last layer."""
 
     def __init__(
-        self, file: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool, threads: int = 0
+        self,
+        file: Path,
+        config: dict[str, Any],
+        adapter: Adapter | None,
+        exact: bool,
+        threads: int = _THREADS_FOR_A_PAIR,
     ) -> None:
         self._file, self.config, self._adapter, self._threads = file, config, adapter, threads
         self.identity = identity(file)
@@ -91,7 +102,6 @@ class Deberta:
         layers = config["num_hidden_layers"]
         self.stops: Sequence[int] = sorted({layers // 2, layers - 1, layers} - {0})
         self._embeddings = self._stored("deberta.embeddings.word_embeddings.weight")
-        self._stages: dict[int, Layers] = {}
 
     def _stored(self, name: str) -> Array:
         with safe_open(self._file, "np") as tensors:  # type: ignore[no-untyped-call,unused-ignore]
@@ -101,43 +111,38 @@ class Deberta:
         weight = self._stored(name).astype(np.float32)
         return self._adapter.merged(name, weight) if self._adapter else weight
 
-    def compiled(self, first: int, last: int) -> Layers:
-        """The layers from `first` up to `last`, ready to run."""
-        graph = deberta.Builder(self.config, self.tensor, first, last, self.is_exact).graph
-        session = session_of(graph, ["input", "mask"], self._threads)
-
-        def run(state: Array, mask: Array) -> Array:
-            bias = np.where(mask, 0, -1e30).astype(np.float32)[:, None, None, :]
-            return np.asarray(session.run(None, {"input": state, "mask": bias})[0])
-
-        return run
+    def compiled(self, layers: range) -> Layers:
+        heads_at_once = self.config["num_attention_heads"] if has_gpu() else _HEADS_ON_A_CPU
+        graph = deberta.Builder(self.config, self.tensor, layers, self.is_exact, heads_at_once).graph
+        session = session_of(graph, self._threads)
+        return lambda state: session.run(None, {"input": state})[0]
 
     def embed(self, ids: Array, types: Array) -> Array:
         return self._embeddings[ids].astype(np.float32)
 
-    def advance(self, stage: int, state: Array, mask: Array) -> Array:
-        if stage not in self._stages:
-            self._stages[stage] = self.compiled(*[0, *self.stops][stage : stage + 2])
-        return self._stages[stage](state, mask)
+    @cached_property
+    def stages(self) -> Sequence[Layers]:
+        return [self.compiled(range(*ends)) for ends in pairwise([0, *self.stops])]
 
 
 class Exported:
     """Any sequence classifier that was exported to ONNX with the usual input names."""
 
-    stops: Sequence[int] = (0,)
     is_exact = True
 
     def __init__(self, file: Path) -> None:
         self.identity = identity(file)
         self._session = onnxruntime.InferenceSession(str(file), options(), providers())
+        self.stages: Sequence[Layers] = [self._logits]
 
     def embed(self, ids: Array, types: Array) -> Array:
         return np.stack([ids, types], axis=-1)
 
-    def advance(self, stage: int, state: Array, mask: Array) -> Array:
-        inputs = {"input_ids": state[..., 0], "token_type_ids": state[..., 1], "attention_mask": mask}
+    def _logits(self, state: Array) -> Array:
+        ids, types = state.T[:, None]
+        inputs = {"input_ids": ids, "token_type_ids": types, "attention_mask": np.ones_like(ids)}
         wanted = {each.name: inputs[each.name].astype(np.int64) for each in self._session.get_inputs()}
-        return np.asarray(self._session.run(None, wanted)[0])
+        return np.asarray(self._session.run(None, wanted)[0][0])
 
 
 def open_network(folder: Path, config: dict[str, Any], adapter: Adapter | None, exact: bool) -> Network:
@@ -159,9 +164,8 @@ def open_tokenizer(folder: Path, window: int) -> Tokenizer:
 
 def hypothesis_mask(encoding: Encoding) -> Array:
     """Which tokens belong to the claim. If it has none, as when it is blank, all the pair's tokens are used."""
-    mask = np.array(encoding.attention_mask, bool)
-    in_claim = np.array([sequence == 1 for sequence in encoding.sequence_ids]) & mask
-    return in_claim if in_claim.any() else mask
+    in_claim = np.array([sequence == 1 for sequence in encoding.sequence_ids])
+    return in_claim if in_claim.any() else ~in_claim
 
 
 def label_order(config: dict[str, Any]) -> list[int]:

@@ -1,8 +1,7 @@
 """Matrix products for an ONNX graph, in floats or in 8-bit integers.
 
 Plain rounding moves DeBERTa's probabilities by half, since a few of its values are hundreds of times the rest. So these
-outliers are handled first, in three ways that need no calibration text. Each token has its own scale, so a result does
-not depend on its batch.
+outliers are handled first, in three ways that need no calibration text. Each token has its own scale.
 """
 
 from collections.abc import Callable
@@ -70,5 +69,5 @@ class Int8Products(Products):
     def _round(self, state: str) -> tuple[str, str]:
         op = self.op
         spread = op("Reshape", op("MatMul", op("Reshape", state, [-1, len(_SPREAD)]), _SPREAD), op("Shape", state))
-        peaks = op("ReduceMax", op("Abs", spread), [-1])
+        peaks = op("Max", op("ReduceMax", spread, [-1]), op("Neg", op("ReduceMin", spread, [-1])))
         return op("QuantizeLinear", op("Div", spread, peaks), _STEP, _ZERO), peaks

@@ -1,9 +1,10 @@
-"""Runs the verifier on pairs: batched by length, cached, and able to stop early and go on later."""
+"""Runs the verifier on pairs: several at a time, cached, and able to stop early and go on later."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,9 @@ from doubtline.connectors.model.deberta import WINDOW, Array
 from doubtline.streams.ports.verifier import Mark, Pair, Prediction, Probabilities, Tier, Verifier
 
 _CACHE_BYTES = 48 * 2**20
-_ENTRY_BYTES = 8192  # of a cache entry apart from its states: the texts, the masks and the marks
+_ENTRY_BYTES = 8192  # of a cache entry apart from its states: the texts, the offsets and the marks
 _PAIRS_AT_ONCE = 64
-_BATCH_TOKENS = 512
-# A pair's padding depends on its own length alone, so its result cannot depend on the rest of its batch.
-_PAD_TO = 4
+_MOST_THREADS = 8  # Each holds its own pair's hidden states and attention scores.
 
 
 @dataclass(slots=True)
@@ -27,7 +26,6 @@ class _Progress:
     """How far one pair has come through the model."""
 
     state: Array  # after `stage` stages; the base model's logits after the last
-    mask: Array
     hypothesis: Array
     offsets: list[tuple[int, int]]  # of the hypothesis's tokens
     truncated: bool
@@ -51,18 +49,17 @@ class Runtime:
         self._adapter, self.is_trained, self.multilingual = adapter, adapter is not None, multilingual
         arithmetic = "exact" if self._network.is_exact else "int8"
         self.identity = f"{self._network.identity}/{adapter.identity if adapter else 'plain'}/{arithmetic}"
-        # CUDA picks its kernels by batch size, so on a GPU each pair runs alone, to get the same result each time.
-        self._batch_tokens = 1 if models.has_gpu() else _BATCH_TOKENS
-        window = min(WINDOW, config.get("max_position_embeddings", WINDOW)) // _PAD_TO * _PAD_TO
+        self._stages = self._network.stages
+        self._threads = ThreadPoolExecutor(min(models.CORES, _MOST_THREADS), "verifier")
+        window = min(WINDOW, config.get("max_position_embeddings", WINDOW))
         self._tokenizer = models.open_tokenizer(folder, window)
-        self._padding = config.get("pad_token_id") or 0
         self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + _ENTRY_BYTES)
 
     def read(self, pairs: Sequence[Pair]) -> list[Prediction]:
         tier: Tier = "verifier" if self._adapter else "nli"
         return [
             Prediction(_probabilities(self._logits(each)), tier, each.marks, each.truncated)
-            for each in self._advance(pairs, len(self._network.stops))
+            for each in self._advance(pairs, len(self._stages))
         ]
 
     def skim(self, pairs: Sequence[Pair]) -> list[Prediction]:
@@ -88,33 +85,24 @@ class Runtime:
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
             group = pairs[first : first + _PAIRS_AT_ONCE]
             work = {pair: self._cache.get(pair) or self._start(pair) for pair in dict.fromkeys(group)}
-            for stage in range(stages):
-                for batch in self._batches([each for each in work.values() if each.stage == stage]):
-                    self._run(stage, batch)
+            waiting = [each for each in work.values() if each.stage < stages]
+            waiting.sort(key=lambda each: -len(each.state))  # longest first, so that the threads end together
+            list(self._threads.map(partial(self._run, stages), waiting))
             self._cache.update(work)
             yield from (work[pair] for pair in group)
 
     def _start(self, pair: Pair) -> _Progress:
         encoding = self._tokenizer.encode(*pair)
-        encoding.pad(-(-len(encoding) // _PAD_TO) * _PAD_TO, pad_id=self._padding)
         state = self._network.embed(np.array(encoding.ids), np.array(encoding.type_ids))
         hypothesis = models.hypothesis_mask(encoding)
         offsets = [span for span, in_claim in zip(encoding.offsets, hypothesis, strict=True) if in_claim]
-        return _Progress(
-            state, np.array(encoding.attention_mask, bool), hypothesis, offsets, bool(encoding.overflowing)
-        )
+        return _Progress(state, hypothesis, offsets, bool(encoding.overflowing))
 
-    def _batches(self, waiting: list[_Progress]) -> Iterator[list[_Progress]]:
-        for tokens, group in groupby(sorted(waiting, key=lambda each: len(each.mask)), key=lambda each: len(each.mask)):
-            same_length, size = list(group), max(1, self._batch_tokens // tokens)
-            yield from (same_length[first : first + size] for first in range(0, len(same_length), size))
-
-    def _run(self, stage: int, batch: list[_Progress]) -> None:
-        states, masks = np.stack([each.state for each in batch]), np.stack([each.mask for each in batch])
-        for each, state in zip(batch, self._network.advance(stage, states, masks), strict=True):
-            each.state, each.stage = state.copy(), stage + 1
-            if self._adapter and each.stage < len(self._network.stops):
-                _apply_heads(self._adapter, each)
+    def _run(self, stages: int, progress: _Progress) -> None:
+        for layers in self._stages[progress.stage : stages]:
+            progress.state, progress.stage = layers(progress.state).copy(), progress.stage + 1
+            if self._adapter and progress.stage < len(self._stages):
+                _apply_heads(self._adapter, progress)
 
 
 def _apply_heads(adapter: Adapter, progress: _Progress) -> None:

@@ -56,7 +56,7 @@ class _Int8Product(torch.autograd.Function):  # type: ignore[misc]
 def _compiled(write: Callable[[Int8Products], str]) -> Product:
     graph = deberta.Graph()
     graph.op("Identity", write(Int8Products(graph.op)), name="output")
-    session: onnxruntime.InferenceSession = models.session_of(graph, ["input"], threads=1, keeps_memory=False)
+    session: onnxruntime.InferenceSession = models.session_of(graph, threads=1, keeps_memory=False)
     return lambda state: torch.from_numpy(session.run(None, {"input": state.detach().contiguous().numpy()})[0])
 
 
@@ -68,7 +68,7 @@ class TrainableNetwork:
         frozen = max(1, base.stops[-1] // 4)
         self._layers = [f"deberta.encoder.layer.{each}" for each in range(frozen, base.stops[-1])]
         self._before_exit = base.stops[0] - frozen  # how many of them the early head reads
-        self._lower = base.compiled(0, frozen)
+        self._lower = base.compiled(range(frozen))
         self._frozen: dict[str, Tensor] = {}
         self._products: dict[str, Product] = {}
         self.trained: dict[str, Tensor] = {"scale": torch.tensor([_FIRST_SCALE])}
@@ -127,7 +127,9 @@ class TrainableNetwork:
 
     def __call__(self, ids: Array, mask: Array, hypothesis: Array) -> Logits:
         """All three are (batch, tokens). `mask` is false on padding, and `hypothesis` true on the claim's tokens."""
-        state = torch.from_numpy(self._lower(self._base.embed(ids, ids), mask)).to(self._device)
+        unpadded = (row[is_text] for row, is_text in zip(ids, mask, strict=True))
+        lower = [torch.from_numpy(self._lower(self._base.embed(each, each))) for each in unpadded]
+        state = nn.utils.rnn.pad_sequence(lower, batch_first=True).to(self._device)
         bias = torch.tensor(np.where(mask, 0, -1e30), dtype=torch.float32, device=self._device)[:, None, :]
         mean = torch.tensor(hypothesis / hypothesis.sum(1, keepdims=True), dtype=torch.float32, device=self._device)
         for layer in self._layers[: self._before_exit]:

@@ -61,36 +61,39 @@ def read_claims(
     def risk_of(place: int, reading: ClaimReading) -> float:
         return case.weights.score(family, features[place], as_scored(reading.prediction, features[place]))
 
-    readings = {}
+    def builder(place: int) -> PremiseBuilder:
+        return builder_of[id(supports[place].pool)]
+
     predictions = result.predict(verifier, pairs, is_settled)
+    readings, long_pairs = {}, {}
     for place, premise, pair, prediction in zip(places, premises, pairs, predictions, strict=True):
         case.interrupt()
-        claim, builder = supports[place].claim, builder_of[id(supports[place].pool)]
-        reading = ClaimReading(pair, prediction, premise.spans)
+        readings[place] = ClaimReading(pair, prediction, premise.spans)
         # A long premise gained nothing for records, or in other languages.
         is_prose = case.language.is_english and not any(each.passage.record for each in premise.spans[:1])
         may_lack_evidence = is_prose and features[place]["looked_up"] and not premise.is_whole
-        if may_lack_evidence and risk_of(place, reading) >= _WORTH_MORE_EVIDENCE:
-            reading = _read_again(verifier, reading, builder.build(claim, case.about(claim), LONG))
+        if may_lack_evidence and risk_of(place, readings[place]) >= _WORTH_MORE_EVIDENCE:
+            claim = supports[place].claim
+            long_premise = builder(place).build(claim, case.about(claim), LONG).text
+            if len(long_premise) >= _LEAST_GROWTH * len(premise.text):
+                long_pairs[place] = long_premise, pair[1]
+    # All the long pairs go in one call, so that the verifier can use every core.
+    for (place, pair), second in zip(long_pairs.items(), verifier.read([*long_pairs.values()]), strict=True):
+        if not second.truncated:  # what was cut may be the closest passage
+            first = readings[place]
+            readings[place] = replace(first, prediction=averaged(first.prediction, second), long_pair=pair)
+    for place, reading in readings.items():
         if reading.is_opposed and risk_of(place, reading) >= _WORTH_A_QUOTE:
-            reading = replace(reading, culprit=_culprit(result, verifier, builder, claim, reading))
-        readings[place] = reading
+            culprit = _culprit(result, verifier, builder(place), supports[place].claim, reading)
+            readings[place] = replace(reading, culprit=culprit)
     return readings
 
 
-def _read_again(verifier: Verifier, first: ClaimReading, premise: Premise) -> ClaimReading:
-    """Averages two readings: a short premise may lack the supporting passage, and a long one may hide a fault."""
-    if len(premise.text) < _LEAST_GROWTH * len(first.pair[0]):
-        return first
-    pair = premise.text, first.pair[1]
-    [second] = verifier.read([pair])
-    if second.truncated:  # what was cut may be the closest passage
-        return first
-    return replace(first, prediction=averaged(first.prediction, second), long_pair=pair)
-
-
 def averaged(first: Prediction, second: Prediction) -> Prediction:
-    """Only support and marks are averaged. The kind of fault is the first reading's, since its passages are quoted."""
+    """A short premise may lack the supporting passage, and a long one may hide a fault, so both readings count.
+
+    Only support and marks are averaged. The kind of fault is the first reading's, since its passages are quoted.
+    """
     _, neutral, contradiction = first.labels
     entailment = sigmoid((logit(first.labels.entailment) + logit(second.labels.entailment)) / 2)
     contradicted = (1 - entailment) * contradiction / (neutral + contradiction or 1)

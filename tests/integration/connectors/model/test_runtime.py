@@ -37,7 +37,7 @@ def test_the_base_model_in_floats_matches_transformers_and_has_its_own_digest(mo
     assert Detector(exact).digest != Detector(model).digest
 
 
-def test_a_result_depends_on_neither_batch_nor_cache(model):
+def test_a_result_depends_on_neither_the_other_pairs_nor_the_cache(model):
     pairs = [(f"The box weighs {n} kg.", f"The box weighs {n + n % 2} kg.") for n in range(2, 9)] + PAIRS[:3]
     model.forget()
     together = model.read(pairs)
@@ -48,15 +48,17 @@ def test_a_result_depends_on_neither_batch_nor_cache(model):
     assert {(each.tier, each.marks) for each in skimmed_late} == {("early", ())}
 
 
-def test_batches_hold_one_length_and_repeats_are_not_run(model, monkeypatch):
-    shapes = []
-    advance = models.Deberta.advance
-    monkeypatch.setattr(models.Deberta, "advance", lambda *each: shapes.append(each[2].shape) or advance(*each))
+def test_no_layer_runs_twice_for_a_pair(model, monkeypatch):
+    runs = []
+    counted = [lambda state, stage=stage: runs.append(stage) or stage(state) for stage in model._stages]
+    first, second, last = model._stages
+    monkeypatch.setattr(model, "_stages", counted)
     model.forget()
-    pairs = [("It is red.", "It is blue."), PAIRS[2], ("It is hot.", "It is cold."), ("It is red.", "It is blue.")]
+    pairs = [("It is red.", "It is blue."), PAIRS[2], ("It is red.", "It is blue.")]
     model.skim(pairs)
     model.skim(pairs)
-    assert [shape[0] for shape in shapes] == [2, 1]
+    model.read(pairs[:1])
+    assert runs == [first, first, second, last]
 
 
 def test_a_pair_past_the_window_says_so(model):
