@@ -1,21 +1,24 @@
 """Finds the words of an answer that the verifier marked as being at fault."""
 
+import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from doubtline.streams.detect.risk import logit, sigmoid
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Mark
 
-# A token is at fault if its mark is at least this share of the claim's highest, and at most this far below it.
-_MIN_SHARE_OF_HIGHEST, _MAX_BELOW_HIGHEST = 0.4, 0.25
+# A token is at fault if its odds are at least this share of the claim's highest. So a sure mark stands out from weak
+# ones, and an unsure mark takes its neighbours with it.
+_SHARE_OF_HIGHEST_ODDS = 0.1
 _NEARLY_ALL = 0.8  # If the marks span this share of a claim's characters, the whole claim is marked.
 
 
 def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Span:
     """From the first word at fault to the last, as positions in the answer. With no marks, it is the whole claim."""
     highest = max((each.probability for each in marks), default=0)
-    threshold = max(_MIN_SHARE_OF_HIGHEST * highest, highest - _MAX_BELOW_HIGHEST)
+    threshold = min(highest, sigmoid(logit(highest) + math.log(_SHARE_OF_HIGHEST_ODDS)))
     places = aligned(hypothesis, claim.quote) if marks else {}
     faulty = [
         places[position]

@@ -23,6 +23,15 @@ def test_marks_on_nearly_all_or_on_none_of_a_claim_give_all_of_it():
     assert marked_span(CLAIM, CLAIM.text, []) == (CLAIM.start, CLAIM.end)
 
 
+def test_a_sure_mark_stands_alone_and_an_unsure_one_takes_its_neighbours():
+    def span(highest, beside):
+        bar, rooftop = CLAIM.text.index("bar"), CLAIM.text.index("rooftop")
+        marks = [Mark(0, 3, 0.01), Mark(rooftop, rooftop + 7, beside), Mark(bar, bar + 3, highest)]
+        return ANSWER[slice(*marked_span(CLAIM, CLAIM.text, marks))]
+
+    assert (span(0.98, 0.6), span(0.6, 0.2)) == ("bar", "rooftop_ bar")
+
+
 @given(st.text(min_size=1, max_size=60), st.lists(st.floats(0, 1), max_size=60))
 def test_a_marked_span_is_inside_its_claim(hypothesis, probabilities):
     marks = [Mark(place, place + 1, each) for place, each in enumerate(probabilities[: len(hypothesis)])]
