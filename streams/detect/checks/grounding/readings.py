@@ -10,12 +10,10 @@ from doubtline.streams.detect.check import CheckInput, CheckResult
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading
 from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
 from doubtline.streams.detect.checks.grounding.support import Support
-from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.evidence.premise import LONG, Premise, PremiseBuilder, novelty
 from doubtline.streams.detect.risk import Features, logit, sigmoid
 from doubtline.streams.detect.text.acts import Act
-from doubtline.streams.detect.text.claims import Statement
-from doubtline.streams.ports.verifier import Prediction, Probabilities, Verifier
+from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _SETTLED_BY_WORDS = 0.072  # Under this risk, the verifier skips a long answer's claim that copies its passage.
 _WORTH_MORE_EVIDENCE = 0.35  # the risk from which a claim is read again on a long premise
@@ -82,10 +80,15 @@ def read_claims(
         if not second.truncated:  # what was cut may be the closest passage
             first = readings[place]
             readings[place] = replace(first, prediction=averaged(first.prediction, second), long_pair=pair)
-    for place, reading in readings.items():
-        if reading.is_opposed and risk_of(place, reading) >= _WORTH_A_QUOTE:
-            culprit = _culprit(result, verifier, builder(place), supports[place].claim, reading)
-            readings[place] = replace(reading, culprit=culprit)
+    suspects = {
+        place: [
+            (builder(place).text_of(supports[place].claim, [span]), each.pair[1]) for span in each.spans[:_SUSPECTS]
+        ]
+        for place, each in readings.items()
+        if each.is_opposed and risk_of(place, each) >= _WORTH_A_QUOTE
+    }
+    for place, rank in _culprits(result, verifier, suspects).items():
+        readings[place] = replace(readings[place], culprit=readings[place].spans[rank])
     return readings
 
 
@@ -123,18 +126,25 @@ def _has_small_difference(features: Features) -> bool:
     return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
 
 
-def _culprit(
-    result: CheckResult, verifier: Verifier, builder: PremiseBuilder, claim: Statement, reading: ClaimReading
-) -> EvidenceSpan | None:
-    """The passage that contradicts the claim best on its own."""
-    suspects = reading.spans[:_SUSPECTS]
-    if len(suspects) < 2:
-        return next(iter(suspects), None)
-    alone = result.read(verifier.read, [(builder.text_of(claim, [each]), reading.pair[1]) for each in suspects])
-    scores = [each.labels.contradiction for each in alone]
-    # Among tied passages, the closest to the claim is the best quote.
-    threshold = max(0.5, max(scores) - _TIE_MARGIN)
-    return next((each for each, score in zip(suspects, scores, strict=True) if score > threshold), None)
+def _culprits(result: CheckResult, verifier: Verifier, suspects: dict[int, list[Pair]]) -> dict[int, int]:
+    """For each claim, the rank of the passage that contradicts it best on its own. Among ties, the closest wins."""
+
+    def contradiction(pairs: list[Pair]) -> dict[Pair, float]:
+        predictions = result.read(verifier.read, pairs)
+        return {pair: each.labels.contradiction for pair, each in zip(pairs, predictions, strict=True)}
+
+    rivals = {place: pairs for place, pairs in suspects.items() if len(pairs) > 1}
+    scores = contradiction([pairs[0] for pairs in rivals.values()])
+    # If the closest passage is sure to win, the others need not be read.
+    undecided = [pairs for pairs in rivals.values() if scores[pairs[0]] <= 1 - _TIE_MARGIN]
+    scores |= contradiction([pair for pairs in undecided for pair in pairs[1:]])
+    culprits = {place: 0 for place, pairs in suspects.items() if len(pairs) == 1}
+    for place, pairs in rivals.items():
+        own = [scores.get(pair, 0.0) for pair in pairs]
+        threshold = max(0.5, max(own) - _TIE_MARGIN)
+        if ranks := [rank for rank, score in enumerate(own) if score > threshold]:
+            culprits[place] = ranks[0]
+    return culprits
 
 
 def as_scored(prediction: Prediction, features: Features) -> Prediction:
