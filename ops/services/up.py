@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
 from urllib.parse import urlsplit
 
 from doubtline.connectors.kafka.topics import wait_for_topics
@@ -22,6 +21,7 @@ from doubtline.schemas.errors import DoubtlineError
 _START_UP_SECONDS = 120.0  # a service that cannot run this early is taken to have bad settings
 _STOP_SECONDS = 40
 _MAX_BACKOFF_SECONDS = 60
+_STEADY_SECONDS = 600  # After a service has run this long, its earlier stops no longer delay a restart.
 _KAFKA_PORT = 9092
 
 
@@ -45,7 +45,9 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
 
     def keep_running(name: str, stop: threading.Event) -> None:
         """Restarts one service whenever it stops. The others keep running, so the alerts can report it."""
-        for failures in count(1):
+        failures = 0
+        while True:
+            started = time.monotonic()
             with starting:
                 if stop.is_set():
                     return
@@ -55,6 +57,7 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
             status = process.wait()
             if stop.wait(0.5):  # Ctrl-C reaches the services too
                 return
+            failures = 1 if time.monotonic() - started > _STEADY_SECONDS else failures + 1
             if status == 2 and failures == 1 and time.monotonic() - began < _START_UP_SECONDS:
                 raise DoubtlineError(f"the {name} could not start, so the rest were stopped too")
             _print_line("up", f"The {name} stopped with status {status}, and will be started again.")
