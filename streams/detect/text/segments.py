@@ -36,6 +36,7 @@ _ABBREVIATION = re.compile(
 _SHORT_FORM = re.compile(
     rf"\b(?:[A-Z]?{_CONSONANT}+|[а-я]{{1,3}}|No|Inc|Co(?:rp)?|Ave|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|etc|oz|min|max)$"
 )
+_DEVANAGARI, _DANDA = re.compile(r"[\u0900-\u0963]$"), "।"
 _SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
 # German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
 _GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")
@@ -91,6 +92,8 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
     after = text[stop.end() : stop.end() + _AROUND_STOP]
     if after[:1].isupper():  # Scraped text has "blaze.Police have", and code has "`http.Get`" or "a.b.Name".
         return bool(_PLAIN_WORD.search(before)) and not _ABBREVIATION.search(before)
+    if _DEVANAGARI.search(before):  # Where sentences end with a danda, a full stop shortens a word, as in "1526 ई.".
+        return _DANDA not in text[max(0, stop.start() - LONGEST) : stop.end() + LONGEST]
     after = after.lstrip()
     if _ABBREVIATION.search(before) or _SPACED_INITIALS.match(text, max(0, stop.start() - 1)):
         return before.lower().endswith(("a.m", "p.m")) and after.startswith(_AFTER_A_TIME)

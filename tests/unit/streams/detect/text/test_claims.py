@@ -98,6 +98,8 @@ def test_json_is_read_field_by_field():
 @pytest.mark.parametrize(
     "text",
     [
+        "युद्ध 1526 ई. में हुआ था। |डॉ. राव ने यह लिखा है।",
+        "यह पुराना है. |यह नया है.",
         "Sie wurde am 3. Mai im 19. Jahrhundert eröffnet. |Das kostet ca. 5 Mio. Euro, z. B. für Nr. 4 bzw. Nr. 5.",
         "El Sr. García llegó. |¿Viene la Sra. Ruiz? |Sí.",
         "Мост открыли в 1962 г. после ремонта, т. е. позже. |Он длинный.",
