@@ -12,7 +12,7 @@ from doubtline.schemas.errors import DoubtlineError
 from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
 
 _THREADS = 4  # so that one long check does not hold up the short ones
-_PAIRS_AT_ONCE = 6
+_PAIRS_AT_ONCE = 4  # The deadline is checked between turns at the model.
 _CACHED_PREDICTIONS = 2048  # a few KB each; enough for all open streams, whose last check repeats every claim
 _SMOOTHING = 0.2  # the weight of the newest task in the moving average of task times
 _task = threading.local()

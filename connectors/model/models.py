@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
@@ -19,13 +18,11 @@ from tokenizers import Encoding, Tokenizer
 from doubtline.connectors.model import deberta
 from doubtline.connectors.model.adapter import Adapter
 from doubtline.connectors.model.deberta import Array
+from doubtline.connectors.model.parallel import RUNTIME_THREADS
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _INT8_MODELS = ("84079cb92feda911", "5bee3bf26f670b6f")  # the two default models, whose int8 error has been measured
 _QUOTED_CHARACTERS = 100  # of a model's labels, in an error message
-CORES = os.cpu_count() or 1
-# Threads share one pair's work badly, so cores go to other pairs first. Only a large machine has some to spare.
-_THREADS_FOR_A_PAIR = min(max(CORES // 4, 1), 4)
 _HEADS_ON_A_CPU = 2  # at a time, so that their attention scores stay in the processor's cache
 _BLOCK_BYTES, _SAMPLED_BLOCKS = 4096, 1024  # what `identity` reads of a file
 
@@ -65,9 +62,11 @@ def providers() -> list[Any]:
     return [(_CUDA, {"use_tf32": 0}), _CPU] if has_gpu() else [_CPU]
 
 
-def options() -> Any:
+def options(threads: int = 0) -> Any:
+    """With `threads` at 0, a session takes every core."""
     onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
     settings.log_severity_level = 3
     settings.enable_mem_pattern = False  # it keeps a memory plan for every input shape, and our shapes vary
     # A thread that spins while it waits would take a core from another pair.
@@ -77,9 +76,8 @@ def options() -> Any:
 
 def session_of(graph: deberta.Graph, threads: int, keeps_memory: bool = True) -> Any:
     """Keeping its memory between runs is quicker, for a few sessions."""
-    settings = options()
+    settings = options(threads)
     settings.enable_cpu_mem_arena = keeps_memory
-    settings.intra_op_num_threads = threads
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in graph.weights.values()]
     settings.add_external_initializers(list(graph.weights), values)  # copied, so the arrays can be freed later
     return onnxruntime.InferenceSession(graph.serialize(), settings, providers())
@@ -94,7 +92,7 @@ class Deberta:
         config: dict[str, Any],
         adapter: Adapter | None,
         exact: bool,
-        threads: int = _THREADS_FOR_A_PAIR,
+        threads: int = RUNTIME_THREADS,
     ) -> None:
         self._file, self.config, self._adapter, self._threads = file, config, adapter, threads
         self.identity = identity(file)
@@ -132,8 +130,11 @@ class Exported:
 
     def __init__(self, file: Path) -> None:
         self.identity = identity(file)
-        self._session = onnxruntime.InferenceSession(str(file), options(), providers())
-        self.stages: Sequence[Layers] = [self._logits]
+        self._session = onnxruntime.InferenceSession(str(file), options(RUNTIME_THREADS), providers())
+
+    @property
+    def stages(self) -> Sequence[Layers]:
+        return [self._logits]
 
     def embed(self, ids: Array, types: Array) -> Array:
         return np.stack([ids, types], axis=-1)

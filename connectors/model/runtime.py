@@ -2,26 +2,25 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
 
-from doubtline.connectors.model import models
+from doubtline.connectors.model import models, parallel
 from doubtline.connectors.model.adapter import Adapter
 from doubtline.connectors.model.deberta import WINDOW, Array
 from doubtline.streams.ports.verifier import Mark, Pair, Prediction, Probabilities, Tier, Verifier
 
 _CACHE_BYTES = 48 * 2**20
 _ENTRY_BYTES = 8192  # of a cache entry apart from its states: the texts, the offsets and the marks
-_PAIRS_AT_ONCE = 64
-_MOST_THREADS = 8  # Each holds its own pair's hidden states and attention scores.
+_GROUP = 64  # pairs whose hidden states are held at a time
+_POSITION_OFFSET = 2  # RoBERTa and its like count positions from this, so their window is that much shorter.
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _Progress:
     """How far one pair has come through the model."""
 
@@ -50,8 +49,8 @@ class Runtime:
         arithmetic = "exact" if self._network.is_exact else "int8"
         self.identity = f"{self._network.identity}/{adapter.identity if adapter else 'plain'}/{arithmetic}"
         self._stages = self._network.stages
-        self._threads = ThreadPoolExecutor(min(models.CORES, _MOST_THREADS), "verifier")
-        window = min(WINDOW, config.get("max_position_embeddings", WINDOW))
+        self._threads = 1 if models.has_gpu() else parallel.PAIRS_AT_ONCE
+        window = min(WINDOW, config.get("max_position_embeddings", WINDOW) - _POSITION_OFFSET)
         self._tokenizer = models.open_tokenizer(folder, window)
         self._cache: LRUCache[Pair, _Progress] = LRUCache(_CACHE_BYTES, lambda each: each.state.nbytes + _ENTRY_BYTES)
 
@@ -82,12 +81,13 @@ class Runtime:
         )
 
     def _advance(self, pairs: Sequence[Pair], stages: int) -> Iterator[_Progress]:
-        for first in range(0, len(pairs), _PAIRS_AT_ONCE):
-            group = pairs[first : first + _PAIRS_AT_ONCE]
+        for first in range(0, len(pairs), _GROUP):
+            group = pairs[first : first + _GROUP]
             work = {pair: self._cache.get(pair) or self._start(pair) for pair in dict.fromkeys(group)}
-            waiting = [each for each in work.values() if each.stage < stages]
-            waiting.sort(key=lambda each: -len(each.state))  # longest first, so that the threads end together
-            list(self._threads.map(partial(self._run, stages), waiting))
+            waiting = [pair for pair, each in work.items() if each.stage < stages]
+            waiting.sort(key=lambda pair: -len(work[pair].state))  # longest first, so that the threads end together
+            done = parallel.map_in_threads(partial(self._run, stages), [work[pair] for pair in waiting], self._threads)
+            work.update(zip(waiting, done, strict=True))
             self._cache.update(work)
             yield from (work[pair] for pair in group)
 
@@ -98,23 +98,21 @@ class Runtime:
         offsets = [span for span, in_claim in zip(encoding.offsets, hypothesis, strict=True) if in_claim]
         return _Progress(state, hypothesis, offsets, bool(encoding.overflowing))
 
-    def _run(self, stages: int, progress: _Progress) -> None:
+    def _run(self, stages: int, progress: _Progress) -> _Progress:
         for layers in self._stages[progress.stage : stages]:
-            progress.state, progress.stage = layers(progress.state).copy(), progress.stage + 1
+            progress = replace(progress, state=layers(progress.state).copy(), stage=progress.stage + 1)
             if self._adapter and progress.stage < len(self._stages):
-                _apply_heads(self._adapter, progress)
+                progress = _with_heads(self._adapter, progress)
+        return progress
 
 
-def _apply_heads(adapter: Adapter, progress: _Progress) -> None:
+def _with_heads(adapter: Adapter, progress: _Progress) -> _Progress:
     claim = progress.state[progress.hypothesis]
     if progress.stage == 1:
-        progress.early_logits = adapter.head("early", claim.mean(axis=0))
-    else:
-        progress.claim_logits = adapter.head("claim", claim.mean(axis=0))
-        at_fault = 0.5 + 0.5 * np.tanh(adapter.head("marks", claim)[:, 0] / 2)
-        progress.marks = tuple(
-            Mark(*span, each) for span, each in zip(progress.offsets, at_fault.tolist(), strict=True)
-        )
+        return replace(progress, early_logits=adapter.head("early", claim.mean(axis=0)))
+    at_fault = 0.5 + 0.5 * np.tanh(adapter.head("marks", claim)[:, 0] / 2)
+    marks = tuple(Mark(*span, each) for span, each in zip(progress.offsets, at_fault.tolist(), strict=True))
+    return replace(progress, claim_logits=adapter.head("claim", claim.mean(axis=0)), marks=marks)
 
 
 def _probabilities(logits: Array | None) -> Probabilities:

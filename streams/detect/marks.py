@@ -12,13 +12,14 @@ from doubtline.streams.ports.verifier import Mark
 # A token is at fault if its odds are at least this share of the claim's highest. So a sure mark stands out from weak
 # ones, and an unsure mark takes its neighbours with it.
 _SHARE_OF_HIGHEST_ODDS = 0.1
+_SURE = 0.9  # A token with this probability is at fault, however high another is.
 _NEARLY_ALL = 0.8  # If the marks span this share of a claim's characters, the whole claim is marked.
 
 
 def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Span:
     """From the first word at fault to the last, as positions in the answer. With no marks, it is the whole claim."""
     highest = max((each.probability for each in marks), default=0)
-    threshold = min(highest, sigmoid(logit(highest) + math.log(_SHARE_OF_HIGHEST_ODDS)))
+    threshold = min(highest, _SURE, sigmoid(logit(highest) + math.log(_SHARE_OF_HIGHEST_ODDS)))
     places = aligned(hypothesis, claim.quote) if marks else {}
     faulty = [
         places[position]

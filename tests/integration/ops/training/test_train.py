@@ -100,6 +100,22 @@ def test_the_merged_adapter_in_onnx_gives_what_torch_trained(tiny):
     )
 
 
+def test_padding_changes_nothing(tiny):
+    network, tokenizer = network_of(base_of(tiny)), models.open_tokenizer(tiny, 512)
+    alone, own = run(network, tiny, PAIRS[0][:2])
+    ids, padding = tokenizer.encode(*PAIRS[0][:2]).ids, ((0, 0), (0, 9))
+    longer = tokenizer.encode(PAIRS[0][0], f"{PAIRS[0][1]} {'pool ' * 9}")
+    batch = (
+        np.concatenate([np.pad([short], padding), [long]])
+        for short, long in (
+            (ids, longer.ids),
+            ([True] * len(ids), [True] * len(longer)),
+            (own, models.hypothesis_mask(longer)),
+        )
+    )
+    assert network(*batch).final[0].tolist() == pytest.approx(alone.final[0].tolist(), abs=1e-4)
+
+
 def test_gradients_match_finite_differences_and_int8_follows_them(tiny):
     base, pair = base_of(tiny), PAIRS[0][:2]
     network = network_of(base)

@@ -30,6 +30,7 @@ def test_a_sure_mark_stands_alone_and_an_unsure_one_takes_its_neighbours():
         return ANSWER[slice(*marked_span(CLAIM, CLAIM.text, marks))]
 
     assert (span(0.98, 0.6), span(0.6, 0.2)) == ("bar", "rooftop_ bar")
+    assert span(0.995, 0.93) == "rooftop_ bar"
 
 
 @given(st.text(min_size=1, max_size=60), st.lists(st.floats(0, 1), max_size=60))
