@@ -75,7 +75,7 @@ def read_claims(
             long_premise = builder(place).build(claim, case.about(claim), LONG).text
             if len(long_premise) >= _LEAST_GROWTH * len(premise.text):
                 long_pairs[place] = long_premise, pair[1]
-    # All the long pairs go in one call, so that the verifier can use every core.
+    # All the long pairs go in one call, so that the verifier can read them side by side.
     for (place, pair), second in zip(long_pairs.items(), verifier.read([*long_pairs.values()]), strict=True):
         if not second.truncated:  # what was cut may be the closest passage
             first = readings[place]
