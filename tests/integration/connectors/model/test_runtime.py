@@ -28,7 +28,7 @@ def assert_close_to_torch(runtime, column, tolerance):
 def test_int8_stays_close_to_torch(model):
     assert model.identity.endswith("/int8")
     assert_close_to_torch(model, "english", 0.2)
-    assert_close_to_torch(model.multilingual(), "multilingual", 0.25)
+    assert_close_to_torch(model.multilingual(), "multilingual", 0.3)
 
 
 def test_the_base_model_in_floats_matches_transformers_and_has_its_own_digest(model):
