@@ -20,7 +20,7 @@ _UNNAMED_TYPE = "doubtful_action"  # the type of finding where no rule names the
 _EXACT_TYPES = "fabricated_value", "unknown_tool"  # These rules compare values, which the verifier does less well.
 # The share of the results that the verifier must see to give an opinion, and to overrule a rule that saw them all.
 _SEEN_TO_FLAG, _SEEN_TO_OVERRULE = 0.6, 0.9
-_SURE = 0.9  # the verifier's probability of a fault
+_SURE = 0.9  # the verifier's probability, of a fault or of none
 
 
 def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: list[Signal]) -> list[Signal]:
@@ -44,9 +44,16 @@ def weigh(case: CheckInput, result: CheckResult, builder: FactBuilder, signals: 
         )
         for each in by_wording or [_unnamed_fault(case, transcript, prediction)]
     ]
-    # A result that refutes the answer keeps its own, higher risk if the verifier agrees.
-    confirmed = [each for each in by_wording if each.may_block and prediction.labels.contradiction > _SURE]
-    return [*exact, *weighed, *confirmed]
+    return [*exact, *weighed, *_still_refuted(by_wording, prediction.labels.contradiction)]
+
+
+def _still_refuted(signals: list[Signal], fault: float) -> list[Signal]:
+    """A result that refutes the answer asks for a review unless the verifier is sure of no fault.
+
+    If the verifier is sure of one, the rule keeps its own risk, and may block.
+    """
+    refuted = [each for each in signals if each.may_block and fault > 1 - _SURE]
+    return refuted if fault > _SURE else [each.as_restated() for each in refuted]
 
 
 def _may_go_wrong(case: CheckInput) -> bool:
