@@ -40,11 +40,15 @@ def read_claims(
     ]
     pools = {id(each.pool): each.pool for each in supports}
     builder_of = {key: premise_builder(case, pool) for key, pool in pools.items()}
+
+    def builder(place: int) -> PremiseBuilder:
+        return builder_of[id(supports[place].pool)]
+
     premises, pairs = [], []
     for place in places:
         case.interrupt()
         claim = supports[place].claim
-        premises.append(premise := builder_of[id(supports[place].pool)].build(claim, case.about(claim)))
+        premises.append(premise := builder(place).build(claim, case.about(claim)))
         pairs.append((premise.text, hypothesis(claim, premise)))
         is_translated = case.language.is_translated
         new = 0.0 if is_translated else novelty(claim.text, premise.spans)
@@ -58,9 +62,6 @@ def read_claims(
 
     def risk_of(place: int, reading: ClaimReading) -> float:
         return case.weights.score(family, features[place], as_scored(reading.prediction, features[place]))
-
-    def builder(place: int) -> PremiseBuilder:
-        return builder_of[id(supports[place].pool)]
 
     predictions = result.predict(verifier, pairs, is_settled)
     readings, long_pairs = {}, {}
