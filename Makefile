@@ -120,13 +120,14 @@ vllm: install $(VLLM)/bin/vllm
 questions: install
 	$(BIN)/python -m doubtline.ops.evaluation.questions $(URL) $(MODEL) > questions.jsonl
 
-# Two to three hours on two cores. The caps keep the large sets from drowning the rest.
+# The caps keep the large sets from drowning the rest. The right answers in passages.jsonl.gz paraphrase far more than
+# real ones, so weights that were fitted to them would count new words in a claim's favour.
 weights: install $(VENV)/torch
 	$(BIN)/doubtline train $(DATA)/ragtruth.jsonl $(DATA)/d2t.jsonl $(DATA)/begin.jsonl ops/data/training.jsonl \
 		ops/data/readouts.jsonl ops/data/changes.jsonl --extra ops/data/contrasts --extra ops/data/agents.jsonl \
-		--most d2t=1200 --most readouts=700 \
+		--train-only ops/data/passages.jsonl.gz --most d2t=1200 --most readouts=700 \
 		$(foreach set,$(SAMPLED),--extra $(DATA)/train/$(firstword $(subst =, ,$(set))).jsonl.gz --most $(set)) \
-		--from-scratch --out .tools/trained
+		--from-scratch --out .tools/trained $(FLAGS)
 	cp .tools/trained/adapter.safetensors connectors/model/adapters/english.safetensors
 	cp .tools/trained/multilingual/adapter.safetensors connectors/model/adapters/multilingual.safetensors
 	cp .tools/trained/weights.toml streams/detect/weights.toml

@@ -87,6 +87,9 @@ def train(
     extra: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="More rows to train on, of which none is held out.")
     ] = None,
+    train_only: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="As --extra, and no risk weight is fitted to them.")
+    ] = None,
     most: Annotated[
         list[str] | None, typer.Option(metavar="NAME=N", help="Take at most N claims from the file NAME.jsonl.")
     ] = None,
@@ -107,12 +110,11 @@ def train(
         raise DoubtlineError("--most takes a file's name and a number of claims, such as reviews=2000")
     from doubtline.ops.training.train import Recipe, train
 
-    options, counts = (
-        log_options(format, columns, encoding, dates),
-        {name: int(count) for name, count in limits.items()},
-    )
+    counts = {name: int(count) for name, count in limits.items()}
+    options = log_options(format, columns, encoding, dates)
+    recipe = Recipe(files, extra or (), train_only or (), counts, minutes, from_scratch, options)
     settings = load_settings(fast=False, model=model, weights=weights)
-    raise typer.Exit(train(Recipe(files, extra or (), counts, minutes, from_scratch, options), out, settings.detection))
+    raise typer.Exit(train(recipe, out, settings.detection))
 
 
 def bench(

@@ -38,6 +38,7 @@ LabelledRow = tuple[Conversation, Labels, str]
 class Recipe:
     files: Sequence[Path]
     extra: Sequence[Path] = ()  # files of which nothing is held out
+    train_only: Sequence[Path] = ()  # the same, and none of their rows fits the weights
     most: Mapping[str, int] = field(default_factory=dict)  # claims to take from a file, by its name before the dot
     minutes: float | None = None
     from_scratch: bool = False
@@ -94,13 +95,14 @@ def train(recipe: Recipe, out: Path, settings: Detection) -> int:
 
 def _split(recipe: Recipe) -> _Split:
     split, measured = _Split(), set()
-    for files, holds_out in ((recipe.files, True), (recipe.extra, False)):
+    uses = (recipe.files, True, True), (recipe.extra, False, True), (recipe.train_only, False, False)
+    for files, holds_out, calibrates in uses:
         if not files:
             continue
         with LogReader(Logs(files, recipe.options)) as reader:
             for row in labelled(reader):
                 conversation, labels, group = row
-                is_calibrating = _CALIBRATING[0] <= draw(group) < _CALIBRATING[1]
+                is_calibrating = calibrates and _CALIBRATING[0] <= draw(group) < _CALIBRATING[1]
                 part = split.held_out if holds_out and is_held_out(group) else split.training
                 if part is split.held_out:
                     measured.add(group)
