@@ -16,6 +16,7 @@ const [nextSignal, nextPrefetchSignal] = [latestOnly(), latestOnly()];
 let detail = null; // of the chosen item, once it has come
 let prefetched = null; // the detail of the row after it
 let failure = null; // why the chosen item's detail has not come
+let lost = null; // the conversation of the answer that the page says is gone
 let isAdvancing = false; // the next answer to review opens as soon as there is one
 
 export let chosen = null;
@@ -43,7 +44,7 @@ export async function open(verdict) {
   wait();
   const page = await load(verdict);
   if (page?.around) choose(page.around.item);
-  else if (page) close("This answer is no longer stored");
+  else if (page) closeAsLost();
 }
 
 // Goes back to where the moderator last was in this list.
@@ -64,7 +65,7 @@ async function load(around) {
   if (list.get(chosen.feed.number)) {
     list.point(chosen.feed.number);
     refreshChosen(list.get(chosen.feed.number).item);
-  } else if (around === chosen.id) close("This answer is no longer stored");
+  } else if (around === chosen.id) closeAsLost();
   else await load(chosen.id);
   return null;
 }
@@ -78,7 +79,7 @@ export async function refresh() {
 
 export function choose(item) {
   const isOther = !isChosen(item);
-  isAdvancing = false;
+  [isAdvancing, lost] = [false, null];
   if (isOther) [detail, failure] = [prefetched?.item.feed.number === item.feed.number ? prefetched : null, null];
   if (isOther || item.feed.changed > chosen.feed.changed) chosen = item;
   document.body.classList.add("reading");
@@ -115,7 +116,7 @@ async function fetchDetail() {
     [detail, failure] = [found, null];
     if (found.item.feed.changed >= chosen.feed.changed) chosen = found.item;
   } catch (error) {
-    if (error.status === 404) return close("This answer is no longer stored");
+    if (error.status === 404) return closeAsLost();
     failure = error.message;
   }
   draw();
@@ -141,7 +142,7 @@ function refreshChosen(item) {
 
 function clear(title, text, isReading) {
   nextSignal();
-  chosen = detail = null;
+  chosen = detail = lost = null;
   isAdvancing = false;
   document.body.classList.toggle("reading", isReading);
   showNothing(title, text);
@@ -158,6 +159,13 @@ export function close(title) {
   clear(title ?? usual, advice, Boolean(title));
   place.remember("");
   list.point(list.cursor);
+}
+
+// A request can find the answer gone before the event comes that says why.
+function closeAsLost() {
+  const conversation = chosen?.conversation_id;
+  close("This answer is no longer stored");
+  lost = conversation;
 }
 
 export function step(by) {
@@ -209,7 +217,7 @@ on("outbox", (action) => action.number === chosen?.feed.number && draw());
 on("forget", ({ conversation_id: name }) => {
   prefetched = null;
   nextPrefetchSignal();
-  if (chosen?.conversation_id === name) close("This conversation was forgotten");
+  if ((chosen?.conversation_id ?? lost) === name) close("This conversation was forgotten");
 });
 
 $("list").addEventListener("click", ({ target }) => {

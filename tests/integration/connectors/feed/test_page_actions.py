@@ -214,6 +214,18 @@ def test_to_forget_the_open_conversation_takes_its_text_and_draft_and_keeps_the_
     shows(page, "$303")
 
 
+def test_an_answer_that_is_found_gone_before_the_order_to_forget_arrives_is_then_explained(feed, visit):
+    fees(feed, 2)
+    page = visit(feed.url)
+    shows(page, "$300")
+    Held(page, DETAILS)
+    page.route(DETAILS, lambda route: route.fulfill(status=404))
+    press(page, "j")
+    expect(page.locator("#detail")).to_contain_text("This answer is no longer stored")
+    feed.take(Forget("c1", time.time()))
+    expect(page.locator("#detail")).to_contain_text("This conversation was forgotten")
+
+
 def test_a_moderator_logs_in_and_works_through_the_manuals_tls_proxy(visit, tmp_path):
     nginx = shutil.which("nginx") or ROOT / ".tools/nginx/usr/sbin/nginx"
     url = f"https://localhost:{(port := free_port())}"
