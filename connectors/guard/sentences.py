@@ -7,6 +7,8 @@ from itertools import pairwise
 from doubtline.streams.detect.text.segments import sentences
 
 _LEAD_IN_CHARACTERS = 200  # only the end of the text is searched, so that a long stream stays cheap
+# A next word, and a danda: Hindi ends its sentences with that, so its full stops may only shorten a word.
+_YET_TO_COME = "a।"
 _LINE = re.compile(r"[^\n]*\n?")
 _LETTER = re.compile(r"[^\W\d_]")
 # The end of a sentence that only introduces the next. Alone before a fallback, it would make no sense.
@@ -27,7 +29,7 @@ def ends(text: str, after: int) -> Iterator[int]:
     for line in _LINE.finditer(text, text.rfind("\n", 0, after) + 1):
         whole, first = line.group(), max(after, line.start())
         if not _CELL_BORDER.search(whole) and not whole.startswith("#"):
-            rest = text[first : line.end()].rstrip("\n") + "a"  # as if the next word had come
+            rest = text[first : line.end()].rstrip("\n") + _YET_TO_COME
             for (start, end), (following, _) in pairwise(sentences(rest, 0, len(rest))):
                 if _LETTER.search(rest, start, end):
                     yield first + following

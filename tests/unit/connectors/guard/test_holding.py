@@ -75,6 +75,7 @@ def test_nothing_goes_out_before_it_has_passed_and_nothing_that_passed_is_lost(a
         ["1. **Red Kite**\n   It plays.\n", "2. **Nina**\n"],
         ["It is 45°F. ", "Ask J. Lee. ", "Or"],
         ["雨です。", "明日"],
+        ["युद्ध 1526 ई. में हुआ था। ", "डॉ. राव ने यह लिखा है। ", "और"],
     ],
 )
 def test_a_stream_is_cut_at_sentences_but_not_after_a_lead_in(parts):
