@@ -5,23 +5,17 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
 from doubtline.connectors.kafka.topics import wait_for_topics
-from doubtline.connectors.retries import backoff
 from doubtline.ops.services import alerts, demo, export
 from doubtline.ops.services.feed import listen
+from doubtline.ops.services.supervisor import Supervisor, print_line
 from doubtline.ops.services.threads import run_together
 from doubtline.ops.settings import Settings
-from doubtline.schemas.errors import DoubtlineError
 
-_START_UP_SECONDS = 120.0  # a service that cannot run this early is taken to have bad settings
-_STOP_SECONDS = 40
-_MAX_BACKOFF_SECONDS = 60
-_STEADY_SECONDS = 600  # After a service has run this long, its earlier stops no longer delay a restart.
 _KAFKA_PORT = 9092
 
 
@@ -36,49 +30,25 @@ def up(host: str, port: int, plays_demo: bool, worker_flags: Sequence[str], sett
     variables = {"DOUBTLINE_FEED_URL": url}
     if plays_demo and not settings.metrics_label:
         variables["DOUBTLINE_METRICS_LABEL"] = "tenant"
-    stop, began = threading.Event(), time.monotonic()
     starts = {name: partial(_service, name, flags, variables) for name, flags in services.items()}
-    if own_port := _kafka_port_to_start(settings):
+    if own_port := _kafka_port_to_start(settings):  # listed last, so that it is stopped last
         starts["kafka"] = partial(_service, "kafka", ["--port", str(own_port)], variables)
-    running: dict[str, subprocess.Popen[str]] = {}
-    starting = threading.Lock()
-
-    def keep_running(name: str, stop: threading.Event) -> None:
-        """Restarts one service whenever it stops. The others keep running, so the alerts can report it."""
-        failures = 0
-        while True:
-            started = time.monotonic()
-            with starting:
-                if stop.is_set():
-                    return
-                process = running[name] = starts[name]()
-            for line in process.stdout or ():
-                _print_line(name, line.rstrip())
-            status = process.wait()
-            if stop.wait(0.5):  # Ctrl-C reaches the services too
-                return
-            failures = 1 if time.monotonic() - started > _STEADY_SECONDS else failures + 1
-            if status == 2 and failures == 1 and time.monotonic() - began < _START_UP_SECONDS:
-                raise DoubtlineError(f"the {name} could not start, so the rest were stopped too")
-            _print_line("up", f"The {name} stopped with status {status}, and will be started again.")
-            stop.wait(backoff(failures, _MAX_BACKOFF_SECONDS))
+    supervisor = Supervisor(starts)
 
     def announce(stop: threading.Event) -> None:
         wait_for_topics(settings.cluster)
         demo_note = " Sample traffic starts once the worker is ready." if plays_demo else ""
-        _print_line("up", f"Kafka is ready. Open {url}, and press Ctrl-C here to stop.{demo_note}")
+        print_line("up", f"Kafka is ready. Open {url}, and press Ctrl-C here to stop.{demo_note}")
         if plays_demo:
             demo.play(settings.cluster, stop)
         stop.wait()
 
-    _print_line("up", "Starting. This takes about half a minute.")
+    print_line("up", "Starting. This takes about half a minute.")
     try:
-        run_together([*(partial(keep_running, name) for name in starts), announce], stop)
+        run_together([*(partial(supervisor.keep_running, name) for name in starts), announce], threading.Event())
     finally:
-        _print_line("up", "Stopping")
-        with starting:
-            for name in (each for each in starts if each in running):  # the broker last
-                _end(running[name])
+        print_line("up", "Stopping")
+        supervisor.end_all()
 
 
 def _kafka_port_to_start(settings: Settings) -> int | None:
@@ -102,16 +72,3 @@ def _service(name: str, flags: Sequence[str], variables: dict[str, str]) -> subp
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-
-
-def _end(process: subprocess.Popen[str]) -> None:
-    process.terminate()
-    try:
-        process.wait(_STOP_SECONDS)
-    except subprocess.TimeoutExpired:
-        process.kill()
-
-
-def _print_line(name: str, line: str) -> None:
-    sys.stderr.write(f"{name:7}| {line}\n")
-    sys.stderr.flush()
