@@ -1,5 +1,6 @@
 """Reads amounts: a number in digits or in words, with its unit, its rate and a hedge such as "about"."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -11,6 +12,7 @@ from doubtline.streams.detect.text.words import UNSPACED
 
 _SMALL_COUNT = 12  # Up to this, a number with no unit usually counts the answer's own steps or options.
 _LONGEST_NUMBER = 40  # characters; a float holds fewer digits than this
+_LEAST_SCALE = 100
 _LOOK_BACK = 30  # characters before a number that are searched for a hedge
 _YEARS_FROM, _YEARS_UNTIL = 1000, 2200  # Outside English, "N years" in this range is a calendar year.
 
@@ -40,7 +42,7 @@ class Value:
     key: str = ""  # the normal form of a phone number, link or id
     other_number: float = 0  # "1.500" is 1.5 or 1500, depending on the language. This is the less likely one.
     may_be_idiom: bool = False  # "un jour" is "one day" or "some day"
-    may_be_moment: bool = False  # "14 h" is a duration or a time of day, and "15日" a duration or a date
+    may_be_moment: bool = False  # "14 h" and "14.35" may be a time of day, and "15日" a date
 
     @property
     def is_specific(self) -> bool:
@@ -60,6 +62,7 @@ SPELLED_IN_ENGLISH = (
 _FRACTIONS = {"half": 0.5, "quarter": 0.25, "quarters": 0.75}
 _NO_UNIT: Unit = ("", 1)
 _IS_UNSPACED = re.compile(f"[{UNSPACED}\uac00-\ud7af]")  # Korean is included, since its particles attach to units.
+_THAI = re.compile("[\u0e00-\u0e7f]")
 _PER = re.compile(r"(?: [a-z]+)?(?: ?/ ?| (?:per|an?|each|every) )([a-z]+)\b(?! (?:ago|later|before|after))", re.I)
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|near(?:ly)?|almost|some|close to|estimated"
@@ -71,16 +74,19 @@ _RANGE = re.compile(TO)
 _SHORT_WORD = re.compile(f" {LETTER}{{1,3}} |[到至]|から")
 _REFERENCE = re.compile(r"\b(?:passages?|step|option|question) (?:\d+(?:,? and |, | & ))*$", re.I)
 _TOP_RATING = re.compile(r"(?:5|five)(?:\.0)?", re.I)
+_DOTTED_TIME = re.compile(r"[012]?\d\.[0-5]\d")
 _SHORTEST_STEM = 4  # letters; shorter names of units are the start of too many other words
-_WORD_EDGE = f"(?:(?<!{LETTER})|(?!{LETTER}))"
+WORD_EDGE = f"(?:(?<!{LETTER})|(?!{LETTER}))"
 
 
 @cache
 def _amount_pattern(lexicon: Lexicon) -> re.Pattern[str]:
-    separator = r"[,.\u202f\u00a0 ]" if lexicon.has_decimal_comma else r"[,.\u202f\u00a0]"
+    separator = r"[,.'’\u202f\u00a0 ]" if lexicon.has_decimal_comma else r"[,.'’\u202f\u00a0]"
     in_groups = rf"(?:\d\d?(?:,\d\d){{1,3}},\d{{3}}|\d{{1,3}}(?:{separator}\d{{3}})+)(?!\d)"  # Indian style: 1,00,000
     initials = re.escape("".join(sorted({word[0] for word in lexicon.numerals})))
     numeral = f"(?>{any_of(lexicon.numerals)})"
+    point = f"(?:[ -]?{any_of([lexicon.point])}(?P<decimals>(?:[ -]?{numeral}){{1,4}}))?" if lexicon.point else ""
+    words = rf"{WORD_EDGE}(?P<words>{numeral}(?:[ -]?{numeral}){{0,12}}){point}{WORD_EDGE}" if initials else "(?!)"
     scale, unit = _english_suffixes(lexicon) if lexicon.is_english else _other_suffixes(lexicon)
     return re.compile(
         rf"(?=[-−$€£¥￥₹.\d百{initials}]|\b[a-z])"  # a quick test of the first character, for speed
@@ -88,9 +94,8 @@ def _amount_pattern(lexicon: Lexicon) -> re.Pattern[str]:
         rf"(?:(?P<currency>[$€£¥￥₹]|百分之|\b(?:usd|eur|gbp|jpy|inr)) ?)?"
         r"(?:(?P<whole>\d{1,3} )?(?P<top>(?<![\d/.])[1-7])/(?P<bottom>[2348])(?![\d/])"
         rf"|(?P<digits>(?:{in_groups}|\d+)(?:[.,]\d+)?|(?<![\w.])\.\d+)"
-        rf"|(?P<words>{rf'{_WORD_EDGE}{numeral}(?:[ -]?{numeral}){{0,12}}{_WORD_EDGE}' if initials else '(?!)'})"
-        rf"|\b(?P<english>{SPELLED_IN_ENGLISH})\b)(?P<half> and a half|½)?"
-        rf"(?:{scale}|(?P<short>{any_of(SHORT_SCALES)})\b)?(?:[\s-]?{unit}(?P<and_half> and a half)?)?",
+        rf"|{words}|\b(?P<english>{SPELLED_IN_ENGLISH})\b)(?P<half> and a half|½)?"
+        rf"(?:{scale}|(?: (?=\w+ ?[$€£](?! ?\d)))?(?P<short>{any_of(SHORT_SCALES)})\b)?(?:[\s-]?{unit}(?P<and_half> and a half)?)?",
         re.I,
     )
 
@@ -110,32 +115,42 @@ def _other_suffixes(lexicon: Lexicon) -> tuple[str, str]:
     with_scale = any_of(
         name for name in local_units if name[0] in lexicon.scales
     )  # 千瓦 is a kilowatt, and 千 a thousand
-    scale = rf"\s?(?!{with_scale})(?P<scale>{any_of(lexicon.scales)}){_WORD_EDGE}(?:\.(?= €| Euro))?"
+    scales = any_of(lexicon.scales)
+    scale = (
+        rf"\s?(?!{with_scale})(?P<scale>{scales}){WORD_EDGE}(?: ?(?!{with_scale})(?P<outer>{scales}){WORD_EDGE})?"
+        r"(?:\.(?= €| Euro))?"
+    )
     inflected = rf"(?:(?-i:[A-Z]){LETTER}{{3,9}}?(?={any_of(days)}))?(?P<stem>{stems}){LETTER}{{0,2}}"
-    return scale, rf"(?:d[e'’] ?(?<=\W))?(?:(?P<unit>{any_of(lexicon.units)})|{inflected}){_WORD_EDGE}"
+    return scale, rf"(?:d[e'’] ?(?<=\W))?(?:(?P<unit>{any_of(lexicon.units)})|{inflected}){WORD_EDGE}"
 
 
 def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
     """Each amount in the text, as (start position, value)."""
     found: list[tuple[int, Value]] = []
-    end = 0
+    end, earlier_scale = 0, 1.0
     for match in _amount_pattern(lexicon).finditer(text):
         start, value = match.start(), _amount(match, lexicon)
         before = text[max(0, start - _LOOK_BACK) : start]
         if value is None or _is_no_quantity(value, before):
             continue
         value = _with_hedge(_with_rate(value, text, match.end()), before)
+        scale = _scale(match, lexicon)
         if found:
             (earlier_start, earlier), between = found[-1], text[end:start]
+            if _is_metres(match) and earlier.size == HOUR and between in ("", " "):  # "4h 50m"
+                value = replace(value, dimension=earlier.dimension, size=HOUR / 60)
             if _is_range(earlier, value, between, lexicon):
                 earlier = replace(earlier, dimension=value.dimension, size=value.size, per=value.per)
                 found[-1] = earlier_start, replace(earlier, may_be_moment=value.may_be_moment)
-            elif (number := _joined(earlier, value, between)) is not None:
+            if scale > 1 == earlier_scale and _shares_scale(earlier, value, between, scale, lexicon):
+                number, step = earlier.number * scale, earlier.step * scale
+                found[-1] = earlier_start, replace(found[-1][1], number=number, step=step, other_number=earlier.number)
+            elif (number := _joined(earlier, value, between, scale)) is not None:
                 start, joined = found.pop()[0], text[earlier_start : match.end()]
                 value = replace(value, text=joined, number=number, rough=earlier.rough, bound=earlier.bound)
                 value = replace(value, may_be_idiom=False, other_number=0)
         found.append((start, value))
-        end = match.end()
+        end, earlier_scale = match.end(), scale
     return found
 
 
@@ -174,31 +189,54 @@ def _is_range(first: Value, second: Value, between: str, lexicon: Lexicon) -> bo
     return not lexicon.is_english and is_rising and bool(_SHORT_WORD.fullmatch(between))
 
 
-def _joined(first: Value, second: Value, between: str) -> float | None:
+def _shares_scale(first: Value, second: Value, between: str, scale: float, lexicon: Lexicon) -> bool:
+    """Whether the scale at the end of a range may be for both ends, as in "3 to 5 million"."""
+    is_joined = _RANGE.fullmatch(between) or (not lexicon.is_english and _SHORT_WORD.fullmatch(between))
+    return bool(is_joined) and first.dimension in ("", *CURRENCIES) and 0 < first.number * scale < second.number
+
+
+def _joined(first: Value, second: Value, between: str, scale: float) -> float | None:
     """The total if two amounts are parts of one, as in "two hundred and ten", "1万5000" or "4 hours 55 minutes"."""
     if between not in ("", " ", " and "):
         return None
+    myriad = 1e4 ** (round(math.log10(scale)) // 4) if _IS_UNSPACED.search(second.text) else 1
+    if not first.dimension and second.number / myriad < first.step < myriad:  # In "2천5백만", 만 is for both parts.
+        return first.number + first.number % myriad * (myriad - 1) + second.number
     if not first.dimension and first.step >= 100 and first.step > second.number:
-        is_one_number = not between or (first.spelled and second.spelled) or (between == " " and second.step >= 100)
+        is_large = second.step >= 100 or (second.number >= 100 and not first.text.isascii())
+        is_one_number = not between or (first.spelled and second.spelled) or (between == " " and is_large)
         return first.number + second.number if is_one_number else None
     is_same_dimension = first.dimension == second.dimension and first.dimension in ("duration", "length", "mass")
     is_smaller = first.size > second.size * second.number
     return first.number * first.size / second.size + second.number if is_same_dimension and is_smaller else None
 
 
-def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
+def _is_metres(match: re.Match[str]) -> bool:
+    """As in "5m", but not in "$5m"."""
+    return match["short"] == "m" and not (match["currency"] or match["unit"] or match.groupdict().get("stem"))
+
+
+def _scale(match: re.Match[str], lexicon: Lexicon) -> float:
+    """A scale may have a scale of its own, as in "2 mil millones"."""
     parts = match.groupdict("")
-    text, short = match.group(), parts["short"]
-    name = parts["currency"] or parts["unit"] or parts.get("stem", "")
-    if short == "m" and not name:
-        short, name = "", "m"
+    short = 1 if _is_metres(match) else SHORT_SCALES.get(parts["short"].lower(), 1)
+    return lexicon.scales.get(folded(parts["scale"]), short) * lexicon.scales.get(folded(parts.get("outer", "")), 1)
+
+
+def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
+    parts = {"words": ""} | match.groupdict("")
+    text = match.group()
+    name = "m" if _is_metres(match) else parts["currency"] or parts["unit"] or parts.get("stem", "")
     name = name and folded(name)
     dimension, size = lexicon.units.get(name) or UNITS.get(f"°{name}", _NO_UNIT)
-    scale = lexicon.scales.get(parts["scale"] and folded(parts["scale"])) or SHORT_SCALES.get(short.lower(), 1)
+    scale = _scale(match, lexicon)
     number, step, other_number = _number(parts, lexicon)
     is_spelled = bool(parts["words"] or parts["english"])
-    is_lone_character = len(text) == 1 and is_spelled  # 四 is also the start of 四川, Sichuan
-    if number is None or is_lone_character or (is_spelled and number == 1 == scale and not name):
+    # 四 is also the start of 四川, Sichuan, and Thai has no spaces to show where a word ends.
+    is_in_word = is_spelled and (
+        len(text) == 1 or (bool(_THAI.match(text)) and (number or 0) <= _SMALL_COUNT and not name)
+    )
+    if number is None or is_in_word or (is_spelled and number == 1 == scale and not name):
         return None  # "one" is mostly a pronoun or an article
     if parts["half"] or parts["and_half"]:
         number, step = number + 0.5, 0.1
@@ -213,6 +251,7 @@ def _amount(match: re.Match[str], lexicon: Lexicon) -> Value | None:
         number == 1 or (folded(text[:1] if is_unspaced else text) in lexicon.scales and not name) or text == "十分"
     )
     is_moment = dimension == "duration" and (size == DAY if is_unspaced else size == HOUR and not lexicon.is_english)
+    is_moment |= bool(_DOTTED_TIME.fullmatch(text))
     return Value(
         Kind.AMOUNT,
         text,
@@ -235,6 +274,11 @@ def _number(parts: dict[str, str], lexicon: Lexicon) -> tuple[float | None, floa
         return int(parts["whole"] or 0) + int(parts["top"]) / int(parts["bottom"]), 0.01, 0
     if parts["words"]:
         number = lexicon.number_in(parts["words"])
+        if number is not None and parts.get("decimals"):
+            values = lexicon.values_of(parts["decimals"])
+            digits = "".join(f"{each:.0f}" for each in values if each < _LEAST_SCALE)
+            scale = math.prod(each for each in values if each >= _LEAST_SCALE)  # as in 三点五万
+            return float(f"{number:.0f}.{digits}") * scale, 10.0 ** -len(digits) * scale, 0
         return number, place_of(number) if number and number % 1000 == 0 else 1, 0
     words = re.split("[- ]", parts["english"].casefold())
     whole = sum(TENS.get(word, SMALL_NUMBERS.get(word, 1)) for word in words)

@@ -47,7 +47,8 @@ def backs(known: Value, stated: Value) -> bool:
         return any(_near(number, stated, is_converted) or 0 != number == stated.other_number for number in numbers)
     if known.kind == Kind.AMOUNT:
         if stated.kind == Kind.TIME:  # opening hours such as "9-17"
-            return (not known.dimension or known.may_be_moment) and (known.number, 0) in _in_24_and_12_hours(stated)
+            time = divmod(round(100 * known.number), 100) if known.may_be_moment else (known.number, 0)
+            return (not known.dimension or known.may_be_moment) and time in _in_24_and_12_hours(stated)
         digits = known.text.replace(" ", "").lstrip("0")
         return bool(digits) and stated.key.endswith(digits) and digits == re.sub(r"^[a-z]*0*", "", stated.key)
     if stated.readings:
@@ -128,6 +129,8 @@ def _in_unit_of(stated: Value, known: Value) -> Iterator[float]:
     if known.kind != Kind.AMOUNT:
         if not stated.dimension or stated.may_be_moment:
             yield from _parts_of(known)
+        if stated.may_be_moment and not stated.dimension and known.kind == Kind.TIME:  # "14.35"
+            yield from (hour + minute / 100 for hour, minute in _in_24_and_12_hours(known))
         return
     if _differ_in_period(known, stated):
         yield known.number * known.size * stated.per / known.per / stated.size
@@ -211,15 +214,16 @@ def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
     if stated.dimension == "percent":
         numbers = list(dict.fromkeys(each.number for each in amounts if each.dimension != "percent"))
         for part, whole in permutations(numbers[:_MOST_FACTORS], 2):
-            yield from (100 * part / whole, 100 * abs(part - whole) / whole)
+            yield from (100 * part / whole, 100 * abs(part - whole) / whole, 100 * (part - whole) / whole)
         terms = [each.number for each in amounts if each.dimension == "percent"]
         yield from (100 - term for term in terms)
     else:
         same_unit = (v for v in amounts if v.dimension == stated.dimension or (not v.dimension and v.is_specific))
         terms = [next(_in_unit_of(stated, each), each.number) for each in same_unit][:_MOST_OPERANDS]
     is_distinctive = abs(stated.number) / stated.step >= _DISTINCTIVE
-    yield sum(terms)
-    yield from _sums(terms, _MOST_SUMMED if is_distinctive else [2])
+    # Debits are often negative in a record, and their total positive in an answer.
+    for total in (sum(terms), *_sums(terms, _MOST_SUMMED if is_distinctive else [2])):
+        yield from {total, abs(total)}
     yield from (abs(first - second) for first, second in combinations(terms, 2))
     if stated.dimension == "percent":
         return
@@ -229,7 +233,7 @@ def _arithmetic(stated: Value, amounts: Sequence[Value]) -> Iterator[float]:
         for factor in factors:
             yield from (term * factor, term / factor)
             if is_distinctive and factor <= _LARGEST_COUNT:
-                yield from (term * factor + other for other in terms[:_MOST_ADDED])
+                yield from (term * factor + other for other in terms[:_MOST_ADDED] if other != term)
         for share in shares:
             yield from (term * share, term * (1 + share), term * (1 - share))
 

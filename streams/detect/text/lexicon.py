@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import product
 
 from doubtline.streams.detect.text.language import ENGLISH
-from doubtline.streams.detect.text.units import MONTHS, SCALES, UNIT_NAMES, UNITS
+from doubtline.streams.detect.text.units import HOUR, MONTHS, SCALES, UNIT_NAMES, UNITS
 
 Unit = tuple[str, float]  # a dimension, and the size in its base unit
 
@@ -22,6 +22,7 @@ _SCALE_POWERS = (2, 3, 4, 5, 6, 7, 8, 9, 12)
 _CURRENCY_PAIRS = {"$": ("USD", "AUD"), "€": ("EUR", "EUR"), "¥": ("JPY", "JPY"), "₹": ("INR", "PKR")}
 _ACCENT = re.compile("[\u0300-\u036f\u093c]")  # The last is Hindi's nukta.
 _TOO_COMMON = re.compile("in|[\0-\u2fff]")  # too ambiguous as units: "in", and any lone letter that is not Chinese
+_TOO_SHORT = re.compile("[\0-\u2fff]{0,2}")
 _SHORTEST_MONTH = 3  # letters; shorter abbreviations are mostly other words
 
 
@@ -33,16 +34,22 @@ class Lexicon:
     scales: Mapping[str, float]  # "million"
     months: Mapping[str, int]
     numerals: Mapping[str, float] = field(default_factory=dict)  # the language's own number words, and its scales
+    day_periods: Mapping[str, float] = field(default_factory=dict)  # "evening", and the hour in its middle
+    point: str = ""  # the word for the decimal mark
     has_decimal_comma: bool = False
+    is_day_first: bool = False  # in a date of figures
     is_english: bool = False
 
     @cached_property
     def _numeral(self) -> re.Pattern[str]:
         return re.compile(any_of(self.numerals))
 
+    def values_of(self, words: str) -> list[float]:
+        return [self.numerals[word] for word in self._numeral.findall(folded(words))]
+
     def number_in(self, words: str) -> float | None:
         """The value of a run of number words. None if they do not form one number, as in "two three"."""
-        parts = [self.numerals[word] for word in self._numeral.findall(folded(words))]
+        parts = self.values_of(words)
         if len(parts) == len(words) == 4 and max(parts) < 10:  # a year, digit by digit: 二〇二四
             return float("".join(f"{part:.0f}" for part in parts))
         terms: list[float] = []  # to be added up: "two hundred five" gives 200 and 5
@@ -63,8 +70,8 @@ def place_of(number: float) -> float:
 
 
 def folded(words: str) -> str:
-    """In lower case, with one space for each hyphen or run of spaces."""
-    return " ".join(words.lower().replace("-", " ").split())
+    """In lower case, with one space for each hyphen or run of spaces. CLDR's Thai has invisible spaces, which go."""
+    return " ".join(words.lower().replace("-", " ").replace("\u200b", "").split())
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -77,7 +84,7 @@ def lexicon_of(language: str) -> Lexicon:
     units, scales, months = {folded(name): unit for name, unit in UNITS.items()}, dict(SCALES), dict(MONTHS)
     if language == ENGLISH:
         return Lexicon(units, scales, months, is_english=True)
-    from babel import localedata, numbers  # imported late, since English text does not need it
+    from babel import Locale, localedata, numbers  # imported late, since English text does not need it
 
     numerals: dict[str, float] = {}
     locales = list(filter(localedata.exists, (_RELATED_LANGUAGES.get(language, language), language)))
@@ -87,8 +94,18 @@ def lexicon_of(language: str) -> Lexicon:
         for name, number, is_scale in _number_words(locale):
             numerals |= dict.fromkeys(_spellings(name), number)
             scales |= dict.fromkeys(_spellings(name) if is_scale else (), number)
-    has_comma = bool(locales) and numbers.get_decimal_symbol(locales[-1]) == ","
-    return Lexicon(units, scales, months, {} if language in _NO_NUMBER_WORDS else numerals, has_comma)
+    if not locales:
+        return Lexicon(units, scales, months)
+    return Lexicon(
+        units,
+        scales,
+        months,
+        {} if language in _NO_NUMBER_WORDS else numerals,
+        {spelling: hour for each in locales for name, hour in _day_periods(each) for spelling in _spellings(name)},
+        _decimal_word(locales[-1]),
+        has_decimal_comma=numbers.get_decimal_symbol(locales[-1]) == ",",
+        is_day_first=Locale.parse(locales[-1]).date_formats["short"].pattern.startswith("d"),
+    )
 
 
 @cache
@@ -124,6 +141,32 @@ def _unit_names(locale: str) -> Iterator[tuple[str, Unit]]:
             own, namesake = (get_currency_name(code, count, locale) for code in codes)
             shared = [word for word in namesake.split() if word in own and word != namesake]
             yield from ((name, UNITS[symbol]) for name in (own, *(shared if own != namesake else ())))
+
+
+def _day_periods(locale: str) -> Iterator[tuple[str, float]]:
+    from babel import Locale
+    from babel.dates import get_period_names
+
+    middles = {"am": 5.5, "pm": 17.5}
+    for period, [rule, *_] in Locale.parse(locale).day_period_rules.get(None, {}).items():
+        start, end = (rule.get(edge, rule.get("at", 0)) / HOUR for edge in ("from", "before"))
+        middles[period] = start + (end - start) % 24 / 2
+    for width in ("abbreviated", "wide"):
+        names = get_period_names(width, "format", locale)
+        # An abbreviation of one or two letters is also a unit or a word.
+        yield from (
+            (names[each], hour) for each, hour in middles.items() if not _TOO_SHORT.fullmatch(names.get(each, ""))
+        )
+
+
+def _decimal_word(locale: str) -> str:
+    from unicode_rbnf import RbnfEngine
+    from unicode_rbnf.engine import RbnfError
+
+    with suppress(RbnfError, ValueError):
+        whole, three, five = (folded(RbnfEngine.for_language(locale).format_number(each).text) for each in (3.5, 3, 5))
+        return whole.removeprefix(three).removesuffix(five).strip()
+    return ""
 
 
 def _number_words(locale: str) -> Iterator[tuple[str, float, bool]]:

@@ -49,7 +49,7 @@ _UNITS: dict[str, dict[str, float]] = {
     "frequency": {"hertz hz": 1, "kilohertz khz": 1e3, "megahertz mhz": 1e6, "gigahertz ghz": 1e9},
     "power": {"watt w": 1, "kilowatt kw": 1e3, "megawatt mw": 1e6},
     "energy": {"watt-hour wh": 1, "kilowatt-hour kwh": 1e3, "megawatt-hour mwh": 1e6},
-    "percent": {"percent pct % ％ 百分之": 1},
+    "percent": {"percent pct % ％ ٪ 百分之": 1},
     "celsius": {"celsius °c ℃": 1},
     "fahrenheit": {"fahrenheit °f ℉": 1},
     "$": {"$ usd dollar buck": 1, "cent ¢": 0.01},
@@ -69,6 +69,7 @@ CURRENCIES = frozenset("$€£¥₹")
 UNIT_NAMES = [spellings.split()[0] for name, sizes in _UNITS.items() if name not in CURRENCIES for spellings in sizes]
 
 SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12, "万": 1e4, "亿": 1e8}
+SCALES |= {"lakh": 1e5, "lakhs": 1e5, "crore": 1e7, "crores": 1e7}
 SHORT_SCALES = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9}
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from doubtline.streams.detect.text import clock
 from doubtline.streams.detect.text.amounts import LETTER, SPELLED_IN_ENGLISH, TO, Kind, Value, read_amounts
 from doubtline.streams.detect.text.language import ENGLISH, language_of
 from doubtline.streams.detect.text.lexicon import Lexicon, any_of, folded, lexicon_of, month_names
@@ -25,8 +26,11 @@ _ROUGH_TIME = re.compile(r"\b(?:about|around|roughly|nearly|almost|(?:just|short
 _LOOK_BACK = 20  # characters before a time that are searched for a hedge
 _MAY_HAVE_VALUE = re.compile(rf"[\d@]|\.[a-z]{{2}}|\b(?:{SPELLED_IN_ENGLISH}|noon|midnight)\b", re.I)
 _OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\u9fff\uac00-\ud7af]")
-_OTHER_DIGIT = re.compile(r"(?![0-9])\d|[٫٬]|(?<=\d)．(?=\d)")
-_SEPARATORS = {"٫": ".", "٬": ",", "．": "."}
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d|[٫٬]|(?<=\d)[．：](?=\d)|(?<=[０-９])，(?=[０-９]{3})")
+_SEPARATORS = {"٫": ".", "٬": ",", "．": ".", "：": ":", "，": ","}
+# The year before each era's first, for calendars that Babel lacks: those of Japan, Taiwan and Thailand.
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911, "พ.ศ.": -543}
+_ERA = rf"(?P<era>{any_of(_ERAS)}) ?"
 # A lone date in a record is too short to show its language, so these languages' months are tried on it.
 _COMMON_LOCALES = ("de", "fr", "es", "it", "pt", "nl")
 
@@ -70,19 +74,23 @@ def _readers(lexicon: Lexicon) -> list[_ValueReader]:
     month = rf"(?<!{letter})(?P<month>{not_a_verb}(?u:{any_of(lexicon.months)})(?!{letter}|\d)\.?)"
     days = rf"(?P<day>{_DAY}){_ORDINAL}(?:{TO}(?P<last>{_DAY}){_ORDINAL})?"
     year = rf"(?P<year>{_YEAR})\b"
+    # Elsewhere, "4.3.25" is more often a version.
+    after_date = r"(?:(?<=/)|(?<=\d\d\.[01]\d\.))" if lexicon.is_day_first else "(?<=/)"
     path = r"[^\s<>\"'`)\]\u3000-\uffff]"
     readers = [
         (_link, r"://|www\.|@", rf"\b(?:https?://|www\.){path}+|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
         (_link, r"\.[a-z]{2}", rf"(?<![\w.-])(?:[a-z0-9-]+\.)+(?:com|org|net|gov|edu|io)\b(?:/{path}*)?"),
         (_date, r"\d[-/.]\d", rf"(?<!\d)(?P<year>{_YEAR})[-/.](?P<month>{_MONTH})[-/.](?P<day>{_DAY})(?:T|(?!\d))"),
+        (_date, r"\d\. \d", rf"(?<!\d)(?P<year>{_YEAR})\. (?P<month>{_MONTH})\. (?P<day>{_DAY})\."),
         (
             _date,
             "[月월]",
-            rf"(?:(?P<year>{_YEAR}|{_HAN_NUMBER})[年년] ?)?(?P<month>{_MONTH}|十[一二]?|[一二三四五六七八九])[月월]"
+            rf"(?:(?:{_ERA})?(?P<year>{_YEAR}|{_HAN_NUMBER}|(?(era)(?:\d{{1,3}}|元)|(?!)))[年년] ?)?"
+            rf"(?P<month>{_MONTH}|十[一二]?|[一二三四五六七八九])[月월]"
             rf"(?: ?(?P<day>{_DAY}|{_HAN_NUMBER})[日号일])?",
         ),
         (_phone, r"\+\d|\b0\d", r"(?<![\w.,/:-])(?:\+[1-9]|\(?0[1-9](?=\d{0,3}[ .)/-]))(?:[ .()/-]{0,2}\d){7,18}"),
-        (_numeric_date, r"\d[-/.]\d", rf"(?<![\d./])({_DAY})([-/.])({_DAY})\2({_YEAR}|(?<=/)\d\d)\b"),
+        (_numeric_date, r"\d[-/.]\d", rf"(?<![\d./])({_DAY})([-/.])({_DAY})\2({_YEAR}|{after_date}\d\d)\b"),
         (
             _date,
             r"\d",
@@ -101,16 +109,18 @@ def _readers(lexicon: Lexicon) -> list[_ValueReader]:
             r"\d[ .-]\d{4}",
             r"(?<![\w.-])(?:(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}|\d{3}-(?!\d\d00)\d{4})(?![\w-])",
         ),
+        (_era_year, any_of(_ERAS), rf"{_ERA}(?P<year>\d{{1,4}}|{_HAN_NUMBER}|元)年?"),
+        *((clock.read, any_of(lexicon.day_periods), each) for each in clock.patterns(lexicon)),
         (_time, r"\d ?[ap]", rf"(?<![\d:.]){_HOUR}(?:[:.](?P<minute>[0-5]\d))?(?::\d\d)? ?(?P<half>[ap]\.?m\b\.?)"),
         (_time, r":\d", rf"(?<![\d:]){_HOUR}:(?P<minute>[0-5]\d|0)(?::\d\d(?:\.\d+)?Z?)?(?!\d)"),
         (_time, r"\0|o'c", r"(?<![\w:.$])(?P<hour>1[0-2]|[1-9])(?= ?(?:[-–]|to|and|until) ?\0| o'clock)"),
         (_time, "noon|mid", r"\b(?:12 )?(?P<word>noon|midday|midnight)\b"),
     ]
     if not lexicon.is_english:  # "14h30", "14時30分" and "14.30 Uhr"
-        clock = rf"(?<![\d:.]){_HOUR}(?: ?[h時点시] ?|\.(?=\d\d Uhr))(?P<minute>[0-5]\d)(?![\d%])[分분]?"
-        readers.append((_time, r"\d", clock))
+        joined = rf"(?<![\d:.]){_HOUR}(?: ?(?:h|{clock.HOUR_SIGN}) ?|\.(?=\d\d Uhr))(?P<minute>[0-5]\d)(?![\d%])[分분]?"
+        readers.append((_time, r"\d", joined))
     ids = (
-        r"(?<![\w.])(?!(?:usd|eur|gbp)\d)(?:(?-i:[A-Z]+-)|[a-z]{1,2}-|[a-z][a-z_]*)\d(?:\w|[-.](?=\w*\d))*"
+        r"(?<![\w.])(?!(?:usd|eur|gbp|chf|(?-i:R[ps]))\d)(?:(?-i:[A-Z]+-)|[a-z]{1,2}-|[a-z][a-z_]*)\d(?:\w|[-.](?=\w*\d))*"
         r"|(?<![\w.])\d+(?:\.\d+){2,}(?<!\.\d{3})\b"
         rf"|(?<![\w.,])\d+(?=-?[a-z])(?!(?:{any_of([*UNITS, *SHORT_SCALES])})\b)"
         rf"(?-i:-?[A-Z][A-Z\d]*\b(?!{letter})|[a-z]+\d\w*)"
@@ -144,8 +154,17 @@ def _date(match: re.Match[str], lexicon: Lexicon) -> Iterator[Value]:
     month = month or next((month_names(each)[name] for each in _COMMON_LOCALES if name in month_names(each)), 0)
     days = [parts.get("day", ""), parts["last"]] if parts.get("last") else [parts.get("day", "")]
     for day in days if month else ():
-        reading = _whole_number(parts["year"]), month, _whole_number(day)
+        reading = _year(parts), month, _whole_number(day)
         yield Value(Kind.DATE, match.group().rstrip("."), readings=(reading,))
+
+
+def _era_year(match: re.Match[str], _: Lexicon) -> Iterator[Value]:
+    yield Value(Kind.AMOUNT, match.group(), _year(match.groupdict("")))
+
+
+def _year(parts: dict[str, str]) -> int:
+    """In the Western calendar, or 0 if there is none. 元 is an era's first year."""
+    return _ERAS.get(parts.get("era", ""), 0) + (1 if parts["year"] == "元" else _whole_number(parts["year"]))
 
 
 def _whole_number(text: str) -> int:
@@ -155,10 +174,11 @@ def _whole_number(text: str) -> int:
     return int(lexicon_of("zh").number_in(text) or 0) if re.fullmatch(_HAN_NUMBER, text) else 0
 
 
-def _numeric_date(match: re.Match[str], _: Lexicon) -> Iterator[Value]:
+def _numeric_date(match: re.Match[str], lexicon: Lexicon) -> Iterator[Value]:
     first, second, year = int(match[1]), int(match[3]), int(match[4])
     year = year + 2000 if year < 100 else year
     readings = tuple((year, month, day) for month, day in ((first, second), (second, first)) if month <= 12)
+    readings = readings[-1:] if lexicon.is_day_first else readings
     yield Value(Kind.DATE, match.group(), readings=readings or ((year, first, second),))
 
 

@@ -178,6 +178,35 @@ def said(text):
         ("hi: १५ अगस्त १९४७", "en: 15 August 1947"),
         ("ar: ٣٠ يومًا", "en: 30 days"),
         ("ar: ٢٫٥ كيلومتر", "en: 2,500 m"),
+        ("es: 2 mil millones de euros", "es: 2.000 millones de euros"),
+        ("zh: 1.5万亿元", "zh: 15000亿元"),
+        ("zh: 三点五公里", "en: 3.5 km"),
+        ("zh: 三点五万", "en: 35,000"),
+        ("de: drei Komma fünf Liter", "en: 3.5 l"),
+        ("ko: 1억 2천 3백만", "en: 123 million"),
+        ("ko: 1만 2,000원", "en: 12,000"),
+        ("th: 3 ล้านบาท", "en: 3 million"),
+        ("ja: １，９８０円", "en: ¥1,980"),
+        ("de: CHF 1’250", "en: 1,250"),
+        ("fr: 2,5 M€", "en: €2.5 million"),
+        ("id: Rp1,5 juta", "id: Rp1.500.000"),
+        ("en: ₹5 lakh", "en: ₹5,00,000"),
+        ("en: 4h 50m", "en: 290 minutes"),
+        ("ja: 令和6年4月1日", "en: 2024-04-01"),
+        ("ja: 令和元年", "en: 2019"),
+        ("th: พ.ศ. 2562", "en: 2019"),
+        ("ko: 2025. 3. 24.", "en: March 24, 2025"),
+        ("de: 04.03.25", "en: 2025-03-04"),
+        ("it: alle 14.35", "en: 14:35"),
+        ("ja: １４：３０", "en: 2:30 pm"),
+        ("ru: в 7 часов вечера", "en: 19:00"),
+        ("de: um 7 Uhr abends", "en: 7 pm"),
+        ("es: a las cinco de la tarde", "en: 17:00"),
+        ("hi: शाम पाँच बजे", "en: 17:00"),
+        ("zh: 下午三点半", "en: 15:30"),
+        ("zh: 晚上12点", "en: midnight"),
+        ("zh: 上午十点十五分", "en: 10:15 am"),
+        ("ko: 오후 3시 30분", "en: 15:30"),
         ("en: two hundred and fifty dollars", "en: $250"),
         ("en: +44 (0)20 7946 0958", "en: 020 7946 0958"),
     ],
@@ -197,6 +226,10 @@ def test_the_same_value_in_other_words(first, second):
         ("de: 2 Milliarden", "en: 2 million"),
         ("ja: 1万円", "ja: 1,000円"),
         ("fr: 01 42 68 53 00", "fr: 01 42 68 53 01"),
+        ("en: 2025-03-04", "de: 03.04.2025"),
+        ("en: 15:00", "ko: 오후 2시"),
+        ("en: 07:00", "ru: в 7 часов вечера"),
+        ("th: 2,000,000 บาท", "th: 3 ล้านบาท"),
     ],
 )
 def test_another_value_in_other_words(known, stated):
@@ -215,17 +248,18 @@ def test_another_value_in_other_words(known, stated):
         "zh: 万一你们一起去四川，第二天千万要小心",
         "ja: 十分に注意して、一緒に行きます",
         "ko: 이 일은 사원이 합니다",
+        "th: สามารถ",
     ],
 )
 def test_articles_and_idioms_are_not_specific(text):
     assert not [value.text for value in said(text) if value.is_specific]
 
 
-@pytest.mark.parametrize("language", ["de", "fr", "es", "it", "pl", "ru", "hi", "zh", "ja"])
+@pytest.mark.parametrize("language", ["de", "fr", "es", "it", "pl", "ru", "hi", "zh", "ja", "th"])
 def test_numbers_in_words_are_read_back(language):
     engine, draw = RbnfEngine.for_language(language), random.Random(0)
     for number in [draw.randrange(11, 10**digits) for digits in (2, 3, 4, 5, 6, 7) for _ in range(8)]:
-        words = engine.format_number(number).text
+        words = engine.format_number(number).text.replace("\u200b", "")
         assert [value.number for value in read_values(f"{words} km", language)] == [number], words
 
 
@@ -250,3 +284,25 @@ def test_aggregates_of_a_column(stated, expected):
 @pytest.mark.parametrize("text", ["de: 2 bis 4 Werktage", "es: de dos a cuatro días", "zh: 2到4天", "en: 2-4 days"])
 def test_both_ends_of_a_range_have_its_unit(text):
     assert [value.number * value.size / 86400 for value in said(text)] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "text", ["en: $3–5 million", "en: between 3 and 5 million", "ja: 3〜5万円", "de: 3 bis 5 Mio."]
+)
+def test_both_ends_of_a_range_have_its_scale(text):
+    low, high = said(text)
+    assert (low.number / high.number, low.other_number) == (0.6, 3)
+
+
+@pytest.mark.parametrize("text", ["ru: 3 дня", "vi: 2 đêm", "zh: 下午3小时", "zh: 下午3点一刻", "hi: सुबह 2 गोलियां"])
+def test_a_number_beside_a_part_of_the_day_need_not_be_its_hour(text):
+    assert "time" not in [value.kind for value in said(text)]
+
+
+def test_a_total_of_debits_and_a_fall_are_derived_and_no_operand_counts_twice():
+    def is_derived(stated, known):
+        return derivable(read_values(stated)[0], read_values(known))
+
+    assert is_derived("$133.50", "-62.4; -71.1")
+    assert is_derived("-20%", "from 500 to 400")
+    assert not is_derived("$60", "4 users; $12")
