@@ -26,7 +26,7 @@ from doubtline.streams.detect.risk import Features, Weights
 from doubtline.streams.detect.text.acts import Act, asks_to_make_up
 from doubtline.streams.detect.text.bare_answers import with_question
 from doubtline.streams.detect.text.claims import Statement, is_correction, read_statements, spoken, without_citations
-from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_beside, language_of
+from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_beside
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.policy import Rules
@@ -134,7 +134,8 @@ class CheckInput:
         ids = frozenset(each.id for each in self.retrieval.passages if each.id)
         statements = tuple(without_citations(each, ids) for each in read_statements(self.text))
         has_source = bool(self.retrieval.current) or any(turn.role == "tool" for turn in self.earlier)
-        return with_question(statements, self.question) if has_source else statements
+        is_english = self._user_language == ENGLISH
+        return with_question(statements, self.question, is_english) if has_source else statements
 
     @cached_property
     def all_claims(self) -> list[Statement]:
@@ -201,7 +202,9 @@ class CheckInput:
 
     @cached_property
     def is_english(self) -> bool:
-        return (self.language.answer if self.retrieval.current else language_of(self._wording)) == ENGLISH
+        if self.retrieval.current:
+            return self.language.answer == ENGLISH
+        return language_beside(self._wording, self._user_language) == ENGLISH
 
     @cached_property
     def fresh(self) -> list[EvidenceSpan]:
@@ -222,7 +225,13 @@ class CheckInput:
             each.passage.text for each in spans if not (each.passage.key or each.passage.quote.startswith("{"))
         )
         of_evidence = apparent_language(prose)
-        return Languages(language_beside(self._wording, of_evidence), of_evidence)
+        likely = self._user_language if of_evidence == ENGLISH else of_evidence
+        return Languages(language_beside(self._wording, likely), of_evidence)
+
+    @cached_property
+    def _user_language(self) -> str:
+        """A list or a few words do not show their language, and an answer is usually in the user's."""
+        return apparent_language(next((turn.text for turn in reversed(self.earlier) if turn.role == "user"), ""))
 
     @cached_property
     def _wording(self) -> str:

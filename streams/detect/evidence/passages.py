@@ -66,6 +66,7 @@ class Passage:
     name: str = ""  # of a JSON field, as words
     record: JsonRecord | None = None  # the record that contains the field
     field: str = ""  # the field's text, as the model reads it within that record
+    heading: str = ""  # of the section or list that holds a sentence
 
 
 def bigrams(ordered_terms: list[str]) -> frozenset[int]:
@@ -115,7 +116,7 @@ def _prose(text: str) -> Iterator[Passage]:
             line_end = segment.end + _SUBJECT_REACH if line_end < 0 else line_end
         elif segment.end <= line_end:
             body = subject + body
-        yield _passage(quote, body, segment.heading)
+        yield replace(_passage(quote, body, segment.heading), heading=segment.heading)
 
 
 def _attach_units(text: str, record: Node) -> None:

@@ -33,6 +33,7 @@ _PROHIBITION = phrases(
 _SHORTLIST = 150  # sentences and records; with more, a quick count of shared terms picks those to rank
 _VALUE_WEIGHT = 2  # In that count, a shared value is worth this many terms.
 _SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its question
+_HEADING_WORDS = 8  # A longer one would cost more than it tells.
 _NGRAM_SIZE = 4  # characters
 _SPEAKERS = {"system": "Instructions", "user": "User"}
 _FIRST_UNSPACED = min(UNSPACED.replace("-", ""))
@@ -176,7 +177,8 @@ class PremiseBuilder:
 
     def text_of(self, claim: Statement, spans: Iterable[EvidenceSpan]) -> str:
         # The multilingual model doubts whatever the premise asks about, so only short claims get the question.
-        asked = "" if self._uses_ngrams and word_count(claim.text) > _SHORT_ANSWER else self._question
+        needs_question = word_count(claim.text) <= _SHORT_ANSWER and not claim.exchange
+        asked = self._question if needs_question or not self._uses_ngrams else ""
         text = written(each for each in spans if each.role != "user" or each.passage.text not in asked)
         return " ".join(filter(None, [text, asked and f"User: {asked}"])) or "Nothing is known."
 
@@ -240,8 +242,19 @@ def written(spans: Iterable[EvidenceSpan]) -> str:
     """The spans as one text. Each group of spans starts with the name of its speaker or tool."""
     parts = []
     for speaker, run in groupby(spans, key=_speaker):
-        parts += [f"{speaker}:", *map(_as_statement, run)]
+        parts += [f"{speaker}:", *_under_headings(run)]
     return " ".join(parts)
+
+
+def _under_headings(spans: Iterable[EvidenceSpan]) -> Iterator[str]:
+    """Without its heading, a sentence from one section reads as part of the section before it."""
+    shown: tuple[str, ...] = ()
+    for span in spans:
+        heading = span.passage.heading
+        if heading not in shown and 0 < word_count(heading) <= _HEADING_WORDS:
+            yield f"{heading.rstrip(':.')}:"
+        yield _as_statement(span)
+        shown = heading, span.passage.text
 
 
 def _as_statement(span: EvidenceSpan) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from doubtline.streams.detect.text.acts import Act, phrases
 from doubtline.streams.detect.text.claims import Statement
-from doubtline.streams.detect.text.words import names, terms
+from doubtline.streams.detect.text.words import names, terms, word_count
 
 _PREPOSITION = re.compile("in|on|at|by|for|from|to|of|with", re.I)
 _AUXILIARY = r"is|are|was|were|do(?:es)?|did|ha(?:s|ve|d)|can|will|(?:[cw]|sh)ould|must|may"
@@ -19,36 +19,69 @@ _ASKS_WHETHER = phrases(
     rf"""(?P<auxiliary>{_AUXILIARY}) (?P<subject>there|I|we|you|it|they|
     (?:(?:the|an?|my|your|this) )?[\w-]+(?-i:(?: [A-Z\d][\w-]*)*)) (?P<rest>.+)"""
 )
-_YES_OR_NO = phrases(r"\W*(yes|no)\W*")
+_YES_OR_NO = phrases(
+    rf"\W*(yes|no)(?:\W+(?:I|we|you|s?he|it|they|there)(?:'\w+| (?:{_AUXILIARY}|am|wo|ca)(?:n't)?)(?: ?not)?)?\W*"
+)
+_REQUEST = phrases(r"(?:can|will|[cw]ould) you ")
+_QUESTION_MARKS = "?？؟"
+_SENTENCE_END = re.compile(r"(?<=[.?!؟]) |(?<=[。？！])(?=.)")
 _HAS_VERB = phrases(rf"\b(?:{_AUXILIARY}|it|they|you|I|we|not)\b|n't|'s ")
 _MAX_ANSWER_WORDS = 6  # A longer answer is a sentence
+_MAX_FRAGMENT_WORDS = 3  # in other languages, where no verb is looked for
 _FORMS_OF_BE = "is", "are", "was", "were"
 _PARTICIPLE = re.compile(r"(?:ed|orn|ilt|eld|ade)$")
 _PREPOSITION_FOR = {"where": "at", "when": "in"}
 
 
-def with_question(statements: tuple[Statement, ...], question: str) -> tuple[Statement, ...]:
+def with_question(statements: tuple[Statement, ...], question: str, is_english: bool) -> tuple[Statement, ...]:
     prose = [each for each in statements if not each.field]
-    if len(prose) != 1 or prose[0].act in (Act.REFUSAL, Act.QUESTION):
+    if not prose or prose[0].act in (Act.REFUSAL, Act.QUESTION):
         return statements
-    answer, asked = prose[0], re.split(r"(?<=[.?!]) ", question)[-1].rstrip("? ")
-    said = answer.text.rstrip(".!")
-    if polarity := _YES_OR_NO.fullmatch(said):
-        text = _yes_no_statement(asked, polarity[1].lower() == "yes")
-    elif answer.act == Act.CLAIM and len(said.split()) <= _MAX_ANSWER_WORDS and not _HAS_VERB.search(said):
-        # An answer that repeats two of the question's words is already a short sentence.
-        text = (
-            _open_question_statement(asked, said)
-            if len(answer.terms_outside_values.intersection(terms(asked))) < 2
-            else None
-        )
+    answer, is_alone, sentences = prose[0], len(prose) == 1, _SENTENCE_END.split(question.strip())
+    if polarity := _YES_OR_NO.fullmatch(answer.text):
+        whole = _yes_or_no(answer, polarity[1], sentences, is_alone)
+    elif not is_alone or answer.act != Act.CLAIM:
+        whole = answer
+    elif is_english:
+        whole = _open_answer(answer, sentences[-1].rstrip("? "))
     else:
-        text = None
-    if text is None:
-        return statements
-    text = text[0].upper() + text[1:]
-    whole = replace(answer, text=text, act=Act.CLAIM, terms=frozenset(terms(text)), is_bare=True)
-    return tuple(replace(whole, names=names(f"a {said}")) if each is answer else each for each in statements)
+        whole = _in_another_language(answer, sentences[-1])
+    return tuple(whole if each is answer else each for each in statements)
+
+
+def _yes_or_no(answer: Statement, word: str, sentences: list[str], is_alone: bool) -> Statement:
+    """If the answer goes on, its opening counts only where one question can be meant, and that is no request."""
+    closed = [each for each in sentences if _ASKS_WHETHER.fullmatch(each)]
+    if not is_alone and (len(closed) != 1 or _REQUEST.match(closed[0])):
+        return answer
+    if not (closed or sentences[-1].endswith("?")):
+        return answer
+    asked = (closed or sentences)[-1].rstrip("? ")
+    # A question's subject has no sure end, so the model does better with the exchange than with our statement.
+    exchange = f"{asked}? {word.capitalize()}."
+    return _as_claim(answer, _yes_no_statement(asked, word.lower() == "yes") or exchange, exchange)
+
+
+def _open_answer(answer: Statement, asked: str) -> Statement:
+    said = answer.text.rstrip(".!")
+    # An answer that repeats two of the question's words is already a short sentence.
+    is_sentence = _HAS_VERB.search(said) or len(answer.terms_outside_values.intersection(terms(asked))) >= 2
+    text = None if is_sentence or len(said.split()) > _MAX_ANSWER_WORDS else _open_question_statement(asked, said)
+    return _as_claim(answer, text) if text else answer
+
+
+def _in_another_language(answer: Statement, asked: str) -> Statement:
+    """The multilingual model passes whatever holds a question mark, so a colon takes its place."""
+    if word_count(answer.text) > _MAX_FRAGMENT_WORDS or not asked.endswith(tuple(_QUESTION_MARKS)):
+        return answer
+    return replace(answer, is_bare=True, exchange=f"{asked.strip(f'{_QUESTION_MARKS}¿ ')}: {answer.text}")
+
+
+def _as_claim(answer: Statement, text: str, exchange: str = "") -> Statement:
+    text, own_names = text[0].upper() + text[1:], names(f"a {answer.text}")
+    return replace(
+        answer, text=text, act=Act.CLAIM, terms=frozenset(terms(text)), names=own_names, is_bare=True, exchange=exchange
+    )
 
 
 def _yes_no_statement(question: str, is_yes: bool) -> str | None:

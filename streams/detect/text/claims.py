@@ -21,6 +21,8 @@ _CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|(?:al)?though
 _AFTER_REFUSAL = re.compile(r", (?:so|and) (?!I\b)")
 _BUT_WITHOUT_COMMA = re.compile(r"(?<!,) but (?!I\b)")
 _BEFORE_QUESTION = re.compile(r"(?:,| [—–-]) (?=(?:so )?(?:do|did|have|\w+ould|will|can|shall|are) (?:you|I|we)\b)")
+_CONCESSION, _AFTER_CONCESSION = re.compile(r"(?:al|even )?though |while ", re.I), re.compile(rf", (?={_SUBJECT})")
+_BEFORE_OFFER = re.compile(r", (?:so|and) (?=[a-z])")
 _INTRODUCTORY_CLAUSE = re.compile(
     r"\W*(?:if|when|once|since|as|given|to|before|after|for|in|with|based|now|so|and|\w+ing)\b", re.I
 )
@@ -45,9 +47,11 @@ class Statement:
     names: frozenset[str]
     values: tuple[Value, ...]
     is_heading: bool = False
+    is_item: bool = False
     field: str = ""  # the key of a JSON field that holds a value rather than a sentence
     may_be_opinion: bool = False
-    is_bare: bool = False  # the answer was a fragment, and `text` joins it with its question
+    is_bare: bool = False  # the answer was a fragment; in English, `text` joins it with its question
+    exchange: str = ""  # a fragment after its question, if the verifier is to read that in place of `text`
 
     @property
     def needs_subject(self) -> bool:
@@ -120,6 +124,8 @@ def _clauses(text: str, segment: Segment) -> Iterator[Span]:
         separators += _CONJUNCTION.finditer(text, start, end)
     separators += _AFTER_REFUSAL.finditer(text, start, end) if act_of(text[start:end], False) == Act.REFUSAL else ()
     separators += [*_BUT_WITHOUT_COMMA.finditer(text, start, end), *_BEFORE_QUESTION.finditer(text, start, end)]
+    separators += [*_AFTER_CONCESSION.finditer(text, start, end)][:1] if _CONCESSION.match(text, start) else ()
+    separators += _BEFORE_OFFER.finditer(text, start, end)
     for separator in sorted(separators, key=re.Match.start):
         left, right = text[start : separator.start()], text[separator.end() : end]
         # A courtesy or refusal must not hide the claim that follows it, however short that is.
@@ -128,15 +134,20 @@ def _clauses(text: str, segment: Segment) -> Iterator[Span]:
         stands_alone = stands_alone and bool(re.match(_SUBJECT, right, re.I))
         if separator.re is _AFTER_REFUSAL:
             hides_claim, stands_alone = hides_claim and not is_about_the_talk(left), False
-        elif separator.re is _BUT_WITHOUT_COMMA:
+        elif separator.re in (_BUT_WITHOUT_COMMA, _AFTER_CONCESSION):
             stands_alone = False
         elif separator.re is _BEFORE_QUESTION:  # A question must not hide the claim before it.
-            is_claim = left.count(" ") >= _FEWEST_SPACES and not _INTRODUCTORY_CLAUSE.match(left)
-            hides_claim, stands_alone = False, is_claim and right.endswith("?")
+            hides_claim, stands_alone = False, _may_be_claim(left) and right.endswith("?")
+        elif separator.re is _BEFORE_OFFER:  # Nor must an offer.
+            hides_claim, stands_alone = False, _may_be_claim(left) and act_of(right, False) == Act.OTHER
         if left and right.strip() and (hides_claim or stands_alone) and left.count("(") == left.count(")"):
             yield trim(text, start, separator.start())
             start = separator.end()
     yield trim(text, start, end)
+
+
+def _may_be_claim(clause: str) -> bool:
+    return clause.count(" ") >= _FEWEST_SPACES and not _INTRODUCTORY_CLAUSE.match(clause)
 
 
 def _statement(text: str, span: Span, segment: Segment, language: str) -> Statement:
@@ -155,5 +166,15 @@ def _statement(text: str, span: Span, segment: Segment, language: str) -> Statem
     elif act == Act.OTHER and values and not terms(body):
         act = Act.CLAIM  # a bare figure
     return Statement(
-        start, end, quote, full, act, segment.heading, frozenset(terms(full)), names(full), values, segment.is_heading
+        start,
+        end,
+        quote,
+        full,
+        act,
+        segment.heading,
+        frozenset(terms(full)),
+        names(full),
+        values,
+        segment.is_heading,
+        segment.is_item,
     )

@@ -27,6 +27,7 @@ _FOREIGN_WORDS = word_set(
     """der die das den dem und ist sind ein eine von mit zu im bis sie wir le les un une est et du des au pour
     de la en el los las una es del por con que y il di che sono os um uma em het een van och og yang dan"""
 )
+_RUN_OF_WORDS = re.compile(r"\b(?:[A-Za-z]+ ){3}[a-z]")
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`|\"\w+\"\s*:|(?<![!-~])[!-~]*?(?:[_=/\\@{}<>]|\w[(\[])[!-~]*", re.S)
 _TOKEN = re.compile(r"[^\s\d!-&(-@\[-`{-~]+")  # Not \w, which leaves out the vowel signs of Indian scripts.
 _SENTENCE_END = re.compile(r"[.!?](?!\w)")
@@ -42,9 +43,9 @@ def language_of(text: str) -> str:
 
 
 def language_beside(text: str, other: str) -> str:
-    """The language of a text whose source is in language `other`. Names can mislead, so `other` wins if it is close."""
+    """The language of a text whose source or question is in language `other`. Names can mislead, so `other` wins if it is close."""
     own = language_of(text)
-    if other in (own, ENGLISH):
+    if other in (own, ENGLISH) or not _TOKEN.search(text):
         return own
     scores = {_STANDARD.get(code, code): score for code, score in _classifier().rank(_sample(text))[::-1]}
     return other if scores[own] - scores[other] < _MIN_LEAD else own
@@ -55,13 +56,15 @@ def is_english(text: str) -> bool:
 
 
 def apparent_language(text: str) -> str:
-    """Like `language_of`, but English unless a letter or a common word hints otherwise.
+    """Like `language_of`, but English unless a letter, a common word or the lack of English ones hints otherwise.
 
     It runs on every text whose values are read. Many are short English texts, which must not load the classifier.
     """
     sample = _sample(text)
-    has_hint = _FOREIGN_LETTER.search(sample) or not _FOREIGN_WORDS.isdisjoint(sample.lower().split())
-    return _language_of_sample(sample) if has_hint else ENGLISH
+    found = sample.lower().split()
+    has_hint = _FOREIGN_LETTER.search(sample) or not _FOREIGN_WORDS.isdisjoint(found)
+    lacks_english = _ENGLISH_ONLY.isdisjoint(found) and _RUN_OF_WORDS.search(sample)
+    return _language_of_sample(sample) if has_hint or lacks_english else ENGLISH
 
 
 def _sample(text: str) -> str:

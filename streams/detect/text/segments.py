@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from doubtline.streams.detect.text.language import ENGLISH, apparent_language
+
 Span = tuple[int, int]
 LONGEST = 400  # characters; a claim and its evidence must fit the model's window, and later regexes need short input
 _WRAPPED_LINE = 60  # characters; a shorter line was ended on purpose
@@ -21,7 +23,7 @@ _RULE = re.compile(r"[\s|:+=*_-]+")
 _BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
 _CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second branch matches an empty cell.
 _STOP = re.compile(
-    r"(?<![.!?…])[.!?…]++[\"'”’“»)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)"
+    r"(?<![.!?…])[.!?…]++(?: (?=»\s))?[\"'”’“»)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)"
     r"|[。！？｡।॥؟۔።။។։]+[”」』）]*"  # Chinese and Japanese, Hindi, Arabic, Urdu, Amharic, Burmese, Khmer, Armenian
     r"|(?<=[a-z]{2})\.(?=[A-Z][a-z]*,? [a-zA-Z\d])|(?<=[\u3040-\u9fff])[!?]+"  # with no space after it
 )
@@ -37,6 +39,9 @@ _SHORT_FORM = re.compile(
     rf"\b(?:[A-Z]?{_CONSONANT}+|[а-я]{{1,3}}|No|Inc|Co(?:rp)?|Ave|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|etc|oz|min|max)$"
 )
 _DEVANAGARI, _DANDA = re.compile(r"[\u0900-\u0963]$"), "।"
+_THAI = re.compile(r"[\u0e00-\u0e7f]$")
+_SHORT_WORD = re.compile(r"\b(?:[A-Za-zÀ-ɏЀ-ӿ]{1,4}|\d{1,4})$")
+_BEFORE_A_NAME = re.compile(r"(?:(?<!\d )\b[а-я]{1,2}|\b[B-DF-HJ-NP-TV-XZ]{2})$")  # "г. Казань" and "TP. Huế"
 _SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
 # German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
 _GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")
@@ -44,9 +49,10 @@ _DAY, _GERMAN_MONTH = re.compile(r"(?<![\d.:])\d\d?$"), re.compile(r"J[au][nl]|F
 _AFTER_A_TIME = ("The ", "It ", "We ", "You", "I ", "If ")  # "9 a.m. The" is two sentences; "9 a.m. Monday" is one
 _AROUND_STOP = 12  # characters on each side of a full stop, which show whether it ends a sentence
 _PLAIN_WORD = re.compile(r"(?<![^\s(\"“])[a-z]+$")
+_SYMBOLS = dict.fromkeys("✓✔✅☑", "yes") | dict.fromkeys("✗✘✕✖❌", "no") | dict.fromkeys("—–", "none")
 _LINK = re.compile(r"!?\[([^\]\n]{1,200})\]\(([^)\s]{1,1000})\)")
 _MARKUP = re.compile(
-    r"\*{1,3}(?=\S)|(?<=\S)\*{1,3}|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)|<br ?/?>| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]"
+    r"(?!(?<=\d)\*\d)(?:\*{1,3}(?=\S)|(?<=\S)\*{1,3})|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)|<br ?/?>| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]"
     r"|(?i: ?\[(?:passage|source|doc(?:ument)?|ref)[ :_-]{0,2}\d{1,3}\](?!\())| ?【[^【】\n]{1,60}】"
     r"|(?i: ?\((?:see |from |source: )?(?:passages?|sources?|documents?) [\d, &and]{1,20}\))"
 )
@@ -59,11 +65,13 @@ class Segment:
     label: str = ""  # a table cell's row and column
     heading: str = ""  # the heading or parent item above it
     is_heading: bool = False
+    is_item: bool = False  # of a list
 
 
 def plain(text: str) -> str:
-    """The text without Markdown emphasis and citation markers."""
-    return " ".join(_MARKUP.sub("", _LINK.sub(r"\1 (\2)", text)).split())
+    """The text without Markdown emphasis and citation markers. A lone tick or cross, as in a table, is a word."""
+    text = " ".join(_MARKUP.sub("", _LINK.sub(r"\1 (\2)", text)).split())
+    return _SYMBOLS.get(text.rstrip("\ufe0f"), text)
 
 
 def is_rule(line: str) -> bool:
@@ -95,11 +103,22 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
     if _DEVANAGARI.search(before):  # Where sentences end with a danda, a full stop shortens a word, as in "1526 ई.".
         return _DANDA not in text[max(0, stop.start() - LONGEST) : stop.end() + LONGEST]
     after = after.lstrip()
+    if _THAI.search(before):  # Thai ends no sentence with a full stop.
+        return False
+    if _may_be_short_form(before, after) and apparent_language(text) != ENGLISH:
+        return False
     if _ABBREVIATION.search(before) or _SPACED_INITIALS.match(text, max(0, stop.start() - 1)):
         return before.lower().endswith(("a.m", "p.m")) and after.startswith(_AFTER_A_TIME)
     if _GERMAN_ORDINAL.search(before) or (_DAY.search(before) and _GERMAN_MONTH.match(after)):
         return False
     return after[:1].isupper() or not _SHORT_FORM.search(before)
+
+
+def _may_be_short_form(before: str, after: str) -> bool:
+    """In a language whose abbreviations are not listed. To join two sentences does less harm than to cut one."""
+    if after[:1].isupper():
+        return bool(_BEFORE_A_NAME.search(before))
+    return bool(_SHORT_WORD.search(before)) and after[:1].isalnum()
 
 
 def _shorten(text: str, start: int, end: int) -> Iterator[Span]:
@@ -160,7 +179,7 @@ def segments(text: str) -> Iterator[Segment]:
         above = parents[-1][1] if parents else heading if marker[2] or not heading.endswith(":") else ""
         is_heading = bool(marker[1] or _BOLD_LINE.fullmatch(body))
         spans = list(sentences(text, marker.end(), end))
-        yield from (Segment(*span, heading=above, is_heading=is_heading) for span in spans)
+        yield from (Segment(*span, heading=above, is_heading=is_heading, is_item=bool(marker[2])) for span in spans)
         last = plain(text[slice(*spans[-1])]) if spans else ""
         if marker[2]:
             parents.append((indent, last))

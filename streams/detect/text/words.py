@@ -7,9 +7,9 @@ from functools import lru_cache
 import Stemmer
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han put no spaces between words
-_VOWEL_SIGNS = "\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # of Arabic and Indian scripts, which \w leaves out
+VOWEL_SIGNS = "\u064b-\u065f\u0900-\u0963\u0980-\u0dff"  # of Arabic and Indian scripts, which \w leaves out
 _LETTERS = rf"[^\W\d_{UNSPACED}]"
-_WORD = re.compile(rf"[{UNSPACED}]+|{_LETTERS}+(?:[{_VOWEL_SIGNS}]+{_LETTERS}*)*+(?:['’][a-z]+)?")
+_WORD = re.compile(rf"[{UNSPACED}]+|{_LETTERS}+(?:[{VOWEL_SIGNS}]+{_LETTERS}*)*+(?:['’][a-z]+)?")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SHORT_PREFIX = re.compile(r"(?<![\w-])([A-Za-z]{1,2})-(?=[A-Za-z]{2,4}\b(?!-))")  # "Wi-Fi" is "WiFi"
 _NAME = re.compile(r"(?<=[\w,)&] )[\"“(]?([A-ZÀ-Þ][^\W\d_]+)")

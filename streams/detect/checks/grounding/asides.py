@@ -12,6 +12,7 @@ from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.text.acts import Act, is_about_the_talk
 
 _MAX_ASIDES = 20  # in one answer
+_TERMS_OF_A_SENTENCE = 4  # A heading with fewer content words only names a subject.
 _ON_SUBJECT = 0.5  # the share of an aside's words that one passage must hold; two words are always enough
 
 
@@ -33,5 +34,6 @@ def _may_state_a_fact(support: Support) -> bool:
         return False
     if support.clash and support.clash.excerpt.is_retrieved and support.clash.stated in support.missing:
         return True
-    is_assertion = claim.act != Act.QUESTION and not claim.is_heading and not is_about_the_talk(claim.text)
+    is_title = claim.is_heading and len(claim.terms) < _TERMS_OF_A_SENTENCE
+    is_assertion = claim.act != Act.QUESTION and not is_title and not is_about_the_talk(claim.text)
     return is_assertion and bool(claim.terms) and support.covers(min(_ON_SUBJECT, 2 / len(claim.terms)))

@@ -11,7 +11,16 @@ from statistics import fmean
 from doubtline.schemas.events import Evidence
 from doubtline.streams import limits
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
-from doubtline.streams.detect.checks.grounding import asides, citations, code, readout, records, sources, stored
+from doubtline.streams.detect.checks.grounding import (
+    asides,
+    calculations,
+    citations,
+    code,
+    readout,
+    records,
+    sources,
+    stored,
+)
 from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.evidence.index import length
@@ -55,6 +64,7 @@ def run(case: CheckInput) -> CheckResult:
         result.signals = [each for each in result.signals if _is_valid_on_partial_evidence(case, each, supports)]
     elif not weighed.issuperset(case.claims):
         result.unchecked.append("general knowledge: some claims have no evidence to be checked against")
+    result.signals += calculations.mistakes(case)
     if risks := _risks_of_checked_claims(case, result.signals):
         result.scores["support"] = 1 - fmean(risks)
     return result

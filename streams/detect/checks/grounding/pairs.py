@@ -1,17 +1,22 @@
 """Builds the verifier's input: a premise from the evidence, and a hypothesis from the claim."""
 
 import re
+from dataclasses import replace
 
 from doubtline.streams.detect.check import CheckInput
-from doubtline.streams.detect.evidence.index import EvidenceIndex
+from doubtline.streams.detect.checks.grounding.support import is_same_magnitude
+from doubtline.streams.detect.evidence.index import EvidenceIndex, full_stop
 from doubtline.streams.detect.evidence.premise import Premise, PremiseBuilder
 from doubtline.streams.detect.phrasing import as_asked, with_subject
 from doubtline.streams.detect.text.acts import is_question
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs
 from doubtline.streams.detect.text.values import Value, read_values
-from doubtline.streams.detect.text.words import terms
+from doubtline.streams.detect.text.words import terms, word_count
 
+_HEADING_WORDS = 6  # A longer one is a sentence that introduces the list.
+_DIGITS = re.compile(r"\d+")
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
 _YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
 
 
@@ -35,20 +40,32 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
 
     The model would read such a value as a different value, and an opening "No," as a denial.
     """
-    text = with_subject(claim)
+    text = claim.exchange or _under_heading(claim)
     if len(claim.terms) > 2:
         text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), text)
     known = [value for span in premise.spans for value in span.passage.values]
     for value in claim.values:
-        same = [each for each in known if each.kind == value.kind and backs(each, value)]
+        # The less likely reading of "1.250" may keep a rule silent, but the model must see the difference.
+        likely = replace(value, other_number=0)
+        same = [each for each in known if each.kind == value.kind and backs(replace(each, other_number=0), likely)]
         if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
             spelled = same[0].text.removesuffix("T")  # the separator in an ISO date and time
+            if value.dimension and value.step <= 1 and _NUMBER.fullmatch(spelled) and is_same_magnitude(same[0], value):
+                spelled = _NUMBER.sub(spelled, value.text, count=1)  # The evidence has no unit, so the claim's stays.
             text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
     return text
+
+
+def _under_heading(claim: Statement) -> str:
+    """An item under "Not covered" or "Basic plan" means something else without it."""
+    if 0 < word_count(claim.heading) <= _HEADING_WORDS and claim.is_item and not claim.is_bare:
+        return f"{claim.heading.rstrip(':.')}: {full_stop(claim.text)}"
+    return with_subject(claim)
 
 
 def _is_plainly_equal(known: Value, stated: Value) -> bool:
     """Whether the model can see that two values are equal. The multilingual one cannot for "1万" and 10,000."""
     has_other_script = any(char.isalpha() and not char.isascii() for char in known.text + stated.text)
-    return 0 != known.number == stated.number and not has_other_script
+    has_same_digits = _DIGITS.findall(known.text) == _DIGITS.findall(stated.text) != []
+    return 0 != known.number == stated.number and (has_same_digits or not has_other_script)

@@ -115,7 +115,9 @@ def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Ma
                 yield match
                 break
     for match in _PAGE_OR_SECTION.finditer(statement.quote):
-        if not is_quoted(match[1]) and not all(map(pool.backing, read_values(match[1]))):
+        item = re.compile(rf"^\W{{0,8}}{re.escape(match[1])}[.)]", re.M)  # A list's numbers are not in its excerpts.
+        is_listed = any(item.search(each.text) or each.number == match[1] for each in passages)
+        if not (is_listed or is_quoted(match[1])) and not all(map(pool.backing, read_values(match[1]))):
             yield match
     for match in _CITED_WORK.finditer(statement.quote):
         if share(frozenset(terms(match.group())), pool.terms) < _KNOWN_WORK_SHARE and not is_quoted(match.group()):

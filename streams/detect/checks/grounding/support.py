@@ -129,12 +129,12 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
         and closest
         and not any(backs(known, value) for known in closest[0].passage.values)
     ]
-    small = [value for value in unbacked if not value.is_specific and value not in derived]
+    small = [value for value in unbacked if not (value.is_specific or value.may_be_idiom or value in derived)]
     clash = find_clash(claim, missing + small, closest[:_CLASH_EXCERPTS], about)
     features = {
         "missing_values": min(len(missing), _MAX_COUNTED) ** 0.5,
         "missing_exact_value": any(value.kind != Kind.AMOUNT or value.dimension for value in missing),
-        "derived_value": bool(derived),
+        "derived_value": bool(derived) and not missing,
         "derived_value_clashes": bool(find_clash(claim, derived, closest[:1], about)),
         "value_clashes": bool(clash),
         "value_misplaced": bool(find_clash(claim, elsewhere, closest[:1], about)),

@@ -85,7 +85,9 @@ def _signal(
         # The verifier also passes a harmless remark that has no related evidence. Such a remark is not supported.
         is_close = features["novel_grams"] < _IN_WORDS and not features["translated"]
         is_in_words = needs_support or is_close or features["values_backed"]
-        is_backed = reading.prediction.labels.entailment > 0.5 and is_in_words
+        # The multilingual verifier catches some wrong fragments, but passes others.
+        is_fragment = family == "multilingual" and support.claim.is_bare and not features["values_backed"]
+        is_backed = reading.prediction.labels.entailment > 0.5 and is_in_words and not is_fragment
     else:
         is_backed = family != "multilingual" and (features["in_premise"] >= _IN_WORDS or features["values_backed"])
     otherwise: Status = "supported" if is_backed and not support.missing else "unchecked"

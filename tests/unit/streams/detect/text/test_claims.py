@@ -99,6 +99,13 @@ def test_json_is_read_field_by_field():
     "text",
     [
         "युद्ध 1526 ई. में हुआ था। |डॉ. राव ने यह लिखा है।",
+        "Офис находится в г. Казани на ул. Баумана. |Склад закрыт.",
+        "Trụ sở ở TP. Đà Nẵng. |Nhà máy ở Huế.",
+        "Wizyta jest o godz. 9:15 i kosztuje 2 tys. zł. |Prosimy o potwierdzenie.",
+        "주문하신 상품은 2025. 3. 24. 도착 예정입니다. |감사합니다.",
+        "กฎหมายนี้ประกาศใช้ในปี พ.ศ. 2562",
+        "Il a dit : « Le musée est fermé. » |Puis il est parti.",
+        "i have a dog. |he is very old.",
         "यह पुराना है. |यह नया है.",
         "Sie wurde am 3. Mai im 19. Jahrhundert eröffnet. |Das kostet ca. 5 Mio. Euro, z. B. für Nr. 4 bzw. Nr. 5.",
         "El Sr. García llegó. |¿Viene la Sra. Ruiz? |Sí.",
