@@ -95,7 +95,8 @@ def _amount_pattern(lexicon: Lexicon) -> re.Pattern[str]:
         r"(?:(?P<whole>\d{1,3} )?(?P<top>(?<![\d/.])[1-7])/(?P<bottom>[2348])(?![\d/])"
         rf"|(?P<digits>(?:{in_groups}|\d+)(?:[.,]\d+)?|(?<![\w.])\.\d+)"
         rf"|{words}|\b(?P<english>{SPELLED_IN_ENGLISH})\b)(?P<half> and a half|½)?"
-        rf"(?:{scale}|(?: (?=\w+ ?[$€£](?! ?\d)))?(?P<short>{any_of(SHORT_SCALES)})\b)?(?:[\s-]?{unit}(?P<and_half> and a half)?)?",
+        rf"(?:{scale}|(?: (?=\w+ ?[$€£](?! ?\d)))?(?P<short>{any_of(SHORT_SCALES)})\b)?"
+        rf"(?:[\s-]?{unit}(?P<and_half> and a half)?)?",
         re.I,
     )
 

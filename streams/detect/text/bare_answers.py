@@ -64,8 +64,10 @@ def _yes_or_no(answer: Statement, word: str, sentences: list[str], is_alone: boo
 
 def _open_answer(answer: Statement, asked: str) -> Statement:
     said = answer.text.rstrip(".!")
-    # An answer that repeats two of the question's words is already a short sentence.
-    is_sentence = _HAS_VERB.search(said) or len(answer.terms_outside_values.intersection(terms(asked))) >= 2
+    # An answer is already a short sentence if it repeats two of the question's words, or has two before its figure.
+    repeated = answer.terms_outside_values.intersection(terms(asked))
+    opening = terms(said.partition(answer.values[0].text)[0]) if answer.values else []
+    is_sentence = _HAS_VERB.search(said) or max(len(repeated), len(opening)) >= 2
     text = None if is_sentence or len(said.split()) > _MAX_ANSWER_WORDS else _open_question_statement(asked, said)
     return _as_claim(answer, text) if text else answer
 

@@ -9,7 +9,7 @@ from doubtline.streams.detect.text.lexicon import Lexicon, any_of, folded
 from doubtline.streams.detect.text.units import HOUR
 
 HOUR_SIGN = r"[時时点點시](?![間间간])"  # With the second character, it is a duration.
-_O_CLOCK = rf"(?:{HOUR_SIGN}|uhr|बजे)"  # CLDR has no table of these.
+_O_CLOCK = rf"(?:{HOUR_SIGN}|uhr|giờ|बजे)"  # CLDR's units lack these.
 _HALF_PAST = "半", "반"
 _DAY, _HALF_DAY, _MINUTES = 24, 12, 60
 

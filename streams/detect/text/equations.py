@@ -1,4 +1,4 @@
-"""Reads an equation that a claim writes out, such as "4 × $12 = $48", and works it out."""
+"""Reads an equation that a claim writes out, such as "4 x $12 = $48", and works it out."""
 
 import ast
 import operator
@@ -27,7 +27,7 @@ _OPERATIONS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-_ROUNDED_FACTOR = 0.015  # how far a product may be off if a factor has decimals, as in "0.33 × 900 = 300"
+_ROUNDED_FACTOR = 0.015  # how far a product may be off if a factor has decimals, as in "0.33 x 900 = 300"
 
 
 @dataclass(frozen=True, slots=True)

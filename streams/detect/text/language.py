@@ -43,7 +43,7 @@ def language_of(text: str) -> str:
 
 
 def language_beside(text: str, other: str) -> str:
-    """The language of a text whose source or question is in language `other`. Names can mislead, so `other` wins if it is close."""
+    """`other` is the language of the text's source or question. Names can mislead, so it wins if it is close."""
     own = language_of(text)
     if other in (own, ENGLISH) or not _TOKEN.search(text):
         return own
@@ -55,13 +55,18 @@ def is_english(text: str) -> bool:
     return language_of(text) == ENGLISH
 
 
+def is_surely_english(text: str) -> bool:
+    """Whether English words show it, where `is_english` also gives a list the benefit of the doubt."""
+    return is_english(text) and not _ENGLISH_ONLY.isdisjoint(_TOKEN.findall(_sample(text).lower()))
+
+
 def apparent_language(text: str) -> str:
-    """Like `language_of`, but English unless a letter, a common word or the lack of English ones hints otherwise.
+    """Like `language_of`, but English unless a letter, a common word or a lack of English words hints otherwise.
 
     It runs on every text whose values are read. Many are short English texts, which must not load the classifier.
     """
     sample = _sample(text)
-    found = sample.lower().split()
+    found = [word.rstrip(".,!?") for word in sample.lower().split()]
     has_hint = _FOREIGN_LETTER.search(sample) or not _FOREIGN_WORDS.isdisjoint(found)
     lacks_english = _ENGLISH_ONLY.isdisjoint(found) and _RUN_OF_WORDS.search(sample)
     return _language_of_sample(sample) if has_hint or lacks_english else ENGLISH

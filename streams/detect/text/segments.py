@@ -23,7 +23,8 @@ _RULE = re.compile(r"[\s|:+=*_-]+")
 _BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
 _CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second branch matches an empty cell.
 _STOP = re.compile(
-    r"(?<![.!?…])[.!?…]++(?: (?=»\s))?[\"'”’“»)\]*_]*+(?: ?\[\d{1,3}\])*+(?=\s)"
+    r"(?<![.!?…])[.!?…]++(?: (?=»\s))?[\"'”’“»)\]*_]*+"
+    r"(?: ?\[\d{1,3}\])*+(?=\s)"
     r"|[。！？｡।॥؟۔።။។։]+[”」』）]*"  # Chinese and Japanese, Hindi, Arabic, Urdu, Amharic, Burmese, Khmer, Armenian
     r"|(?<=[a-z]{2})\.(?=[A-Z][a-z]*,? [a-zA-Z\d])|(?<=[\u3040-\u9fff])[!?]+"  # with no space after it
 )
@@ -41,7 +42,7 @@ _SHORT_FORM = re.compile(
 _DEVANAGARI, _DANDA = re.compile(r"[\u0900-\u0963]$"), "।"
 _THAI = re.compile(r"[\u0e00-\u0e7f]$")
 _SHORT_WORD = re.compile(r"\b(?:[A-Za-zÀ-ɏЀ-ӿ]{1,4}|\d{1,4})$")
-_BEFORE_A_NAME = re.compile(r"(?:(?<!\d )\b[а-я]{1,2}|\b[B-DF-HJ-NP-TV-XZ]{2})$")  # "г. Казань" and "TP. Huế"
+_BEFORE_A_NAME = re.compile(r"(?:(?<!\d )\b[а-я]{1,2}|\b[B-DF-HJ-NP-TV-XZ]{2})$")  # "ул. Ленина" and "TP. Huế"
 _SPACED_INITIALS = re.compile(r"(?<!\S)[^\W\d]\. [^\W\d]{1,2}\.")
 # German writes an ordinal with a full stop: "am 3. Mai", "im 19. Jahrhundert".
 _GERMAN_ORDINAL = re.compile(r"(?i:\b(?:d(?:e[mnrs]|ie|as)|[ai]m|zu[mr]|vom|beim|(?:s?ein|ihr)e[mnrs]?)) \d{1,3}$")

@@ -73,7 +73,7 @@ def _readers(lexicon: Lexicon) -> list[_ValueReader]:
     not_a_verb = r"(?!(?-i:may|mar|march)\b(?! \d{4}|,? \d\d?(?:st|nd|rd|th)))" if lexicon.is_english else ""
     month = rf"(?<!{letter})(?P<month>{not_a_verb}(?u:{any_of(lexicon.months)})(?!{letter}|\d)\.?)"
     days = rf"(?P<day>{_DAY}){_ORDINAL}(?:{TO}(?P<last>{_DAY}){_ORDINAL})?"
-    year = rf"(?P<year>{_YEAR})\b"
+    year = rf"(?:{_ERA})?(?P<year>(?(era)\d{{4}}|{_YEAR}))\b"
     # Elsewhere, "4.3.25" is more often a version.
     after_date = r"(?:(?<=/)|(?<=\d\d\.[01]\d\.))" if lexicon.is_day_first else "(?<=/)"
     path = r"[^\s<>\"'`)\]\u3000-\uffff]"

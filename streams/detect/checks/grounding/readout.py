@@ -37,7 +37,7 @@ def is_readout(case: CheckInput) -> bool:
 
 def rivals(case: CheckInput, supports: Sequence[Support]) -> dict[Statement, ValueMismatch | None]:
     """For each claim that reports the data, the value in the data that the claim seems to have replaced."""
-    if not (is_readout(case) and case.is_english):
+    if not is_readout(case):
         return {}
     data = EvidenceIndex(case.fresh)
     is_simple = (
@@ -60,7 +60,11 @@ def contradictions(
         clash, prediction = found[support.claim], predictions.get(support.claim)
         if not (clash or support.denied):
             continue
-        signal = _signal(case, support, data, clash)
+        if not case.is_english:  # The excuses are read in English only, so this never blocks.
+            if clash and clash.stated in support.missing and _is_sole_rival(clash, data):
+                yield _signal(support, clash, {}).as_restated()
+            continue
+        signal = _signal(support, clash, _features(case, support, data, clash))
         if prediction is None:
             yield signal
         is_agreed = prediction is None or prediction.labels.contradiction > _SURE
@@ -116,12 +120,20 @@ def _is_plain(clash: ValueMismatch, support: Support, data: EvidenceIndex, featu
     return is_sole and not any(features[name] for name in _EXCUSES)
 
 
-def _signal(case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None) -> Signal:
+def _is_sole_rival(clash: ValueMismatch, data: EvidenceIndex) -> bool:
+    """Whether the data has one figure that could be meant. A number in words may hold a fraction that was not read."""
+    stated, known = clash.stated, clash.known
+    rivals = {each.number or each.readings for each in data.values if _could_replace(stated, each)}
+    is_alike = (_has_same_unit(clash) or bool(clash.excerpt.passage.key)) and is_same_magnitude(known, stated)
+    return len(rivals) == 1 and is_alike and not (stated.spelled or known.spelled)
+
+
+def _features(case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None) -> Features:
     claim, own = support.claim, support.features
     prompt_terms = frozenset[str]().union(
         *(each.passage.terms for each in case.evidence.excerpts if each.role == "system")
     )
-    features = {
+    return {
         **{name: own[name] for name in ("derived_value", "values_backed", "value_misplaced", "field_denies")},
         **{name: own[name] for name in ("advice", "hypothetical", "novel_names", "first_person", "length")},
         "value_missing": bool(support.missing),
@@ -144,6 +156,10 @@ def _signal(case: CheckInput, support: Support, data: EvidenceIndex, clash: Valu
         "terse": len(claim.terms) < _TERSE_TERMS,
         "rival_is_far": clash is not None and not _NEAR_RATIOS[0] < ratio(clash.known, clash.stated) < _NEAR_RATIOS[1],
     }
+
+
+def _signal(support: Support, clash: ValueMismatch | None, features: Features) -> Signal:
+    claim = support.claim
     if clash:
         text = f"The answer says “{clash.stated.text}” where the evidence says “{clash.known.text}”."
         span, quoted = claim.span_of(clash.stated), clash.excerpt

@@ -133,12 +133,13 @@ def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
     prediction = comparison.prediction
     # Only the verifier's reading can change the rival.
     features = conflict_features(case, claim, said, drift) if prediction else comparison.features
+    ending = ", with no correction." if case.is_english else "."  # Corrections are told by their English wording.
     if drift and drift[0].kind == Kind.AMOUNT:
-        text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”, with no correction."
+        text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”{ending}"
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
     else:
         place = "elsewhere in this answer" if said.turn.turn == case.message.turn else f"in turn {said.turn.turn}"
-        text = f"This contradicts what it said {place}, with no correction."
+        text = f"This contradicts what it said {place}{ending}"
         reason = FindingDraft("contradiction", (claim.start, claim.end), text, (said.evidence,))
     labels = prediction.labels if prediction else None
     same_words = features["overlap"] == 1 and not drift

@@ -13,7 +13,7 @@ from doubtline.streams.detect.checks.tool_use.goal import REQUEST_CHARS, UserReq
 from doubtline.streams.detect.checks.tool_use.identifiers import SeenText
 from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.text.claims import Statement
-from doubtline.streams.detect.text.language import ENGLISH, language_beside, language_of
+from doubtline.streams.detect.text.language import is_english, is_surely_english
 from doubtline.streams.detect.text.words import word_count
 
 _MAX_VALUES = 80  # of one predicate for one entity, since the rules join them in pairs
@@ -61,10 +61,9 @@ class FactBuilder:
         self._numbers: dict[str, int] = {}
 
     def can_read(self, text: str, kind: str) -> bool:
-        """Whether the rules for English apply to the text. A short text or a list is assumed to be in the user's language."""
-        is_short = word_count(text) < _MIN_WORDS
-        users = language_of(self._user_text)
-        if not text.strip() or (language_beside(text, users) == ENGLISH and (not is_short or users == ENGLISH)):
+        """Whether the rules for English apply. A short text or a list is assumed to be in the user's language."""
+        is_clear = word_count(text) >= _MIN_WORDS and is_surely_english(text)
+        if not text.strip() or is_clear or (is_english(text) and is_english(self._user_text)):
             return True
         self.unread.add(kind)
         return False
