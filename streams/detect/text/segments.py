@@ -53,7 +53,8 @@ _PLAIN_WORD = re.compile(r"(?<![^\s(\"“])[a-z]+$")
 _SYMBOLS = dict.fromkeys("✓✔✅☑", "yes") | dict.fromkeys("✗✘✕✖❌", "no") | dict.fromkeys("—–", "none")
 _LINK = re.compile(r"!?\[([^\]\n]{1,200})\]\(([^)\s]{1,1000})\)")
 _MARKUP = re.compile(
-    r"(?!(?<=\d)\*\d)(?:\*{1,3}(?=\S)|(?<=\S)\*{1,3})|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)|<br ?/?>| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]"
+    r"(?!(?<=\d)\*\d)(?:\*{1,3}(?=\S)|(?<=\S)\*{1,3})|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)"
+    r"|<br ?/?>| ?\[\^?\d{1,3}(?:, ?\d{1,3})*\]"
     r"|(?i: ?\[(?:passage|source|doc(?:ument)?|ref)[ :_-]{0,2}\d{1,3}\](?!\())| ?【[^【】\n]{1,60}】"
     r"|(?i: ?\((?:see |from |source: )?(?:passages?|sources?|documents?) [\d, &and]{1,20}\))"
 )
