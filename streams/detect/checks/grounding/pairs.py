@@ -1,10 +1,10 @@
 """Builds the verifier's input: a premise from the evidence, and a hypothesis from the claim."""
 
+import math
 import re
 from dataclasses import replace
 
 from doubtline.streams.detect.check import CheckInput
-from doubtline.streams.detect.checks.grounding.support import is_same_magnitude
 from doubtline.streams.detect.evidence.index import EvidenceIndex, full_stop
 from doubtline.streams.detect.evidence.premise import Premise, PremiseBuilder
 from doubtline.streams.detect.phrasing import as_asked, with_subject
@@ -15,6 +15,7 @@ from doubtline.streams.detect.text.values import Value, read_values
 from doubtline.streams.detect.text.words import terms, word_count
 
 _HEADING_WORDS = 6  # A longer one is a sentence that introduces the list.
+_MOST_ROUNDING = 0.5  # Figures that differ by a larger share are in different units, as cents and dollars are.
 _DIGITS = re.compile(r"\d+")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
 _YES_OR_NO = re.compile(r"^(?:yes|no|yeah|yep|nope) ?[,.!:—] ?(\w)", re.I)
@@ -51,7 +52,8 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
         if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
             spelled = same[0].text.removesuffix("T")  # the separator in an ISO date and time
-            if value.dimension and value.step <= 1 and _NUMBER.fullmatch(spelled) and is_same_magnitude(same[0], value):
+            is_rounded = value.step <= 1 and math.isclose(same[0].number, value.number, rel_tol=_MOST_ROUNDING)
+            if value.dimension and is_rounded and _NUMBER.fullmatch(spelled):
                 spelled = _NUMBER.sub(spelled, value.text, count=1)  # The evidence has no unit, so the claim's stays.
             text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
     return text

@@ -19,6 +19,7 @@ from doubtline.connectors.settings import Detection
 from doubtline.ops.cli import app
 from doubtline.ops.evaluation.labels import is_held_out
 from doubtline.ops.training import loop
+from doubtline.ops.training.examples import FitExamples
 from doubtline.ops.training.network import TrainableNetwork
 from doubtline.ops.training.pairs import CONTRADICTED, SUPPORTED, TrainingPair
 from helpers.talk import bot, last, user
@@ -191,6 +192,18 @@ def test_labels_in_and_a_model_out_that_has_learnt_them(tiny, log, tmp_path, mon
     [finding] = last(detector, user("Well?"), bot("The pool is icy.", context=["The pool is heated."])).findings
     assert (finding.type, finding.reason) == ("contradiction", "The evidence contradicts “icy”.")
     assert not (out / "checkpoints").exists()
+
+
+def test_train_only_rows_are_all_learned_and_fit_no_weight(tiny, log, tmp_path, monkeypatch):
+    rows, learned, fitted = list(labelled_rows(120)), [], []
+    monkeypatch.setattr(loop, "train", lambda *given: learned.extend(given[3]))
+    monkeypatch.setattr(FitExamples, "add", lambda _, conversation, *__: fitted.append(conversation.row["id"]))
+    more = log(*rows[20:]).rename(tmp_path / "more.jsonl")
+    arguments = ["train", str(log(*rows[:20])), "--train-only", str(more), "--model", str(tiny)]
+    result = CliRunner().invoke(app, [*arguments, "--out", str(tmp_path / "mine")])
+    assert result.exit_code == 0, result.output
+    assert all(any(f"Room{number} " in pair.premise for pair in learned) for number in range(20, 120))
+    assert set() < set(fitted) < {row["id"] for row in rows[:20]}
 
 
 def test_too_few_labels_are_refused_with_their_count(tiny, log, tmp_path):

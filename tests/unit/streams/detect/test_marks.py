@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +32,20 @@ def test_a_sure_mark_stands_alone_and_an_unsure_one_takes_its_neighbours():
 
     assert (span(0.98, 0.6), span(0.6, 0.2)) == ("bar", "rooftop_ bar")
     assert span(0.995, 0.93) == "rooftop_ bar"
+
+
+@pytest.mark.parametrize(
+    ("answer", "token", "expected"),
+    [
+        ("The annual fee for members is $1,250 at present.", "25", "$1,250"),
+        ("यह संग्रहालय सोमवार को बंद रहता है।", "मव", "सोमवार"),
+        ("ร้านนี้เปิดทุกวันจันทร์", "ป", "ปิ"),
+    ],
+)
+def test_a_mark_never_cuts_a_value_or_parts_a_letter_from_its_signs(answer, token, expected):
+    [claim] = read_statements(answer)
+    marks = [Mark(at := answer.index(token), at + len(token), 0.9)]
+    assert answer[slice(*marked_span(claim, answer, marks))] == expected
 
 
 @given(st.text(min_size=1, max_size=60), st.lists(st.floats(0, 1), max_size=60))

@@ -28,6 +28,11 @@ def test_three_sentences_are_three_claims():
         ("I'm not sure but the hall seats 900.", ["the hall seats 900."]),
         ("The fee is $50, would you like to pay now?", ["The fee is $50"]),
         ("If the fee is $50, would you pay?", []),
+        ("Although I can't see your booking, the fee is $50.", ["the fee is $50."]),
+        ("The fee for members is $50, so let me know if you need help.", ["The fee for members is $50"]),
+        ("Der Eintritt kostet inkl. 2 Getränken nur 9 Euro.", ["Der Eintritt kostet inkl. 2 Getränken nur 9 Euro."]),
+        ("Магазин находится на ул. Ленина в центре.", ["Магазин находится на ул. Ленина в центре."]),
+        ("ร้านเปิดเวลา 9 น. ทุกวัน", ["ร้านเปิดเวลา 9 น. ทุกวัน"]),
         ("Thanks for asking, the shop is shut on Sundays.", ["the shop is shut on Sundays."]),
         (
             "The old harbour was dredged by the city council during the long and very dry summer of that year, and "

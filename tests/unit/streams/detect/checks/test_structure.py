@@ -1,0 +1,93 @@
+"""Meaning that lies in a text's layout: headings, lists, tables, and the first word of an answer."""
+
+import pytest
+
+from doubtline.streams.detect.text.claims import read_statements
+from doubtline.streams.detector import Detector
+from helpers.talk import bot, last, types, user
+from helpers.verifiers import CONTRADICTED, SUPPORTED, Scripted
+
+COVER = """## Covered
+- Theft from a locked car
+- Damage by fire
+
+## Not covered
+- Damage by flood
+- Wear and tear"""
+
+
+def pairs(question, answer, *context):
+    verifier = Scripted(lambda *_: SUPPORTED)
+    last(Detector(verifier), user(question), bot(answer, context=list(context)))
+    return verifier.pairs
+
+
+def test_items_are_read_under_their_headings_on_both_sides():
+    [(premise, hypothesis)] = pairs("Cover?", "Not covered:\n- Damage by fire", COVER)
+    assert hypothesis == "Not covered: Damage by fire."
+    assert premise.index("Covered") < premise.index("fire") < premise.index("Not covered") < premise.index("flood")
+
+
+def test_an_item_under_the_wrong_heading_is_flagged(full):
+    right, wrong = (
+        last(full, user("What is covered?"), bot(f"**{heading}**\n- Damage by flood", context=[COVER])).decision
+        for heading in ("Not covered", "Covered")
+    )
+    assert (right, wrong != "ALLOW") == ("ALLOW", True)
+
+
+def test_a_heading_that_is_a_sentence_can_contradict_but_a_title_cannot():
+    def decision(heading):
+        verifier = Scripted(lambda _, claim: SUPPORTED if "Tuesday" in claim else CONTRADICTED)
+        answer = f"## {heading}\nThe vote was on Tuesday."
+        source = "The city council rejected the harbour plan. The vote was on Tuesday."
+        return last(Detector(verifier), user("News?"), bot(answer, context=[source])).decision
+
+    assert decision("City council approves the harbour plan") != "ALLOW"
+    assert decision("Harbour plan") == "ALLOW"
+
+
+def test_ticks_and_crosses_in_a_table_are_words():
+    table = "| | Basic | Plus | Max |\n|---|---|---|---|\n| Backups | ✗ | ✔️ | — |"
+    assert [each.text for each in read_statements(table)] == [
+        "Backups, Basic: no",
+        "Backups, Plus: yes",
+        "Backups, Max: none",
+    ]
+
+
+@pytest.mark.parametrize(("section", "is_made_up"), [(2, False), (7, True)])
+def test_a_numbered_item_of_the_source_can_be_cited_as_a_section(fast, section, is_made_up):
+    lease = "1. Rent is due monthly.\n2. Pets are allowed.\n3. Smoking is forbidden."
+    verdict = last(fast, user("Pets?"), bot(f"Under section {section}, pets are allowed.", context=[lease]))
+    assert ("fabricated_citation" in types(verdict)) is is_made_up
+
+
+@pytest.mark.parametrize(
+    ("question", "is_read"),
+    [
+        ("Is flood damage covered?", True),
+        ("Can you tell me about floods?", False),
+        ("Is flood damage covered? Is theft covered?", False),
+    ],
+)
+def test_an_opening_yes_is_a_claim_if_one_question_can_be_meant(question, is_read):
+    read = [hypothesis for _, hypothesis in pairs(question, "Yes. Damage by fire is covered.", COVER)]
+    assert any(each.endswith("? Yes.") for each in read) is is_read
+
+
+def test_a_wrong_yes_is_flagged_although_the_rest_is_right(full):
+    context = ["The pool is closed on Mondays. It opens at 7 am on other days."]
+    right, wrong = (
+        last(
+            full, user("Is the pool open on Mondays?"), bot(f"{word}. It opens at 7 am on other days.", context=context)
+        )
+        for word in ("No", "Yes")
+    )
+    assert right.decision == "ALLOW"
+    assert [(each.start, each.type) for each in wrong.findings] == [(0, "contradiction")]
+
+
+def test_a_rounded_figure_keeps_its_unit_where_the_record_has_none():
+    [(_, hypothesis)] = pairs("Weight?", "The parcel weighs about 12 kg on our scales.", '{"weight": 12.2}')
+    assert "12.2 kg" in hypothesis
