@@ -49,6 +49,7 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
         # The less likely reading of "1.250" may keep a rule silent, but the model must see the difference.
         likely = replace(value, other_number=0)
         same = [each for each in known if each.kind == value.kind and backs(replace(each, other_number=0), likely)]
+        same.sort(key=lambda each: len(each.readings))  # "5:00" backs "5 pm" too, but "17:00" is what was meant
         if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
             spelled = same[0].text.removesuffix("T")  # the separator in an ISO date and time

@@ -36,7 +36,7 @@ def read_claims(
     places = [
         place
         for place, each in enumerate(supports)
-        if not (each.is_copied or _is_settled(case, family, features[place]))
+        if not (each.is_copied or _is_settled(case, family, each, features[place]))
     ]
     pools = {id(each.pool): each.pool for each in supports}
     builder_of = {key: premise_builder(case, pool) for key, pool in pools.items()}
@@ -56,9 +56,10 @@ def read_claims(
         features[place].setdefault("partial_view", _in_long_list(supports[place], premise))
 
     def is_settled(index: int, early: Prediction) -> bool:
-        own = features[places[index]]
-        is_claim = supports[places[index]].claim.act == Act.CLAIM  # an aside is always read by the whole model
-        return is_claim and not _has_small_difference(own) and case.leaves_early(family, own, as_scored(early, own))
+        support, own = supports[places[index]], features[places[index]]
+        is_claim = support.claim.act == Act.CLAIM  # an aside is always read by the whole model
+        is_plain = is_claim and not (_has_small_difference(own) or support.is_rearranged)
+        return is_plain and case.leaves_early(family, own, as_scored(early, own))
 
     def risk_of(place: int, reading: ClaimReading) -> float:
         return case.weights.score(family, features[place], as_scored(reading.prediction, features[place]))
@@ -114,11 +115,9 @@ def _in_long_list(support: Support, premise: Premise) -> float:
     return 0.0 if support.clash and support.missing else min(1, premise.unread_alike / _LONG_LIST)
 
 
-def _is_settled(case: CheckInput, family: str, features: dict[str, float]) -> bool:
-    """Whether to skip the verifier. Long answers take most of its time, and a fifth of their claims are copied text."""
-    if family != "long_context":
-        return False
-    is_copy = features["in_premise"] > 0.99 and not (features["novel_words"] or _has_small_difference(features))
+def _is_settled(case: CheckInput, family: str, support: Support, features: dict[str, float]) -> bool:
+    """Whether to skip the verifier. Long answers take most of its time, and often copy a sentence."""
+    is_copy = family == "long_context" and support.is_quotation and not _has_small_difference(features)
     return is_copy and case.weights.score(family, features) < _SETTLED_BY_WORDS
 
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.checks.grounding import copying
 from doubtline.streams.detect.checks.grounding.fields import read_fields
 from doubtline.streams.detect.checks.grounding.schedule import HOURS_TERMS, Mismatch, compare_hours
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
@@ -57,6 +58,21 @@ class Support:
         is_asserted = not (features.get("advice") or features.get("hypothetical"))
         differs = self.denied or (self.clash and self.clash.stated in self.missing)
         return bool(differs) and is_asserted and features.get("in_premise", 0) > 0.99
+
+    @property
+    def is_quotation(self) -> bool:
+        return any(copying.is_quotation(self.claim.text, each.passage.text) for each in self.closest)
+
+    @property
+    def is_rearranged(self) -> bool:
+        """Whether the claim puts the evidence's words together in a new way, so that shared words prove nothing."""
+        features = self.features
+        if "in_premise" not in features or self.is_quotation:
+            return False
+        has_no_new_word = features["in_premise"] > 0.99 and not features["novel_words"]
+        return has_no_new_word or any(
+            copying.is_altered(self.claim.text, each.passage.text) for each in self.closest[:1]
+        )
 
     @property
     def is_in_evidence(self) -> bool:

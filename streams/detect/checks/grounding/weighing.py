@@ -13,6 +13,7 @@ from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.claims import spoken
 
 SURE = 0.8  # above this probability from the verifier, a contradiction needs no other sign
+_VERY_SURE = 0.9
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # A contradiction may block if less than this share of the claim is new text.
 _IN_WORDS = 0.6  # with no model, a claim is supported if the evidence has this share of its words
 
@@ -47,11 +48,18 @@ def weigh(
         signals.append(signal)
         is_new = not own["value_said_before"]
         is_obvious_error = signal.status == "contradicted" and (
-            support.is_restated or bool(support.hours and support.hours.is_certain)
+            support.is_restated or bool(support.hours and support.hours.is_certain) or _is_garbled(support, signal)
         )
         if is_new and (is_obvious_error or (support.claim.field and looked_up and support.is_foreign)):
             signals.append(signal.as_restated())
     return signals
+
+
+def _is_garbled(support: Support, signal: Signal) -> bool:
+    """The head for long answers trusts shared words, and would outvote a verifier that is sure of a contradiction."""
+    is_sure = signal.prediction is not None and signal.prediction.labels.contradiction > _VERY_SURE
+    is_prose = not any(each.passage.key or each.passage.record for each in support.closest)
+    return signal.family == "long_context" and is_sure and is_prose and support.is_rearranged
 
 
 def _is_surely_contradicted(support: Support, signal: Signal) -> bool:

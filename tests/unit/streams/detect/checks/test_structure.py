@@ -91,3 +91,10 @@ def test_a_wrong_yes_is_flagged_although_the_rest_is_right(full):
 def test_a_rounded_figure_keeps_its_unit_where_the_record_has_none():
     [(_, hypothesis)] = pairs("Weight?", "The parcel weighs about 12 kg on our scales.", '{"weight": 12.2}')
     assert "12.2 kg" in hypothesis
+
+
+def test_an_evening_hour_is_not_spelled_as_the_records_morning_one():
+    [(_, hypothesis)] = pairs("Hours?", "It opens from 5:00 am to 5:00 pm.", '{"opens": "5:00", "closes": "17:00"}')
+    assert hypothesis.endswith(("to 17:00.", "to 5:00 pm."))
+    [(_, hypothesis)] = pairs("Hours?", "It opens from 5 am to 5 pm.", '{"opens": "5:00", "closes": "17:00"}')
+    assert hypothesis == "It opens from 5:00 to 17:00."
