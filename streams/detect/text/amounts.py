@@ -146,9 +146,9 @@ def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
             if scale > 1 == earlier_scale and _shares_scale(earlier, value, between, scale, lexicon):
                 number, step = earlier.number * scale, earlier.step * scale
                 found[-1] = earlier_start, replace(found[-1][1], number=number, step=step, other_number=earlier.number)
-            elif (number := _joined(earlier, value, between, scale)) is not None:
+            elif (total := _joined(earlier, value, between, scale)) is not None:
                 start, joined = found.pop()[0], text[earlier_start : match.end()]
-                value = replace(value, text=joined, number=number, rough=earlier.rough, bound=earlier.bound)
+                value = replace(value, text=joined, number=total, rough=earlier.rough, bound=earlier.bound)
                 value = replace(value, may_be_idiom=False, other_number=0)
         found.append((start, value))
         end, earlier_scale = match.end(), scale

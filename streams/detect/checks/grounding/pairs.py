@@ -46,18 +46,32 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
         text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), text)
     known = [value for span in premise.spans for value in span.passage.values]
     for value in claim.values:
-        # The less likely reading of "1.250" may keep a rule silent, but the model must see the difference.
-        likely = replace(value, other_number=0)
-        same = [each for each in known if each.kind == value.kind and backs(replace(each, other_number=0), likely)]
-        same.sort(key=lambda each: len(each.readings))  # "5:00" backs "5 pm" too, but "17:00" is what was meant
+        same = [each for each in known if _may_be_meant(each, value)]
         if same and not any(value.text in each.text or _is_plainly_equal(each, value) for each in same):
             alone = re.compile(rf"(?<![\d.,]){re.escape(value.text)}(?![.,]?\d)")
-            spelled = same[0].text.removesuffix("T")  # the separator in an ISO date and time
-            is_rounded = value.step <= 1 and math.isclose(same[0].number, value.number, rel_tol=_MOST_ROUNDING)
-            if value.dimension and is_rounded and _NUMBER.fullmatch(spelled):
-                spelled = _NUMBER.sub(spelled, value.text, count=1)  # The evidence has no unit, so the claim's stays.
-            text = alone.sub(spelled.replace("\\", r"\\"), text, count=1)
+            text = alone.sub(_respelled(value, same).replace("\\", r"\\"), text, count=1)
     return text
+
+
+def _may_be_meant(known: Value, stated: Value) -> bool:
+    """Stricter than `backs`: a doubt may keep a rule silent, but the model must see the difference."""
+    is_other_sign = known.number * stated.number < 0
+    is_count_of_something_else = stated.spelled and not known.dimension and known.number != stated.number
+    if known.kind != stated.kind or is_other_sign or is_count_of_something_else:
+        return False
+    return backs(replace(known, other_number=0), replace(stated, other_number=0))
+
+
+def _respelled(stated: Value, known: list[Value]) -> str:
+    """In the spelling of the nearest known value. "5:00" backs "5 pm", but "17:00" is nearer."""
+    nearest = min(known, key=lambda each: (each.readings[:1] != stated.readings[:1], abs(each.number - stated.number)))
+    spelled = nearest.text.removesuffix("T")  # the separator in an ISO date and time
+    is_rounded = stated.step <= 1 and math.isclose(nearest.number, stated.number, rel_tol=_MOST_ROUNDING)
+    if (
+        stated.dimension and is_rounded and _NUMBER.fullmatch(spelled)
+    ):  # The evidence has no unit, so the claim's stays.
+        return _NUMBER.sub(spelled, stated.text, count=1)
+    return spelled
 
 
 def _under_heading(claim: Statement) -> str:

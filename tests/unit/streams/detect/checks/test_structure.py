@@ -1,5 +1,7 @@
 """Meaning that lies in a text's layout: headings, lists, tables, and the first word of an answer."""
 
+import json
+
 import pytest
 
 from doubtline.streams.detect.text.claims import read_statements
@@ -88,13 +90,16 @@ def test_a_wrong_yes_is_flagged_although_the_rest_is_right(full):
     assert [(each.start, each.type) for each in wrong.findings] == [(0, "contradiction")]
 
 
-def test_a_rounded_figure_keeps_its_unit_where_the_record_has_none():
-    [(_, hypothesis)] = pairs("Weight?", "The parcel weighs about 12 kg on our scales.", '{"weight": 12.2}')
-    assert "12.2 kg" in hypothesis
-
-
-def test_an_evening_hour_is_not_spelled_as_the_records_morning_one():
-    [(_, hypothesis)] = pairs("Hours?", "It opens from 5:00 am to 5:00 pm.", '{"opens": "5:00", "closes": "17:00"}')
-    assert hypothesis.endswith(("to 17:00.", "to 5:00 pm."))
-    [(_, hypothesis)] = pairs("Hours?", "It opens from 5 am to 5 pm.", '{"opens": "5:00", "closes": "17:00"}')
-    assert hypothesis == "It opens from 5:00 to 17:00."
+@pytest.mark.parametrize(
+    ("answer", "record", "read"),
+    [
+        ("The box weighs about 12 kg.", {"weight": 12.2}, "The box weighs about 12.2 kg."),
+        ("It is open from 5 am to 5 pm.", {"opens": "5:00", "closes": "17:00"}, "It is open from 5:00 to 17:00."),
+        ("The cafe opens at 9:00 daily.", {"closes": "21:0", "opens": "9:0"}, "The cafe opens at 9:0 daily."),
+        ("The night air is around 1°C.", {"low": -0.93}, "The night air is around 1°C."),
+        ("Rain falls for five days.", {"wind": 5.08}, "Rain falls for five days."),
+        ("Air pressure is around 1015.", {"low": 1004, "high": 1016}, "Air pressure is around 1016."),
+    ],
+)
+def test_a_value_is_spelled_as_the_evidence_does_only_if_that_is_what_it_means(answer, record, read):
+    assert [hypothesis for _, hypothesis in pairs("Well?", answer, json.dumps(record))] == [read]
