@@ -22,6 +22,7 @@ _ASKS_WHETHER = phrases(
 _YES_OR_NO = phrases(
     rf"\W*(yes|no)(?:\W+(?:I|we|you|s?he|it|they|there)(?:'\w+| (?:{_AUXILIARY}|am|wo|ca)(?:n't)?)(?: ?not)?)?\W*"
 )
+_OPENS_WITH_YES_OR_NO = phrases(r"(yes|no) ?[,—–]")
 _REQUEST = phrases(r"(?:can|will|[cw]ould) you ")
 _QUESTION_MARKS = "?？؟"
 _SENTENCE_END = re.compile(r"(?<=[.?!؟]) |(?<=[。？！])(?=.)")
@@ -47,6 +48,15 @@ def with_question(statements: tuple[Statement, ...], question: str, is_english: 
     else:
         whole = _in_another_language(answer, sentences[-1])
     return tuple(whole if each is answer else each for each in statements)
+
+
+def opening_word(first: Statement, question: str) -> Statement | None:
+    """The "Yes" of "Yes, returns take 30 days", which can be wrong although the rest is right."""
+    if not (opening := _OPENS_WITH_YES_OR_NO.match(first.quote)):
+        return None
+    word = replace(first, end=first.start + opening.end(1), quote=opening[1], text=opening[1], values=())
+    whole = _yes_or_no(word, opening[1], _SENTENCE_END.split(question.strip()), is_alone=False)
+    return replace(whole, act=Act.OTHER) if whole.exchange else None
 
 
 def _yes_or_no(answer: Statement, word: str, sentences: list[str], is_alone: bool) -> Statement:

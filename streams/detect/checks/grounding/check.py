@@ -54,7 +54,11 @@ def run(case: CheckInput) -> CheckResult:
             "unsupported", (0, len(case.text)), "The reply draws nothing from the retrieved passages."
         )
         result.signals.append(Signal("ignored_context", None, {}, (reason,), "unchecked"))
-    result.signals += [*code.misread_code(case), *asides.contradictions(case, result)]
+    result.signals += [
+        *code.misread_code(case),
+        *asides.contradictions(case, result),
+        *asides.wrong_opening(case, result),
+    ]
 
     weighed = {signal.claim for signal in result.signals}
     result.unsettled = {claim: _INCONCLUSIVE if claim in weighed else _NO_EVIDENCE for claim in case.claims}

@@ -90,6 +90,17 @@ def test_a_wrong_yes_is_flagged_although_the_rest_is_right(full):
     assert [(each.start, each.type) for each in wrong.findings] == [(0, "contradiction")]
 
 
+def test_a_wrong_yes_before_a_comma_is_marked_in_its_sentence(full):
+    context = ["The policy covers theft and fire. It does not cover flood damage or wear."]
+    right, wrong = (
+        last(full, user("Does the policy cover floods?"), bot(f"{word}, it covers theft and fire.", context=context))
+        for word in ("No", "Yes")
+    )
+    assert right.decision == "ALLOW"
+    assert [(each.start, each.end) for each in wrong.findings] == [(0, 3)]
+    assert [each.status for each in wrong.claims] == ["contradicted"]
+
+
 @pytest.mark.parametrize(
     ("answer", "record", "read"),
     [
