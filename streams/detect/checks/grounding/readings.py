@@ -5,14 +5,18 @@ premise. A claim stops at the first step that settles it.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 from doubtline.streams.detect.check import CheckInput, CheckResult
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading
 from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
 from doubtline.streams.detect.checks.grounding.support import Support
+from doubtline.streams.detect.evidence.passages import bigrams
 from doubtline.streams.detect.evidence.premise import LONG, Premise, PremiseBuilder, novelty
 from doubtline.streams.detect.risk import Features, logit, sigmoid
 from doubtline.streams.detect.text.acts import Act
+from doubtline.streams.detect.text.compare import backs
+from doubtline.streams.detect.text.words import NEGATION, terms
 from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier
 
 _SETTLED_BY_WORDS = 0.072  # Under this risk, the verifier skips a long answer's claim that copies its passage.
@@ -58,7 +62,7 @@ def read_claims(
     def is_settled(index: int, early: Prediction) -> bool:
         support, own = supports[places[index]], features[places[index]]
         is_claim = support.claim.act == Act.CLAIM  # an aside is always read by the whole model
-        is_plain = is_claim and not (_has_small_difference(own) or support.is_rearranged)
+        is_plain = is_claim and not (_has_small_difference(own) or support.is_rearranged or _may_hide_a_slip(support))
         return is_plain and case.leaves_early(family, own, as_scored(early, own))
 
     def risk_of(place: int, reading: ClaimReading) -> float:
@@ -124,6 +128,20 @@ def _is_settled(case: CheckInput, family: str, support: Support, features: dict[
 def _has_small_difference(features: Features) -> bool:
     """Whether a claim differs from its source by a "not" or a value, which only the whole model can judge."""
     return any(features.get(name) for name in ("negation_flipped", "value_misplaced", "value_clashes"))
+
+
+def _may_hide_a_slip(support: Support) -> bool:
+    """Whether a name, a figure or a negation may be out of place. Half of the model sees only that words are shared."""
+    claim, passages = support.claim, [each.passage for each in support.closest]
+    on_subject = (each.text for each in passages if len(each.terms & claim.terms) > 1)
+    if any(map(NEGATION.search, [claim.text, *on_subject])):
+        return True
+    known = passages[0].values if passages else ()
+    if any(value.is_specific and not any(backs(each, value) for each in known) for value in claim.values):
+        return True
+    edges = (pair for pair in pairwise(terms(claim.text)) if not claim.names.issuperset(pair))
+    in_place = {term for pair in edges if bigrams([*pair]) <= support.pool.bigrams for term in pair}
+    return not claim.names <= in_place
 
 
 def _culprits(result: CheckResult, verifier: Verifier, suspects: dict[int, list[Pair]]) -> dict[int, int]:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from doubtline.streams.detect.checks.grounding.copying import is_altered, is_quotation
 from doubtline.streams.detector import Detector
+from doubtline.streams.ports.verifier import Prediction
 from helpers.talk import bot, last, user
 from helpers.verifiers import SUPPORTED, Scripted
 
@@ -57,6 +58,28 @@ def test_a_slip_in_the_sources_own_words_is_flagged(full, claim):
 )
 def test_a_right_claim_in_the_sources_own_words_is_allowed(full, claim):
     assert summary(full, claim).decision == "ALLOW"
+
+
+class Hasty(Scripted):
+    """Its first half passes everything."""
+
+    def skim(self, pairs):
+        return [Prediction(SUPPORTED, "early")] * len(pairs)
+
+
+@pytest.mark.parametrize(
+    ("claim", "is_read_whole"),
+    [
+        ("The jobs pleased the union, which wants talks on how shifts are planned.", False),
+        ("The jobs did not please the union, which wants talks on how shifts are planned.", True),
+        ("The jobs pleased the union, which wants talks with Marrow on how shifts are planned.", True),
+        ("The 240 jobs pleased the union, which wants talks on how shifts are planned.", True),
+    ],
+)
+def test_a_paraphrase_leaves_early_only_if_no_name_figure_or_negation_may_be_misplaced(claim, is_read_whole):
+    verifier = Hasty(lambda *_: SUPPORTED)
+    summary(Detector(verifier), claim)
+    assert bool(verifier.pairs) is is_read_whole
 
 
 @pytest.mark.parametrize(
