@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from doubtline.streams.detect.risk import logit, sigmoid
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
+from doubtline.streams.detect.text.values import with_ascii_digits
 from doubtline.streams.detect.text.words import UNSPACED, VOWEL_SIGNS
 from doubtline.streams.ports.verifier import Mark
 
@@ -43,10 +44,8 @@ def marked_span(claim: Statement, hypothesis: str, marks: Sequence[Mark]) -> Spa
 
 
 def _places_of_values(claim: Statement) -> Iterator[Span]:
-    spans = (claim.span_of(each) for each in claim.values)
-    return (
-        (start - claim.start, end - claim.start) for start, end in spans if (start, end) != (claim.start, claim.end)
-    )
+    spans = (claim.span_of(each) for each in claim.values if each.text in with_ascii_digits(claim.quote))
+    return ((start - claim.start, end - claim.start) for start, end in spans)
 
 
 def aligned(hypothesis: str, quote: str) -> dict[int, int]:

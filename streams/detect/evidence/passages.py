@@ -12,7 +12,7 @@ from doubtline.streams.detect.evidence.tables import rows_in_lines
 from doubtline.streams.detect.text.language import ENGLISH, apparent_language
 from doubtline.streams.detect.text.literals import Node, escaped_lines, parse_json, unescape
 from doubtline.streams.detect.text.memo import by_text
-from doubtline.streams.detect.text.segments import plain, segments, sentences
+from doubtline.streams.detect.text.segments import LONGEST, plain, segments, sentences
 from doubtline.streams.detect.text.units import UNITS
 from doubtline.streams.detect.text.values import Value, read_values
 from doubtline.streams.detect.text.words import terms
@@ -111,8 +111,12 @@ def _prose(text: str) -> Iterator[Passage]:
     for segment in segments(_FENCE_MARK.sub("   ", text)):
         quote = text[segment.start : segment.end]
         body = f"{segment.label}: {plain(quote)}" if segment.label else plain(quote)
+        if segment.row and segment.row[1] - segment.row[0] <= LONGEST:  # A cell alone tells a moderator nothing.
+            quote = text[slice(*segment.row)]
         if opening := _SUBJECT.match(body):
-            subject, line_end = opening.group(), text.find("\n", segment.end, segment.end + _SUBJECT_REACH)
+            is_one_sentence = body[opening.end() :][:1].islower()  # as in "Children: one tablet. Store it cool."
+            subject = "" if is_one_sentence else opening.group()
+            line_end = text.find("\n", segment.end, segment.end + _SUBJECT_REACH)
             line_end = segment.end + _SUBJECT_REACH if line_end < 0 else line_end
         elif segment.end <= line_end:
             body = subject + body

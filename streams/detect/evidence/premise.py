@@ -15,7 +15,7 @@ from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.language import ENGLISH
-from doubtline.streams.detect.text.values import Kind
+from doubtline.streams.detect.text.values import Kind, read_values
 from doubtline.streams.detect.text.words import UNSPACED, terms, word_count, words
 
 # These sizes are in words. The model's run time is proportional to them.
@@ -30,6 +30,8 @@ _NAME_AND_VALUE = re.compile(r"\b(?:name|key|label): ([^,;]{0,60}), value:")
 _PROHIBITION = phrases(
     r"^(?:please )?(?:do not|don't|never) (?!(?:be|forget|hesitate|miss|mind|worry|\w+[^e]ed|have|know)\b)"
 )
+_PRONOUN = re.compile(r"(?:Its?|They|Their|She|He|His|Her) ")
+_CONTINUATIONS = 2
 _SHORTLIST = 150  # sentences and records; with more, a quick count of shared terms picks those to rank
 _VALUE_WEIGHT = 2  # In that count, a shared value is worth this many terms.
 _SHORT_ANSWER = 5  # words, up to which a claim such as "No, never" needs its question
@@ -144,9 +146,11 @@ class PremiseBuilder:
         return sorted(around.union(self._small_data))
 
     def build(self, claim: Statement, about: frozenset[str], size: PremiseSize = SHORT) -> Premise:
-        matched = claim
+        matched = replace(
+            claim, terms=claim.terms.union(terms(claim.title)), values=claim.values + read_values(claim.title)
+        )
         if self._uses_ngrams:
-            matched, about = replace(claim, terms=grams(claim.text)), grams(self._question)
+            matched, about = replace(matched, terms=grams(f"{claim.title} {claim.text}")), grams(self._question)
         small, units = set(self._small_data), self._units
         spans = {
             place: self._whole[place]
@@ -162,6 +166,7 @@ class PremiseBuilder:
         for place in _neighbours(spans, places[0]) if places else ():
             if place not in places and (used := used + length(spans[place].passage.text)) <= size.neighbours:
                 places.append(place)
+        places += [each for each in _continuations(spans, places, claim) if each not in places][:_CONTINUATIONS]
         text = self.text_of(claim, (spans[place] for place in sorted(places)))
         return Premise(text, tuple(spans[place] for place in places), self._unread_alike(places), bool(small))
 
@@ -236,6 +241,18 @@ def _neighbours(spans: Mapping[int, EvidenceSpan], place: int) -> Iterator[int]:
         for other in (place - 1, place + 1):
             if other in spans and spans[other].source == closest.source and spans[other].is_retrieved:
                 yield other
+
+
+def _continuations(spans: Mapping[int, EvidenceSpan], places: list[int], claim: Statement) -> Iterator[int]:
+    """After "A SEV2 is a partial outage", "It must be answered in 15 minutes" may be what refutes the claim."""
+    for place in places:
+        if (following := spans.get(place + 1)) and following.source == spans[place].source and following.is_retrieved:
+            known = following.passage.values
+            has_rival = any(
+                comparable(each, stated) and not backs(each, stated) for each in known for stated in claim.values
+            )
+            if has_rival and _PRONOUN.match(following.passage.text):
+                yield place + 1
 
 
 def written(spans: Iterable[EvidenceSpan]) -> str:

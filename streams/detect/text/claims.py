@@ -11,10 +11,10 @@ from doubtline.streams.detect.text.language import apparent_language
 from doubtline.streams.detect.text.literals import unescape
 from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.reasoning import blanked, without_reasoning
-from doubtline.streams.detect.text.segments import Segment, Span, plain, segments, trim
+from doubtline.streams.detect.text.segments import Segment, Span, is_rule, plain, segments, trim
 from doubtline.streams.detect.text.tagged_calls import tagged_calls
 from doubtline.streams.detect.text.values import Value, read_values, with_ascii_digits
-from doubtline.streams.detect.text.words import names, terms
+from doubtline.streams.detect.text.words import names, terms, word_count
 
 _SUBJECT = r"(?:I|your?|we|s?he|its?|the(?:y|ir|re)?|this|that|an?|(?-i:[A-Z]\w+))\b"
 _CONTRAST = re.compile(r";\s+|\s?[,—]\s?(?:but|however,?|whereas|(?:al)?though) |, (?:so|and) (?=I\b)| but (?=I\b)")
@@ -32,6 +32,7 @@ _REACT_STEP = re.compile(r"(?:Thought|Action(?: Input)?)(?: \d+)?:(?! *(?:finish
 _BRACKETED = re.compile(r" ?\[(?:\w+: )?([^\[\]]{1,200})\]")
 _LONG_SENTENCE = 24  # words; in a sentence this long, two clauses joined by "and" are two claims
 _FEWEST_TERMS = 3  # content words that a statement needs to make sense alone
+_TITLE_WORDS = 6  # A longer heading is a sentence that introduces the list.
 _FEWEST_SPACES = 3  # in a clause that can stand alone
 
 
@@ -47,7 +48,7 @@ class Statement:
     names: frozenset[str]
     values: tuple[Value, ...]
     is_heading: bool = False
-    is_item: bool = False
+    is_item: bool = False  # of a list, or a later sentence of a paragraph that opens with its topic in bold
     field: str = ""  # the key of a JSON field that holds a value rather than a sentence
     may_be_opinion: bool = False
     is_bare: bool = False  # the answer was a fragment; in English, `text` joins it with its question
@@ -57,6 +58,12 @@ class Statement:
     def needs_subject(self) -> bool:
         """Whether the statement makes sense only together with its question, like "It lasts 90 minutes"."""
         return len(self.terms) < _FEWEST_TERMS or bool(_REFERS_BACK.match(self.text))
+
+    @property
+    def title(self) -> str:
+        """The heading, if it is part of the meaning: an item under "Not covered" means something else without it."""
+        is_short = 0 < word_count(self.heading) <= _TITLE_WORDS
+        return self.heading.rstrip(":.") if is_short and self.is_item and not self.is_bare else ""
 
     @property
     def is_option(self) -> bool:
@@ -117,7 +124,8 @@ def is_correction(text: str) -> bool:
 def _clauses(text: str, segment: Segment) -> Iterator[Span]:
     start, end = segment.start, segment.end
     if segment.label:
-        yield start, end
+        if not (segment.row and is_rule(text[start:end].replace("—", "-").replace("–", "-"))):  # a blank cell's dash
+            yield start, end
         return
     separators = list(_CONTRAST.finditer(text, start, end))
     if text.count(" ", start, end) >= _LONG_SENTENCE:
@@ -171,10 +179,10 @@ def _statement(text: str, span: Span, segment: Segment, language: str) -> Statem
         quote,
         full,
         act,
-        segment.heading,
+        segment.topic or segment.heading,
         frozenset(terms(full)),
         names(full),
         values,
         segment.is_heading,
-        segment.is_item,
+        segment.is_item or bool(segment.topic),
     )

@@ -20,7 +20,8 @@ _FENCE = re.compile(r"\s*(```+|~~~+)(?!.*```)")
 _MARKER = re.compile(r"\s*(?:>\s*)*(?:(#{1,6})\s+|([-*+•–]|\(?\d{1,3}[.)]|Step \d{1,3}[:.])\s+)?")
 _BULLETS = tuple("-*+•–")  # A bullet belongs to the numbered item above it, even with no indent.
 _RULE = re.compile(r"[\s|:+=*_-]+")
-_BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?")
+_BOLD_LINE = re.compile(r"\*\*[^*.]+\*\*:?(?: ?\[[^\[\]]{1,20}\])*:?")
+_BOLD_OPENING = re.compile(r"\*\*[^*\n]{1,60}(?<![.!?])\*\*")
 _CELL = re.compile(r"(?:\\\||[^|])+|(?<=\|)(?=\|)")  # The second branch matches an empty cell.
 _STOP = re.compile(
     r"(?<![.!?…])[.!?…]++(?: (?=»\s))?[\"'”’“»)\]*_]*+"
@@ -50,7 +51,7 @@ _DAY, _GERMAN_MONTH = re.compile(r"(?<![\d.:])\d\d?$"), re.compile(r"J[au][nl]|F
 _AFTER_A_TIME = ("The ", "It ", "We ", "You", "I ", "If ")  # "9 a.m. The" is two sentences; "9 a.m. Monday" is one
 _AROUND_STOP = 12  # characters on each side of a full stop, which show whether it ends a sentence
 _PLAIN_WORD = re.compile(r"(?<![^\s(\"“])[a-z]+$")
-_SYMBOLS = dict.fromkeys("✓✔✅☑", "yes") | dict.fromkeys("✗✘✕✖❌", "no") | dict.fromkeys("—–", "none")
+_SYMBOLS = dict.fromkeys("✓✔✅☑", "yes") | dict.fromkeys("✗✘✕✖❌", "no")
 _LINK = re.compile(r"!?\[([^\]\n]{1,200})\]\(([^)\s]{1,1000})\)")
 _MARKUP = re.compile(
     r"(?!(?<=\d)\*\d)(?:\*{1,3}(?=\S)|(?<=\S)\*{1,3})|`|(?<!\w)__?(?=\w)|(?<=\w)__?(?!\w)"
@@ -68,6 +69,8 @@ class Segment:
     heading: str = ""  # the heading or parent item above it
     is_heading: bool = False
     is_item: bool = False  # of a list
+    topic: str = ""  # the bold words that open its paragraph or item, if an earlier sentence holds them
+    row: Span | None = None  # of a table cell
 
 
 def plain(text: str) -> str:
@@ -170,7 +173,7 @@ def segments(text: str) -> Iterator[Segment]:
             columns = [plain(text[slice(*cell)][:LONGEST]) for cell in table_cells(text, start, end)]
             continue
         if columns and "|" in line:
-            yield from _row(text, table_cells(text, start, end), columns, heading)
+            yield from _row(text, trim(text, start, end), columns, heading)
             continue
         columns = []
         marker = _MARKER.match(text, start, end)
@@ -181,7 +184,10 @@ def segments(text: str) -> Iterator[Segment]:
         above = parents[-1][1] if parents else heading if marker[2] or not heading.endswith(":") else ""
         is_heading = bool(marker[1] or _BOLD_LINE.fullmatch(body))
         spans = list(sentences(text, marker.end(), end))
-        yield from (Segment(*span, heading=above, is_heading=is_heading, is_item=bool(marker[2])) for span in spans)
+        opening = _BOLD_OPENING.match(body)
+        for place, span in enumerate(spans):
+            topic = plain(opening[0]) if opening and place else ""
+            yield Segment(*span, heading=above, is_heading=is_heading, is_item=bool(marker[2]), topic=topic)
         last = plain(text[slice(*spans[-1])]) if spans else ""
         if marker[2]:
             parents.append((indent, last))
@@ -195,10 +201,11 @@ def table_cells(text: str, start: int, end: int) -> list[Span]:
     return [trim(text, *cell.span()) for cell in _CELL.finditer(text, *trim(text, start, end))]
 
 
-def _row(text: str, cells: list[Span], columns: list[str], heading: str) -> Iterator[Segment]:
+def _row(text: str, row: Span, columns: list[str], heading: str) -> Iterator[Segment]:
+    cells = table_cells(text, *row)
     subject = plain(text[slice(*cells[0])][:LONGEST]) if len(cells) > 1 else ""
     for index in range(len(cells) > 1, len(cells)):
         column = columns[index] if index < len(columns) else ""
         label = f"{subject}, {column}" if len(cells) > 2 and column else subject or column
         for span in sentences(text, *cells[index]):
-            yield Segment(*span, label=label[:_LONGEST_LABEL], heading=heading)
+            yield Segment(*span, label=label[:_LONGEST_LABEL], heading=heading, row=row)

@@ -12,9 +12,8 @@ from doubtline.streams.detect.text.acts import is_question
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs
 from doubtline.streams.detect.text.values import Value, read_values
-from doubtline.streams.detect.text.words import terms, word_count
+from doubtline.streams.detect.text.words import terms
 
-_HEADING_WORDS = 6  # A longer one is a sentence that introduces the list.
 _MOST_ROUNDING = 0.5  # Figures that differ by a larger share are in different units, as cents and dollars are.
 _DIGITS = re.compile(r"\d+")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
@@ -41,7 +40,7 @@ def hypothesis(claim: Statement, premise: Premise) -> str:
 
     The model would read such a value as a different value, and an opening "No," as a denial.
     """
-    text = claim.exchange or _under_heading(claim)
+    text = claim.exchange or (f"{claim.title}: {full_stop(claim.text)}" if claim.title else with_subject(claim))
     if len(claim.terms) > 2:
         text = _YES_OR_NO.sub(lambda opening: opening[1].upper(), text)
     known = [value for span in premise.spans for value in span.passage.values]
@@ -72,13 +71,6 @@ def _respelled(stated: Value, known: list[Value]) -> str:
     ):  # The evidence has no unit, so the claim's stays.
         return _NUMBER.sub(spelled, stated.text, count=1)
     return spelled
-
-
-def _under_heading(claim: Statement) -> str:
-    """An item under "Not covered" or "Basic plan" means something else without it."""
-    if 0 < word_count(claim.heading) <= _HEADING_WORDS and claim.is_item and not claim.is_bare:
-        return f"{claim.heading.rstrip(':.')}: {full_stop(claim.text)}"
-    return with_subject(claim)
 
 
 def _is_plainly_equal(known: Value, stated: Value) -> bool:

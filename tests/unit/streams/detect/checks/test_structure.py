@@ -50,11 +50,10 @@ def test_a_heading_that_is_a_sentence_can_contradict_but_a_title_cannot():
 
 
 def test_ticks_and_crosses_in_a_table_are_words():
-    table = "| | Basic | Plus | Max |\n|---|---|---|---|\n| Backups | ✗ | ✔️ | — |"
+    table = "| | Basic | Plus |\n|---|---|---|\n| Backups | ✗ | ✔️ |"
     assert [each.text for each in read_statements(table)] == [
         "Backups, Basic: no",
         "Backups, Plus: yes",
-        "Backups, Max: none",
     ]
 
 
