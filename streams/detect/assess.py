@@ -130,9 +130,8 @@ def _findings(shown: list[ScoredSignal]) -> tuple[Finding, ...]:
     for each in shown:
         severity: Severity = "high" if each.risk >= _HIGH_RISK else "medium" if each.risk >= _MEDIUM_RISK else "low"
         for reason in each.signal.reasons:
-            finding = Finding(
-                each.check, reason.type, severity, *reason.span, reason.text, reason.evidence, reason.call
-            )
+            evidence = tuple(dict.fromkeys(reason.evidence))  # Two cells of one row have the same quote.
+            finding = Finding(each.check, reason.type, severity, *reason.span, reason.text, evidence, reason.call)
             # Two passes can find the same contradiction, so its quotes are left out of the key.
             quoted = () if reason.type == "contradiction" else reason.evidence
             found.setdefault((each.check, reason.type, reason.span, reason.call, reason.text, quoted), finding)

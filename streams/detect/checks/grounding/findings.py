@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from doubtline.streams.detect.check import FindingDraft
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.marks import marked_span
 from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.segments import Span, plain
 from doubtline.streams.ports.verifier import Pair, Prediction
 
@@ -56,7 +58,7 @@ def finding_for(support: Support, reading: ClaimReading | None, needs_support: b
     if exact := _exact(support, reading, marked, needs_support):
         draft, against = exact[0], [exact[1]]
     elif reading and reading.is_opposed:
-        against = [reading.culprit] if reading.culprit else quoted[:_QUOTES]
+        against = _with_rival(claim, reading.culprit, quoted) if reading.culprit else quoted[:_QUOTES]
         text = f"The evidence contradicts {_quoted_words(claim, marked)}."
         draft = FindingDraft("contradiction", marked, text, tuple(each.evidence for each in against))
     else:
@@ -65,6 +67,19 @@ def finding_for(support: Support, reading: ClaimReading | None, needs_support: b
         bool(exact) and draft.type == "contradiction" and (reading is None or reading.is_opposed or bool(support.hours))
     )
     return Diagnosis(draft, is_exact, chunks_of([*against, *closest[:_CHUNKS]]), chunks_of(against))
+
+
+def _with_rival(claim: Statement, culprit: EvidenceSpan, closest: Sequence[EvidenceSpan]) -> list[EvidenceSpan]:
+    """A passage with the claim's own figure shows only whose that is. The figure that was meant is in another."""
+    shared = [value for value in claim.values if any(backs(known, value) for known in culprit.passage.values)]
+
+    def has_rival(span: EvidenceSpan) -> bool:
+        pairs = ((known, value) for known in span.passage.values for value in shared)
+        return any(comparable(*pair) and not backs(*pair) for pair in pairs)
+
+    if len(shared) < len(claim.values) or has_rival(culprit):
+        return [culprit]
+    return [*islice(filter(has_rival, closest[:_CHUNKS]), 1), culprit]
 
 
 def _exact(

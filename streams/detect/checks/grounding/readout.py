@@ -98,7 +98,12 @@ def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMism
     def likeness(each: ValueMismatch) -> float:
         passage = each.excerpt.passage
         named = 2 * bool(passage.key & claim.terms) + bool(passage.terms & claim.terms) + bool(passage.terms & about)
-        return named + 2 * _has_same_unit(each) - abs(math.log(ratio(each.known, each.stated)))
+        return (
+            named
+            + share(claim.terms, passage.terms)
+            + 2 * _has_same_unit(each)
+            - abs(math.log(ratio(each.known, each.stated)))
+        )
 
     return max(rivals, key=likeness, default=None)
 

@@ -11,9 +11,11 @@ from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.claims import spoken
+from doubtline.streams.detect.text.words import word_count
 
 SURE = 0.8  # above this probability from the verifier, a contradiction needs no other sign
 _VERY_SURE = 0.9
+_WORDS_OF_A_SENTENCE = 4  # The verifier misreads some fragments, such as a table's cells.
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # A contradiction may block if less than this share of the claim is new text.
 _IN_WORDS = 0.6  # with no model, a claim is supported if the evidence has this share of its words
 
@@ -59,7 +61,8 @@ def _is_garbled(support: Support, signal: Signal) -> bool:
     """The head for long answers trusts shared words, and would outvote a verifier that is sure of a contradiction."""
     is_sure = signal.prediction is not None and signal.prediction.labels.contradiction > _VERY_SURE
     is_prose = not any(each.passage.key or each.passage.record for each in support.closest)
-    return signal.family == "long_context" and is_sure and is_prose and support.is_rearranged
+    is_sentence = word_count(support.claim.quote) >= _WORDS_OF_A_SENTENCE
+    return signal.family == "long_context" and is_sure and is_prose and is_sentence and support.is_rearranged
 
 
 def _is_surely_contradicted(support: Support, signal: Signal) -> bool:

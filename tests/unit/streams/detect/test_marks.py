@@ -38,6 +38,7 @@ def test_a_sure_mark_stands_alone_and_an_unsure_one_takes_its_neighbours():
     ("answer", "token", "expected"),
     [
         ("The annual fee for members is $1,250 at present.", "25", "$1,250"),
+        ("$0.84", "84", "$0.84"),
         ("यह संग्रहालय सोमवार को बंद रहता है।", "मव", "सोमवार"),
         ("ร้านนี้เปิดทุกวันจันทร์", "ป", "ปิ"),
     ],

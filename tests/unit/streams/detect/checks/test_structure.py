@@ -7,7 +7,7 @@ import pytest
 from doubtline.streams.detect.text.claims import read_statements
 from doubtline.streams.detector import Detector
 from helpers.talk import bot, last, types, user
-from helpers.verifiers import CONTRADICTED, SUPPORTED, Scripted
+from helpers.verifiers import CONTRADICTED, NOT_GIVEN, SUPPORTED, Scripted
 
 COVER = """## Covered
 - Theft from a locked car
@@ -49,8 +49,56 @@ def test_a_heading_that_is_a_sentence_can_contradict_but_a_title_cannot():
     assert decision("Harbour plan") == "ALLOW"
 
 
-def test_ticks_and_crosses_in_a_table_are_words():
-    table = "| | Basic | Plus |\n|---|---|---|\n| Backups | ✗ | ✔️ |"
+@pytest.mark.parametrize(
+    ("answer", "last_read"),
+    [
+        ("**Not covered** [1]\n- Damage by flood", "Not covered: Damage by flood."),
+        ("**Flood** is excluded. It is never paid for.", "Flood: It is never paid for."),
+        ("**Note:** read the terms.\n\nTheft is paid for in full.", "Theft is paid for in full."),
+    ],
+)
+def test_bold_words_are_the_topic_of_their_list_or_paragraph(answer, last_read):
+    assert pairs("Cover?", answer, COVER)[-1][1] == last_read
+
+
+def test_an_item_is_read_beside_what_the_source_says_of_its_heading():
+    filler = " ".join(f"Rule {n} says that every change to service {n} needs a second reviewer." for n in range(20, 35))
+    levels = (
+        "A blackout is a full outage. The engineer must acknowledge it within 5 minutes. "
+        "A brownout is a partial outage. It has a limit of 15 minutes."
+    )
+    [(premise, _)] = pairs("Limits?", "**Brownout**\n- Acknowledge within 5 minutes", filler, levels)
+    assert "A brownout is a partial outage. It has a limit of 15 minutes." in premise
+
+
+@pytest.mark.parametrize(
+    ("source", "read"),
+    [
+        ("Voyager card: The fee is $95. Lounges are free.", "Voyager card: Lounges are free."),
+        ("Children: one tablet a day. Lounges are free.", "a day. Lounges are free."),
+    ],
+)
+def test_a_label_reaches_past_its_sentence_only_if_a_whole_sentence_follows_it(source, read):
+    assert read in pairs("Lounges?", "Lounges cost nothing.", source)[0][0]
+
+
+def test_a_figure_of_another_subject_is_quoted_with_the_one_that_was_meant():
+    source = ["Primary carers are given 20 weeks.", "Secondary carers get 6 weeks of leave."]
+    verifier = Scripted(lambda premise, _: CONTRADICTED if "Secondary" in premise else NOT_GIVEN)
+    [finding] = last(
+        Detector(verifier), user("Leave?"), bot("Primary carers get 6 weeks of leave.", context=source)
+    ).findings
+    assert [each.quote for each in finding.evidence] == source
+
+
+def test_a_cell_of_the_source_is_quoted_with_its_row(fast):
+    table = "| Fare | Bags | Change fee |\n|---|---|---|\n| Light | 0 | €70 |\n| Classic | 1 | €40 |"
+    verdict = last(fast, user("Fee?"), bot("The change fee for Classic is €55.", context=[table]))
+    assert [each.quote for finding in verdict.findings for each in finding.evidence] == ["| Classic | 1 | €40 |"]
+
+
+def test_ticks_and_crosses_in_a_table_are_words_and_a_dash_is_no_claim():
+    table = "| | Basic | Plus | Max |\n|---|---|---|---|\n| Backups | ✗ | ✔️ | — |"
     assert [each.text for each in read_statements(table)] == [
         "Backups, Basic: no",
         "Backups, Plus: yes",
