@@ -135,6 +135,8 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
         unbacked = [value for value in unbacked if value.size != _DAY_SECONDS or value.number > 7]
     operands = _operands(case, claim, closest, pool) if unbacked else []
     derived = [value for value in unbacked if derivable(value, (each for each in operands if each != value))]
+    if steps := list(derived):  # "You save $36 and pay $84" works its second figure out from its first.
+        derived += [value for value in unbacked if value not in steps and derivable(value, [*steps, *operands])]
     missing = [value for value in unbacked if value.is_specific and value not in derived]
     # The evidence has these values, but not in the passage closest to the claim.
     elsewhere = [
@@ -150,7 +152,7 @@ def measure(case: CheckInput, claim: Statement, pool: EvidenceIndex) -> Support:
     features = {
         "missing_values": min(len(missing), _MAX_COUNTED) ** 0.5,
         "missing_exact_value": any(value.kind != Kind.AMOUNT or value.dimension for value in missing),
-        "derived_value": bool(derived) and not missing,
+        "derived_value": bool(derived),
         "derived_value_clashes": bool(find_clash(claim, derived, closest[:1], about)),
         "value_clashes": bool(clash),
         "value_misplaced": bool(find_clash(claim, elsewhere, closest[:1], about)),

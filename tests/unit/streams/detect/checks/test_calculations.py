@@ -83,3 +83,10 @@ def test_a_weekday_is_held_to_the_year_in_the_evidence(fast, weekday, reasons):
         each.reason for each in last(fast, *looked_up, bot(f"It is due on {weekday}, October 8.")).findings
     ] == reasons
     assert not last(fast, user("When?"), bot(f"It is due on {weekday}, October 8.")).findings
+
+
+@pytest.mark.parametrize(("total", "is_allowed"), [("$1,835", True), ("$1,895", False)])
+def test_a_figure_may_follow_from_one_that_the_same_claim_worked_out(fast, total, is_allowed):
+    prices = ["Catering costs $32 a guest. Delivery is $75."]
+    answer = bot(f"For 55 guests, the total is {total} including delivery.", context=prices)
+    assert (last(fast, user("We had 40 guests and now have 15 more. Total?"), answer).decision == "ALLOW") is is_allowed
