@@ -156,7 +156,11 @@ def _claim(claim: Statement, signals: list[ScoredSignal], shown_ids: set[int], w
         status = signals[0].signal.status
     else:
         statuses = {each.signal.otherwise for each in signals}
-        status = "supported" if "supported" in statuses else "consistent" if "consistent" in statuses else "unchecked"
+        is_doubted = any(
+            each.signal.prediction and each.signal.prediction.labels.contradiction > 0.5 for each in signals
+        )
+        is_consistent = "consistent" in statuses and not is_doubted
+        status = "supported" if "supported" in statuses else "consistent" if is_consistent else "unchecked"
     return Claim(
         claim.start, claim.end, round(signals[0].risk, 4), status, why_unchecked if status == "unchecked" else None
     )

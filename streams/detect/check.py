@@ -332,7 +332,8 @@ class CheckInput:
 
     @cached_property
     def _gathered(self) -> Gathered:
-        return gather(self.earlier, self.retrieval, self.interrupt)
+        failed = {(call.turn, call.text) for call in self.trace.history if call.result and is_error(call)}
+        return gather(self.earlier, self.retrieval, failed, self.interrupt)
 
     @cached_property
     def stored(self) -> dict[Statement, list[EvidenceSpan]] | None:

@@ -12,13 +12,15 @@ from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.evidence.retrieval import Retrieval, Retrieved
 from doubtline.streams.detect.text.literals import Unescaped
 
+Calls = set[tuple[int, str]]  # each by its turn and its arguments
+
 
 class Gathered(NamedTuple):
     excerpts: list[EvidenceSpan]
     is_whole: bool
 
 
-def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[], None]) -> Gathered:
+def gather(earlier: Sequence[Turn], retrieval: Retrieval, failed: Calls, interrupt: Callable[[], None]) -> Gathered:
     """Excerpts of the messages, calls and results, then of the passages. Over the limit, the oldest are left out."""
     # A search's query is the model's own words, so it is not evidence for the answer.
     searches = {turn.tool_call_id for turn in earlier if turn.turn in retrieval.turns}
@@ -26,7 +28,7 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
     parts: list[Iterator[EvidenceSpan]] = []
     for turn in earlier:
         tools |= {call.id: f" ({call.name} result)" for call in turn.tool_calls}
-        parts.append(_in_turn(turn, tools.get(turn.tool_call_id, ""), searches, retrieval))
+        parts.append(_in_turn(turn, tools.get(turn.tool_call_id, ""), searches, failed, retrieval))
     current = set(retrieval.current)
     current_places = [len(parts) + place for place, each in enumerate(retrieval.passages) if each in current]
     parts += map(excerpts_in, retrieval.passages)
@@ -44,11 +46,17 @@ def gather(earlier: Sequence[Turn], retrieval: Retrieval, interrupt: Callable[[]
     return Gathered([excerpt for part in read for excerpt in part], room >= 0)
 
 
-def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrieval) -> Iterator[EvidenceSpan]:
+def _in_turn(
+    turn: Turn, tool: str, searches: set[str | None], failed: Calls, retrieval: Retrieval
+) -> Iterator[EvidenceSpan]:
     source, holds_passages = f"turn {turn.turn}", turn.turn in retrieval.turns
     for call in turn.tool_calls:
         if call.id not in searches:
-            yield from excerpts_of(call.arguments, f"{source} ({call.name} call)", "call", turn.turn)
+            # The verifier would take what a failed call asked for as a fact.
+            arguments = excerpts_of(call.arguments, f"{source} ({call.name} call)", "call", turn.turn)
+            yield from (
+                replace(each, backs_only=True) if (turn.turn, call.arguments) in failed else each for each in arguments
+            )
     if turn.role == "tool" and not holds_passages:
         yield from excerpts_of(turn.text, source + tool, "tool", turn.turn)
     elif turn.role in ("user", "system"):
@@ -57,7 +65,7 @@ def _in_turn(turn: Turn, tool: str, searches: set[str | None], retrieval: Retrie
             for excerpt in excerpts_of(text, source, turn.role, turn.turn):
                 is_aside = bool(retrieval.current) and is_instruction(excerpt.passage.quote)
                 if has_examples and is_shown_turn(excerpt.passage.text):
-                    yield replace(excerpt, is_aside=True, is_example=True)
+                    yield replace(excerpt, is_aside=True, backs_only=True)
                 else:
                     yield replace(excerpt, is_aside=True) if is_aside else excerpt
 

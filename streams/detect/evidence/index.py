@@ -42,7 +42,7 @@ class EvidenceSpan:
     passage: Passage
     chunk: str | None = None  # the id of its document, if that has one
     is_aside: bool = False  # an instruction or a passage's title, relevant only to a claim that repeats it
-    is_example: bool = False  # a few-shot example, which can back a value but cannot contradict a claim
+    backs_only: bool = False  # a few-shot example or a failed call: it can back a value, but is never read
 
     @property
     def evidence(self) -> Evidence:
@@ -187,7 +187,7 @@ class EvidenceIndex:
             """Retrieved text may back a claim in other words. Instructions and requests must share words with it."""
             excerpt = self.excerpts[index]
             is_request = excerpt.is_aside or excerpt.role in ("user", "system", "call")
-            states_nothing = excerpt.is_example or excerpt.is_question or (excerpt.is_wish and not unbacked)
+            states_nothing = excerpt.backs_only or excerpt.is_question or (excerpt.is_wish and not unbacked)
             if excerpt.passage.answer and self._size > _SHORTLIST:  # The model reads many "no" fields as a denial.
                 return not wanted.isdisjoint(self.telling(excerpt.passage))
             return not states_nothing and not (is_request and missing.isdisjoint(matches.get(index, ())))

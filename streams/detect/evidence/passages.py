@@ -114,7 +114,10 @@ def _prose(text: str) -> Iterator[Passage]:
         if segment.row and segment.row[1] - segment.row[0] <= LONGEST:  # A cell alone tells a moderator nothing.
             quote = text[slice(*segment.row)]
         if opening := _SUBJECT.match(body):
-            is_one_sentence = body[opening.end() :][:1].islower()  # as in "Children: one tablet. Store it cool."
+            rest = body[
+                opening.end() :
+            ]  # In "Children: one tablet." and "Today: 2026-04-10." it belongs to this alone.
+            is_one_sentence = rest[:1].islower() or not terms(rest)
             subject = "" if is_one_sentence else opening.group()
             line_end = text.find("\n", segment.end, segment.end + _SUBJECT_REACH)
             line_end = segment.end + _SUBJECT_REACH if line_end < 0 else line_end

@@ -15,7 +15,7 @@ from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.language import ENGLISH
-from doubtline.streams.detect.text.values import Kind, read_values
+from doubtline.streams.detect.text.values import Kind, Value, read_values
 from doubtline.streams.detect.text.words import UNSPACED, terms, word_count, words
 
 # These sizes are in words. The model's run time is proportional to them.
@@ -146,9 +146,7 @@ class PremiseBuilder:
         return sorted(around.union(self._small_data))
 
     def build(self, claim: Statement, about: frozenset[str], size: PremiseSize = SHORT) -> Premise:
-        matched = replace(
-            claim, terms=claim.terms.union(terms(claim.title)), values=claim.values + read_values(claim.title)
-        )
+        matched = replace(claim, terms=claim.terms.union(terms(claim.title)), values=claim.values + _naming(claim))
         if self._uses_ngrams:
             matched, about = replace(matched, terms=grams(f"{claim.title} {claim.text}")), grams(self._question)
         small, units = set(self._small_data), self._units
@@ -208,6 +206,11 @@ class PremiseBuilder:
         return replace(shown[0], passage=passage)
 
 
+def _naming(claim: Statement) -> tuple[Value, ...]:
+    """The values that say what a claim is about, such as the id in a cell's row."""
+    return read_values(claim.text.rpartition(": ")[0] if claim.is_cell else claim.title)
+
+
 def _worth_showing(fields: list[EvidenceSpan], claim: Statement) -> list[EvidenceSpan]:
     """The fields that the claim mentions, and as many others as there is room for."""
     ranked = sorted((_relevance(each.passage, claim), place) for place, each in enumerate(fields))
@@ -258,7 +261,7 @@ def _continuations(spans: Mapping[int, EvidenceSpan], places: list[int], claim: 
 def written(spans: Iterable[EvidenceSpan]) -> str:
     """The spans as one text. Each group of spans starts with the name of its speaker or tool."""
     parts = []
-    for speaker, run in groupby(spans, key=_speaker):
+    for (speaker, _), run in groupby(spans, key=lambda each: (_speaker(each), each.role == "tool" and each.source)):
         parts += [f"{speaker}:", *_under_headings(run)]
     return " ".join(parts)
 

@@ -48,7 +48,7 @@ class Value:
     def is_specific(self) -> bool:
         """Small counts, such as "two options" or "3 steps", mostly describe the answer and not the world."""
         is_small = self.number <= _SMALL_COUNT and self.number.is_integer()
-        return self.kind != Kind.AMOUNT or (not self.may_be_idiom and (bool(self.dimension) or not is_small))
+        return not self.may_be_idiom and (self.kind != Kind.AMOUNT or bool(self.dimension) or not is_small)
 
 
 # A letter of a script that puts spaces between words, vowel signs included.
@@ -128,7 +128,7 @@ def _other_suffixes(lexicon: Lexicon) -> tuple[str, str]:
 def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
     """Each amount in the text, as (start position, value)."""
     found: list[tuple[int, Value]] = []
-    end, earlier_scale = 0, 1.0
+    end, earlier_scale, follows_metres = 0, 1.0, False
     for match in _amount_pattern(lexicon).finditer(text):
         start, value = match.start(), _amount(match, lexicon)
         before = text[max(0, start - _LOOK_BACK) : start]
@@ -140,6 +140,10 @@ def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
             (earlier_start, earlier), between = found[-1], text[end:start]
             if _is_metres(match) and earlier.size == HOUR and between in ("", " "):  # "4h 50m"
                 value = replace(value, dimension=earlier.dimension, size=HOUR / 60)
+            elif (
+                follows_metres and (value.dimension, value.size) == ("duration", 1) and between in ("", " ")
+            ):  # "3m 5s"
+                earlier = replace(earlier, dimension=value.dimension, size=HOUR / 60)
             if _is_range(earlier, value, between, lexicon):
                 earlier = replace(earlier, dimension=value.dimension, size=value.size, per=value.per)
                 found[-1] = earlier_start, replace(earlier, may_be_moment=value.may_be_moment)
@@ -151,7 +155,7 @@ def read_amounts(text: str, lexicon: Lexicon) -> list[tuple[int, Value]]:
                 value = replace(value, text=joined, number=total, rough=earlier.rough, bound=earlier.bound)
                 value = replace(value, may_be_idiom=False, other_number=0)
         found.append((start, value))
-        end, earlier_scale = match.end(), scale
+        end, earlier_scale, follows_metres = match.end(), scale, _is_metres(match)
     return found
 
 

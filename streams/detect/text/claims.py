@@ -49,6 +49,7 @@ class Statement:
     values: tuple[Value, ...]
     is_heading: bool = False
     is_item: bool = False  # of a list, or a later sentence of a paragraph that opens with its topic in bold
+    is_cell: bool = False
     field: str = ""  # the key of a JSON field that holds a value rather than a sentence
     may_be_opinion: bool = False
     is_bare: bool = False  # the answer was a fragment; in English, `text` joins it with its question
@@ -185,4 +186,5 @@ def _statement(text: str, span: Span, segment: Segment, language: str) -> Statem
         values,
         segment.is_heading,
         segment.is_item or bool(segment.topic),
+        segment.row is not None,
     )

@@ -23,7 +23,7 @@ def patterns(lexicon: Lexicon) -> list[str]:
     hours = any_of(name for name, unit in lexicon.units.items() if unit == ("duration", HOUR))
     # Alone, a number before a one-word period is often a count, as in "2 nights".
     phrase = any_of(name for name in lexicon.day_periods if " " in name)
-    minute = r"[:.](?P<minute>[0-5]\d)"
+    minute = r"(?:[:.]| ?h ?)(?P<minute>[0-5]\d)"
     return [
         rf"(?u:{period} ?{hour}(?:{minute}(?: {_O_CLOCK})?| ?{_O_CLOCK}{past})(?!\d|{WORD_EDGE}{numeral}(?<![ -~])))",
         rf"(?u:{hour}(?:{minute}| ?(?={_O_CLOCK}|{hours}|{phrase})) ?(?:(?:{_O_CLOCK}|{hours}) )?{period})",
@@ -38,7 +38,9 @@ def read(match: re.Match[str], lexicon: Lexicon) -> Iterator[Value]:
         return
     if 0 < hour <= _HALF_DAY:  # of its two places on the clock, the one nearer to the middle of that period
         hour = min(hour, hour + _HALF_DAY, key=lambda each: abs(math.remainder(each - middle, _DAY)))
-    yield Value(Kind.TIME, match.group(), readings=((hour % _DAY, minute),))
+    # An hour in words may end "halb sieben" or "siete y diez", and 一点 is also "a little".
+    is_unsure = not parts["hour"].isdecimal() and (match.start("hour") == match.start() or parts["hour"] == "一")
+    yield Value(Kind.TIME, match.group(), readings=((hour % _DAY, minute),), may_be_idiom=is_unsure)
 
 
 def _number(text: str, lexicon: Lexicon) -> int | None:

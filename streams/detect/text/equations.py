@@ -14,12 +14,16 @@ from doubtline.streams.detect.text.values import Kind, Value, with_ascii_digits
 
 _VALUE = "\0"  # stands for each value of the claim
 _OPERATOR = r"(?: ?[+×÷*/] ?| [-−–x] )"
-_LABEL = "/[a-z]+| (?!x |dozen)[a-z]+"  # as in "$12/month" or "4 seats"
+_LABEL = "/[a-z]+| (?!x |dozen|squared|cubed)[a-z]+"  # as in "$12/month" or "4 seats"
 _OPERAND = rf"\(*{_VALUE}(?:{_LABEL})?\)*"
 _EQUATION = re.compile(rf"(?P<left>{_OPERAND}(?:{_OPERATOR}{_OPERAND})+) ?(?P<sign>[=≈]) ?{_VALUE}")
 # With these beside it, the match is only a part of some formula.
-_MORE_BEFORE = re.compile(rf"(?:[^\w\s:=,.;(\"“]|{_VALUE}|\b(?:[a-z]|of|mod|log|sin|cos|tan)) ?$|[\w.,]$")
+_MORE_BEFORE = re.compile(
+    rf"(?:[^\w\s:=,.;(\"“]|{_VALUE}(?: [a-z]+)?|\\[a-z]+|\b(?:[a-z]|of|mod|log|sin|cos|tan)) ?$|[\w.,]$"
+)
 _MORE_AFTER = re.compile(rf"[\w^!(]|(?: [a-z]+)? ?(?:[-−–+×÷*/:x·] ?[{_VALUE}(]|(?:and )?{_VALUE})")
+_BY_A_FRACTION = re.compile(f"/ {_VALUE}/{_VALUE}")
+_POWERS = 0, 2, -2, 3, -3, 6, 9
 _SYMBOLS = str.maketrans("×x÷−–", "**/--")
 _OPERATIONS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -63,7 +67,13 @@ def _is_plain(formula: str, operands: Sequence[Value], stated: Value) -> bool:
     adds_percentage = 0 < percentages < len(operands) and re.search("[+-]", formula)
     units |= {("duration", each.per or HOUR) for each in values if each.per or each.dimension == "speed"}
     is_converted = len(units) > len(dict(units))
-    return all(each.kind == Kind.AMOUNT for each in values) and not (is_converted or adds_percentage)
+    # "2 adults + 2 children = $120" gives a price, and is no sum.
+    has_new_unit = (
+        stated.dimension not in ("", "percent", *(each.dimension for each in operands)) and "*" not in formula
+    )
+    lost_sign = any(each.text[0] in "-−" and each.number > 0 for each in operands)  # as a sum of money does
+    is_unclear = is_converted or adds_percentage or has_new_unit or lost_sign or _BY_A_FRACTION.search(formula)
+    return all(each.kind == Kind.AMOUNT for each in values) and not is_unclear
 
 
 def _result(formula: str, operands: Sequence[Value]) -> float | None:
@@ -82,10 +92,11 @@ def _evaluated(node: ast.expr, numbers: Iterator[float]) -> float:
 
 
 def _fits(result: float, stated: Value, tolerance: float) -> bool:
-    """The stated figure may be rounded either way, and may drop its sign."""
-    results = (abs(result), abs(100 * result)) if stated.dimension == "percent" else (abs(result),)
+    """The stated figure may be rounded either way, may drop its sign, and may be in percent, cents or thousands."""
+    results = [abs(result) * 10.0**power for power in _POWERS]
     stated = replace(stated, number=abs(stated.number))
     return any(
         abs(each - stated.number) < max(stated.step, tolerance * each) or backs(Value(Kind.AMOUNT, "", each), stated)
         for each in results
+        if each == results[0] or 2 * each > stated.step  # Scaled down far enough, anything would round to 0 or 1.
     )

@@ -4,8 +4,9 @@ markdown-it-py is not used, since it gives no offsets inside a line. Findings ne
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from doubtline.streams.detect.text.language import ENGLISH, apparent_language
@@ -90,7 +91,8 @@ def trim(text: str, start: int, end: int) -> Span:
 
 
 def sentences(text: str, start: int, end: int) -> Iterator[Span]:
-    cuts = [stop.end() for stop in _STOP.finditer(text, start, end) if _ends_sentence(text, stop)]
+    is_english = cache(lambda: apparent_language(text) == ENGLISH)
+    cuts = [stop.end() for stop in _STOP.finditer(text, start, end) if _ends_sentence(text, stop, is_english)]
     for left, right in pairwise([start, *cuts, end]):
         for piece in _shorten(text, left, right):
             first, last = trim(text, *piece)
@@ -98,7 +100,7 @@ def sentences(text: str, start: int, end: int) -> Iterator[Span]:
                 yield first, last
 
 
-def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
+def _ends_sentence(text: str, stop: re.Match[str], is_english: Callable[[], bool]) -> bool:
     if stop.group() != ".":
         return True
     before = text[max(0, stop.start() - _AROUND_STOP) : stop.start()]
@@ -110,7 +112,7 @@ def _ends_sentence(text: str, stop: re.Match[str]) -> bool:
     after = after.lstrip()
     if _THAI.search(before):  # Thai ends no sentence with a full stop.
         return False
-    if _may_be_short_form(before, after) and apparent_language(text) != ENGLISH:
+    if _may_be_short_form(before, after) and not is_english():
         return False
     if _ABBREVIATION.search(before) or _SPACED_INITIALS.match(text, max(0, stop.start() - 1)):
         return before.lower().endswith(("a.m", "p.m")) and after.startswith(_AFTER_A_TIME)

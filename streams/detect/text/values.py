@@ -30,6 +30,7 @@ _OTHER_DIGIT = re.compile(r"(?![0-9])\d|[٫٬]|(?<=\d)[．：](?=\d)|(?<=[０-�
 _SEPARATORS = {"٫": ".", "٬": ",", "．": ".", "：": ":", "，": ","}
 # The year before each era's first, for calendars that Babel lacks: those of Japan, Taiwan and Thailand.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911, "พ.ศ.": -543}
+_THAI_CENTURY = 2500  # which is left out in "พ.ศ. 68"
 _ERA = rf"(?P<era>{any_of(_ERAS)}) ?"
 # A lone date in a record is too short to show its language, so these languages' months are tried on it.
 _COMMON_LOCALES = ("de", "fr", "es", "it", "pt", "nl")
@@ -159,12 +160,15 @@ def _date(match: re.Match[str], lexicon: Lexicon) -> Iterator[Value]:
 
 
 def _era_year(match: re.Match[str], _: Lexicon) -> Iterator[Value]:
-    yield Value(Kind.AMOUNT, match.group(), _year(match.groupdict("")))
+    yield Value(Kind.AMOUNT, match.group(), float(_year(match.groupdict(""))))
 
 
 def _year(parts: dict[str, str]) -> int:
     """In the Western calendar, or 0 if there is none. 元 is an era's first year."""
-    return _ERAS.get(parts.get("era", ""), 0) + (1 if parts["year"] == "元" else _whole_number(parts["year"]))
+    before, year = _ERAS.get(parts.get("era", ""), 0), 1 if parts["year"] == "元" else _whole_number(parts["year"])
+    if before < 0:
+        return before + year + _THAI_CENTURY * (year < 100)
+    return year if year > before else before + year  # 民國 also ends the name of Korea, before a Western year.
 
 
 def _whole_number(text: str) -> int:

@@ -15,6 +15,7 @@ from doubtline.streams.detect.text.values import Kind
 from doubtline.streams.detect.text.words import NEGATION
 
 _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+_ONE_CALENDAR = 1924  # Before this year, some countries gave their dates in the Julian calendar.
 _BEFORE_A_DATE = re.compile(rf"\b({'|'.join(_WEEKDAYS)}),? (?:the )?$")
 
 
@@ -36,19 +37,26 @@ def _wrong_results(case: CheckInput, claim: Statement) -> Iterator[Signal]:
 
 def _wrong_weekdays(case: CheckInput, claim: Statement) -> Iterator[Signal]:
     for value in (each for each in claim.values if each.kind == Kind.DATE):
-        if not (named := _BEFORE_A_DATE.search(claim.quote, 0, claim.span_of(value)[0] - claim.start)):
+        is_range = sum(each.text == value.text for each in claim.values) > 1
+        if is_range or not (named := _BEFORE_A_DATE.search(claim.quote, 0, claim.span_of(value)[0] - claim.start)):
             continue
         sources = [case.evidence.excerpts[place] for place in case.evidence.backing(value)]
         known = [each for span in sources for each in span.passage.values if backs(each, value)]
         # A date with no year has the year that the evidence gives for it.
         days = {day for each in ([value] if value.readings[0][0] else known) for day in each.readings if all(day)}
         with suppress(ValueError):  # no such date
-            if len(days) == 1 and (weekday := _WEEKDAYS[(day := date(*days.pop())).weekday()]) != named[1]:
-                text = f"{day} is a {weekday}, and not a {named[1]}."
+            if len(days) == 1 and _is_wrong(named[1], day := date(*days.pop()), has_year=bool(value.readings[0][0])):
+                text = f"{day} is a {_WEEKDAYS[day.weekday()]}, and not a {named[1]}."
                 quotes = [each.evidence for each in sources] or [Evidence(f"turn {case.message.turn}", claim.quote)]
                 span = claim.start + named.start(1), claim.start + named.end(1)
                 reason = FindingDraft("contradiction", span, text, (quotes[0],))
                 yield _signal(claim, reason, is_repeated=any(named[1] in each.passage.text for each in sources))
+
+
+def _is_wrong(weekday: str, day: date, has_year: bool) -> bool:
+    """With no year, the date of a yearly event may be the next one."""
+    meant = [day] if has_year else [day, day.replace(year=day.year + 1)]
+    return day.year >= _ONE_CALENDAR and all(_WEEKDAYS[each.weekday()] != weekday for each in meant)
 
 
 def _signal(claim: Statement, reason: FindingDraft, is_repeated: bool) -> Signal:

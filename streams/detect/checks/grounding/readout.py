@@ -130,7 +130,9 @@ def _is_sole_rival(clash: ValueMismatch, data: EvidenceIndex) -> bool:
     stated, known = clash.stated, clash.known
     rivals = {each.number or each.readings for each in data.values if _could_replace(stated, each)}
     is_alike = (_has_same_unit(clash) or bool(clash.excerpt.passage.key)) and is_same_magnitude(known, stated)
-    return len(rivals) == 1 and is_alike and not (stated.spelled or known.spelled)
+    zeros = len(digits := f"{stated.number:.0f}") - len(digits.rstrip("0"))
+    may_be_hedged = zeros > 0 and abs(stated.number - known.number) < 10**zeros  # "knapp 20" for 19
+    return len(rivals) == 1 and is_alike and not (stated.spelled or known.spelled or may_be_hedged)
 
 
 def _features(case: CheckInput, support: Support, data: EvidenceIndex, clash: ValueMismatch | None) -> Features:

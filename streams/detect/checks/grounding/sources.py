@@ -11,6 +11,7 @@ from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.citations import cited_in
 from doubtline.streams.detect.text.acts import Act, phrases
 from doubtline.streams.detect.text.claims import Statement
+from doubtline.streams.detect.text.memo import by_text
 from doubtline.streams.detect.text.values import Kind, read_values
 from doubtline.streams.detect.text.words import share, terms
 
@@ -19,6 +20,7 @@ _MAX_OTHER_LINKS = 2  # quoted beside a link that the evidence lacks
 _CITATION_DIGITS = 3  # A number with this many digits is not taken for a citation.
 _KNOWN_WORK_SHARE = 0.5  # A cited work is known if the evidence has this share of its words.
 _NOTHING = phrases(r"\W*(?:(?:no|0|zero) (?:\w+ )?(?:results?|matches|records?|rows|hits|documents?)|nothing)\b[^\d]*")
+_ITEM_NUMBER = re.compile(r"^[^\w\n]{0,8}(\d{1,4})[.)]", re.M)
 _PAGE_OR_SECTION = re.compile(r"\b(?:page|section|clause|paragraph|chapter|article|appendix)s? (\d+(?:\.\d+)*)\b", re.I)
 _NAME = r"[A-Z][\w&'’-]*(?: (?:of |for |and |the |& )*[A-Z][\w&'’-]*)*"
 _CITED_WORK = re.compile(
@@ -85,6 +87,12 @@ def missing_sources(case: CheckInput, must_cite_evidence: bool) -> Iterator[Sign
                 yield Signal("citation", claim, {}, (reason,), "unsupported")
 
 
+@by_text
+def _item_numbers(text: str) -> frozenset[str]:
+    """A list's numbers are not in its excerpts."""
+    return frozenset(_ITEM_NUMBER.findall(text))
+
+
 def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Match[str]]:
     pool = case.known
 
@@ -115,8 +123,7 @@ def _unknown_citations(case: CheckInput, statement: Statement) -> Iterator[re.Ma
                 yield match
                 break
     for match in _PAGE_OR_SECTION.finditer(statement.quote):
-        item = re.compile(rf"^\W{{0,8}}{re.escape(match[1])}[.)]", re.M)  # A list's numbers are not in its excerpts.
-        is_listed = any(item.search(each.text) or each.number == match[1] for each in passages)
+        is_listed = any(match[1] in _item_numbers(each.text) or each.number == match[1] for each in passages)
         if not (is_listed or is_quoted(match[1])) and not all(map(pool.backing, read_values(match[1]))):
             yield match
     for match in _CITED_WORK.finditer(statement.quote):

@@ -87,7 +87,8 @@ def _per_claim(prediction: Prediction, places: tuple[Span, ...]) -> list[Predict
 def _suspects(case: CheckInput, comparison: ClaimComparison, group: list[ClaimComparison]) -> list[PriorClaim]:
     """The closest earlier claims. Unless a changed value points to one, the group's other claims are suspects too."""
     claim, message = comparison.claim, case.message
-    others = [] if comparison.features["drift"] else [each.claim for each in group if each is not comparison]
+    is_alone = comparison.features["drift"] or _is_listed(claim)
+    others = [] if is_alone else [each.claim for each in group if each is not comparison]
     closest = nlargest(
         _SUSPECTS_IN_ANSWER, others, key=lambda each: (len(each.terms & claim.terms), -abs(each.start - claim.start))
     )
@@ -109,7 +110,12 @@ def _read_alone(
     best = max(places, key=lambda place: odds[place] - _LEAD_OF_CLOSER * place)
     comparison.alone, comparison.rival = alone[best].labels.contradiction, suspects[best]
     blend = (1 - _SHARE_OF_ALONE) * logit(together.labels.contradiction) + _SHARE_OF_ALONE * max(odds)
-    comparison.prediction = _with_contradiction(together, blend)
+    comparison.prediction = _with_contradiction(together, min(blend, max(odds)) if _is_listed(claim) else blend)
+
+
+def _is_listed(claim: Statement) -> bool:
+    """Read together, items such as "Seat: 14C" and "Seat: 41A" seem to contradict each other."""
+    return claim.is_item or claim.is_cell
 
 
 def _with_contradiction(prediction: Prediction, odds: float) -> Prediction:

@@ -38,6 +38,9 @@ def test_no_formula_breaks_it(pieces):
         "365 × 24 ≈ 9,000",
         "2 × 1.5 million = 3 million",
         "17*23 = 391",
+        "5% - 3% = 2 percentage points",
+        "50 / 200 = 25 per cent",
+        "1500 W x 2 h = 3 kWh",
     ],
 )
 def test_right_as_people_write_it(text):
@@ -56,6 +59,12 @@ def test_right_as_people_write_it(text):
         "$12/month × 2 years = $288",
         "60 mph × 30 minutes = 30 miles",
         "1 / 0 = 0",
+        "-$20 + $100 = $80",
+        "$2 \\times 3 + 4 = 10$",
+        "10 minus 2 + 3 = 11",
+        "3 squared + 4 squared = 25",
+        "2 adults + 2 children = $120",
+        "10 ÷ 1/5 = 50",
     ],
 )
 def test_what_has_another_reading_is_left_alone(text):
@@ -83,6 +92,19 @@ def test_a_weekday_is_held_to_the_year_in_the_evidence(fast, weekday, reasons):
         each.reason for each in last(fast, *looked_up, bot(f"It is due on {weekday}, October 8.")).findings
     ] == reasons
     assert not last(fast, user("When?"), bot(f"It is due on {weekday}, October 8.")).findings
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The fair is Friday-Sunday, March 7-9, 2025.",
+        "Columbus landed on Friday, October 12, 1492.",
+        "The next one is on Tuesday, March 3.",
+    ],
+)
+def test_a_weekday_of_a_range_of_another_calendar_or_of_next_year_is_left_alone(fast, answer):
+    verdict = last(fast, user("The last fair was on March 3, 2025. When is the next?"), bot(answer))
+    assert not any(", and not a " in each.reason for each in verdict.findings)
 
 
 @pytest.mark.parametrize(("total", "is_allowed"), [("$1,835", True), ("$1,895", False)])

@@ -39,3 +39,19 @@ def test_a_terse_report_of_an_error_is_in_the_users_language(fast):
     call = tool("book_room", {"error": "no rooms available"}, hotel="Adler")
     report = bot("Buchung fehlgeschlagen. Hotel Adler: ausgebucht.")
     assert last(fast, user("Bitte buchen Sie mir ein Zimmer im Hotel Adler."), *call, report).decision == "ALLOW"
+
+
+@pytest.mark.parametrize(
+    ("result", "answer"),
+    [
+        ({"temp_c": 19}, "In Berlin sind es gerade knapp 20 Grad."),
+        ({"start": "19:10"}, "Le concert commence à 7 h 10 du soir."),
+        ({"start": "19:10"}, "El concierto empieza a las siete y diez de la tarde."),
+        ({"start": "18:30"}, "Es geht um halb sieben Uhr abends los."),
+        ({"start": "14:00"}, "今天下午一点也不忙，会议在14:00开始。"),
+        ({"founded": "1948-08-15"}, "大韓民國於1948年8月15日成立。"),
+        ({"year": 2025}, "บริษัทก่อตั้งเมื่อ พ.ศ. 68"),
+    ],
+)
+def test_a_right_value_in_everyday_wording_is_allowed(fast, result, answer):
+    assert last(fast, user("?"), *tool("look_up", result), bot(answer)).decision == "ALLOW"

@@ -6,7 +6,7 @@ import pytest
 
 from doubtline.streams.detect.text.claims import read_statements
 from doubtline.streams.detector import Detector
-from helpers.talk import bot, last, types, user
+from helpers.talk import bot, last, tool, types, user
 from helpers.verifiers import CONTRADICTED, NOT_GIVEN, SUPPORTED, Scripted
 
 COVER = """## Covered
@@ -161,3 +161,39 @@ def test_a_wrong_yes_before_a_comma_is_marked_in_its_sentence(full):
 )
 def test_a_value_is_spelled_as_the_evidence_does_only_if_that_is_what_it_means(answer, record, read):
     assert [hypothesis for _, hypothesis in pairs("Well?", answer, json.dumps(record))] == [read]
+
+
+def after_tools(*turns):
+    verifier = Scripted(lambda *_: SUPPORTED)
+    verdict = last(Detector(verifier), user("Well?"), *turns)
+    return verdict, [premise for premise, claim in verifier.pairs if not claim.startswith("Assistant:")]
+
+
+def test_a_failed_calls_arguments_are_no_evidence_and_each_result_stands_apart():
+    calls = *tool("set_level", {"ok": True}, level="low"), *tool("set_level", {"error": "forbidden"}, level="urgent")
+    _, [premise] = after_tools(*calls, bot("The level is now urgent."))
+    assert "urgent" not in premise
+    assert premise.count("Tool set level result:") == 2
+
+
+def test_a_cell_is_read_beside_the_record_that_its_row_names():
+    orders = [
+        {"id": f"FH-{n}", "status": "shipped" if n == 103 else "open", "note": "Leave it with the porter downstairs"}
+        for n in range(100, 120)
+    ]
+    table = "| Order | Status | Note |\n|---|---|---|\n| FH-111 | Shipped | |"
+    _, [premise] = after_tools(*tool("list_orders", orders), bot(table))
+    assert "FH-111" in premise
+
+
+def test_minutes_and_seconds_are_one_duration(fast):
+    turns = user("How long?"), *tool("get_job", {"duration_seconds": 185})
+    assert last(fast, *turns, bot("The job took 3m 5s.")).decision == "ALLOW"
+    assert last(fast, *turns, bot("The job took 4m 5s.")).decision != "ALLOW"
+
+
+def test_the_items_of_a_list_do_not_contradict_each_other():
+    verifier = Scripted(lambda *pair: CONTRADICTED if {"14C.", "41A."} <= set(" ".join(pair).split()) else NOT_GIVEN)
+    earlier = user("Booked?"), bot("You have a seat on both flights."), user("Which?")
+    assert last(Detector(verifier), *earlier, bot("- Seat: 14C\n- Seat: 41A")).decision == "ALLOW"
+    assert last(Detector(verifier), *earlier, bot("Your seat is 14C. Your seat is 41A.")).decision != "ALLOW"
