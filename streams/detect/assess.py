@@ -68,7 +68,9 @@ def assess(case: CheckInput, results: dict[str, CheckResult], basis: str) -> Ass
     # Only the highest excused signal counts, or a long story would be flagged for its length.
     excused = [each.risk for each in weighed if each.signal.is_excused][:1]
     unexcused = _by_claim([each for each in weighed if not each.signal.is_excused])
-    combined = case.weights.combine([*excused, *(signals[0].risk for signals in unexcused.values())])
+    # Claims that the verifier read as one text share one doubt, which counts once.
+    by_reading = {first.signal.pair or claim: first.risk for claim, (first, *_) in reversed(unexcused.items())}
+    combined = case.weights.combine([*excused, *by_reading.values()])
     risk = round(case.rules.calibrated(combined), 4)
     # Each signal is calibrated alone, so that a signal which may not block cannot raise the blocking risk.
     weighed = [replace(each, risk=case.rules.calibrated(each.risk)) for each in weighed]

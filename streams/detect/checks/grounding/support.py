@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding import copying
@@ -220,6 +221,9 @@ def _operands(case: CheckInput, claim: Statement, closest: list[EvidenceSpan], p
     if any(not value.is_specific for value in claim.values):  # the claim states its own multiplier
         near, all_figures = ([value for value in each if value.is_specific] for each in (near, all_figures))
     found = [*own, *reversed(before), *near[:_FROM_CLOSEST], *reversed(asked), *after, *all_figures]
+    if any(value.dimension == "duration" for value in claim.values):  # Days are often counted from today's date.
+        prompt = (value for each in pool.excerpts if each.role == "system" for value in each.passage.values)
+        found[:0] = islice((value for value in prompt if value.kind == Kind.DATE), 1)
     return list({(value.number, value.dimension, value.readings): value for value in found}.values())
 
 
@@ -248,6 +252,8 @@ def find_clash(
         spare = [known for known in passage.values if not any(agree(known, value) for value in claim.values)]
         for value in stated:
             rivals = [known for known in spare if comparable(known, value)]
+            if excerpt.role == "system" and not value.bound:  # A rule's "more than 30 days" is no rival of "26 days".
+                rivals = [known for known in rivals if not known.bound]
             if excerpt.passage.key or not rivals:  # a JSON number seldom carries its unit
                 bare = (k for k in spare if k.kind == value.kind == Kind.AMOUNT and not k.dimension)
                 rivals += [known for known in bare if ":" in passage.text and is_same_magnitude(known, value)]

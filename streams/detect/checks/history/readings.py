@@ -115,7 +115,7 @@ def _read_alone(
 
 def _is_listed(claim: Statement) -> bool:
     """Read together, items such as "Seat: 14C" and "Seat: 41A" seem to contradict each other."""
-    return claim.is_item or claim.is_cell
+    return claim.is_cell or (claim.is_item and ": " in claim.text)
 
 
 def _with_contradiction(prediction: Prediction, odds: float) -> Prediction:

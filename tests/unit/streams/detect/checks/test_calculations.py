@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from doubtline.streams.detect.text.claims import read_statements
 from doubtline.streams.detect.text.equations import equations
-from helpers.talk import bot, last, tool, user
+from helpers.talk import bot, last, system, tool, user
 
 
 def results(text):
@@ -112,3 +112,12 @@ def test_a_figure_may_follow_from_one_that_the_same_claim_worked_out(fast, total
     prices = ["Catering costs $32 a guest. Delivery is $75."]
     answer = bot(f"For 55 guests, the total is {total} including delivery.", context=prices)
     assert (last(fast, user("We had 40 guests and now have 15 more. Total?"), answer).decision == "ALLOW") is is_allowed
+
+
+def test_days_since_a_due_date_are_not_held_to_a_rules_threshold(either):
+    prompt = system("Current date: 2026-04-10. A late fee of 2% applies to invoices more than 30 days overdue.")
+    invoices = [{"id": f"INV-{n}", "due": f"2026-03-{n}", "cents": 700 * n, "seats": 40 + n} for n in range(15, 23)]
+    turns = prompt, user("Is there a late fee?"), *tool("list_invoices", invoices)
+    verdict = last(either, *turns, bot("No late fee applies yet, since INV-15 is only 26 days overdue."))
+    assert not any("30 days”" in each.reason for each in verdict.findings)
+    assert verdict.decision != "BLOCK"

@@ -96,6 +96,13 @@ def test_a_claim_is_not_consistent_just_because_another_is_at_fault():
     assert [each.status for each in last(Detector(verifier), *turns).claims] == ["contradicted", "unchecked"]
 
 
+def test_one_doubt_about_claims_that_are_read_together_counts_once():
+    verifier = Scripted(lambda *_: Probabilities(0.2, 0.2, 0.6))
+    verdict = last(Detector(verifier), *PETS, bot(ANSWER))
+    assert min(each.risk for each in verdict.claims) > 0.25
+    assert verdict.risk == max(each.risk for each in verdict.claims)
+
+
 def test_the_same_short_answer_to_the_opposite_question_can_be_flagged():
     turns = user("Is the shop open?"), bot("Yes, it is."), user("Is the shop closed?"), bot("Yes, it is.")
     verifier = Scripted(lambda *_: CONTRADICTED)
