@@ -77,4 +77,5 @@ def _is_plainly_equal(known: Value, stated: Value) -> bool:
     """Whether the model can see that two values are equal. The multilingual one cannot for "1万" and 10,000."""
     has_other_script = any(char.isalpha() and not char.isascii() for char in known.text + stated.text)
     has_same_digits = _DIGITS.findall(known.text) == _DIGITS.findall(stated.text) != []
-    return 0 != known.number == stated.number and (has_same_digits or not has_other_script)
+    has_parts = any(len(_NUMBER.findall(each.text)) > 1 for each in (known, stated))  # as "3m 5s" has
+    return 0 != known.number == stated.number and (has_same_digits or not (has_other_script or has_parts))

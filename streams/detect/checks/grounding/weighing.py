@@ -14,7 +14,8 @@ from doubtline.streams.detect.text.claims import spoken
 from doubtline.streams.detect.text.words import word_count
 
 SURE = 0.8  # above this probability from the verifier, a contradiction needs no other sign
-_VERY_SURE = 0.9
+_SURE_OF_PROSE, _SURE_OF_A_RESULT = 0.9, 0.93
+_MOSTLY_IN_VIEW = 0.5
 _WORDS_OF_A_SENTENCE = 4  # The verifier misreads some fragments, such as a table's cells.
 _CLOSE_ENOUGH_TO_BLOCK = 0.4  # A contradiction may block if less than this share of the claim is new text.
 _IN_WORDS = 0.6  # with no model, a claim is supported if the evidence has this share of its words
@@ -58,11 +59,15 @@ def weigh(
 
 
 def _is_garbled(support: Support, signal: Signal) -> bool:
-    """The head for long answers trusts shared words, and would outvote a verifier that is sure of a contradiction."""
-    is_sure = signal.prediction is not None and signal.prediction.labels.contradiction > _VERY_SURE
+    """In a long answer the heads trust shared words, and would outvote a verifier that is sure of a contradiction."""
+    contradiction = signal.prediction.labels.contradiction if signal.prediction else 0.0
+    if signal.family == "conversation":
+        is_reported = any(each.role == "tool" for each in support.closest[:1]) and not signal.features["derived_value"]
+        return contradiction > _SURE_OF_A_RESULT and is_reported and signal.features["partial_view"] < _MOSTLY_IN_VIEW
     is_prose = not any(each.passage.key or each.passage.record for each in support.closest)
     is_sentence = word_count(support.claim.quote) >= _WORDS_OF_A_SENTENCE
-    return signal.family == "long_context" and is_sure and is_prose and is_sentence and support.is_rearranged
+    is_sure = signal.family == "long_context" and contradiction > _SURE_OF_PROSE
+    return is_sure and is_prose and is_sentence and support.is_rearranged
 
 
 def _is_surely_contradicted(support: Support, signal: Signal) -> bool:

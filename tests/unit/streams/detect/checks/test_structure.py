@@ -156,6 +156,7 @@ def test_a_wrong_yes_before_a_comma_is_marked_in_its_sentence(full):
         ("The cafe opens at 9:00 daily.", {"closes": "21:0", "opens": "9:0"}, "The cafe opens at 9:0 daily."),
         ("The night air is around 1°C.", {"low": -0.93}, "The night air is around 1°C."),
         ("Rain falls for five days.", {"wind": 5.08}, "Rain falls for five days."),
+        ("The job ran for 3m 5s.", {"duration_seconds": 185}, "The job ran for 185 seconds."),
         ("Air pressure is around 1015.", {"low": 1004, "high": 1016}, "Air pressure is around 1016."),
     ],
 )
@@ -184,6 +185,22 @@ def test_a_cell_is_read_beside_the_record_that_its_row_names():
     table = "| Order | Status | Note |\n|---|---|---|\n| FH-111 | Shipped | |"
     _, [premise] = after_tools(*tool("list_orders", orders), bot(table))
     assert "FH-111" in premise
+
+
+@pytest.mark.parametrize(("name", "is_allowed"), [("Leo", True), ("Hana", False)])
+def test_one_wrong_line_in_a_long_report_of_a_result_is_flagged(full, name, is_allowed):
+    guests = [{"name": "Leo", "response": "accepted"}, {"name": "Hana", "response": "declined"}]
+    events = [
+        {"title": "Standup", "start": "9:30", "room": "Oak"},
+        {"title": "Design review", "start": "11:00", "room": "Maple", "guests": guests},
+        {"title": "Budget planning", "start": "14:00", "room": "Birch"},
+    ]
+    answer = (
+        "The standup is at 9:30. The design review is at 11:00. It is in Maple. Budget planning is at 14:00. "
+        f"Budget planning is in Birch. {name} has accepted the design review."
+    )
+    verdict = last(full, user("What is on tomorrow?"), *tool("list_events", events), bot(answer))
+    assert (verdict.decision == "ALLOW") is is_allowed
 
 
 def test_minutes_and_seconds_are_one_duration(fast):
