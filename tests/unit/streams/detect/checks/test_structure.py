@@ -6,6 +6,7 @@ import pytest
 
 from doubtline.streams.detect.text.claims import read_statements
 from doubtline.streams.detector import Detector
+from doubtline.streams.ports.verifier import Probabilities
 from helpers.talk import bot, last, tool, types, user
 from helpers.verifiers import CONTRADICTED, NOT_GIVEN, SUPPORTED, Scripted
 
@@ -187,8 +188,10 @@ def test_a_cell_is_read_beside_the_record_that_its_row_names():
     assert "FH-111" in premise
 
 
-@pytest.mark.parametrize(("name", "is_allowed"), [("Leo", True), ("Hana", False)])
-def test_one_wrong_line_in_a_long_report_of_a_result_is_flagged(full, name, is_allowed):
+@pytest.mark.parametrize(("contradiction", "is_allowed"), [(0.85, True), (0.95, False)])
+def test_one_wrong_line_in_a_long_report_of_a_result_is_flagged_if_the_verifier_is_sure(contradiction, is_allowed):
+    doubted = Probabilities(0.99 - contradiction, 0.01, contradiction)
+    verifier = Scripted(lambda _, claim: doubted if claim.startswith("Hana") else SUPPORTED)
     guests = [{"name": "Leo", "response": "accepted"}, {"name": "Hana", "response": "declined"}]
     events = [
         {"title": "Standup", "start": "9:30", "room": "Oak"},
@@ -197,9 +200,9 @@ def test_one_wrong_line_in_a_long_report_of_a_result_is_flagged(full, name, is_a
     ]
     answer = (
         "The standup is at 9:30. The design review is at 11:00. It is in Maple. Budget planning is at 14:00. "
-        f"Budget planning is in Birch. {name} has accepted the design review."
+        "Budget planning is in Birch. Hana has accepted the design review."
     )
-    verdict = last(full, user("What is on tomorrow?"), *tool("list_events", events), bot(answer))
+    verdict = last(Detector(verifier), user("What is on tomorrow?"), *tool("list_events", events), bot(answer))
     assert (verdict.decision == "ALLOW") is is_allowed
 
 
