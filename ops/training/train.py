@@ -84,7 +84,8 @@ def train(recipe: Recipe, out: Path, settings: Detection) -> int:
         examples.add(conversation, labels, after)
     weights, families = fit_model_heads(before.weights, examples, after.verifier)
     refitted = ", ".join(families) or "no head"
-    summary = f"Trained on {trained:,} of {plural(len(pairs), 'claim')}, and refitted {refitted} on other rows."
+    amount = f"up to {trained:,}" if recipe.minutes else f"{trained:,} of {len(pairs):,}"
+    summary = f"Trained on {amount} claims, and refitted {refitted} on other rows."
     (out / WEIGHTS_FILE).write_text(as_toml(weights, summary), encoding="utf-8")
     _compare(split, before, replace(after, weights=weights))
     for folder in (out, out / loading.MULTILINGUAL_FOLDER):
