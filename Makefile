@@ -137,7 +137,7 @@ accuracy: install
 		echo "$$set"; $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) $(DATA)/$$set.jsonl || exit; \
 	done
 	for set in training actions changes; do $(BIN)/doubtline eval --held-out --misses 0 $(FLAGS) ops/data/$$set.jsonl || exit; done
-	for set in cases agents readouts languages; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
+	for set in cases agents readouts languages corrections; do $(BIN)/doubtline eval --misses 0 $(FLAGS) ops/data/$$set-held-out.jsonl || exit; done
 	mkdir -p .tools && $(BIN)/doubtline knowledge add $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/docs
 	$(BIN)/doubtline eval --misses 0 $(FLAGS) --knowledge .tools/held-out.db ops/data/knowledge-held-out/rows.jsonl
 

@@ -3,12 +3,14 @@
 Also runs `capability.py` and `misquote.py`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from doubtline.schemas.events import Status
+from doubtline.schemas.state import Turn
 from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, has_excuse, is_restated
+from doubtline.streams.detect.checks.history.corrections import admits_error
 from doubtline.streams.detect.checks.history.readings import ClaimComparison, read_comparisons
 from doubtline.streams.detect.checks.history.said import PriorClaim, is_short_answer, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
@@ -21,11 +23,13 @@ from doubtline.streams.detect.text.words import share
 _MESSAGE_VALUES, _SENTENCE_VALUES = 150, 12  # at most this many are searched for a drift
 _MAX_SHORT_ANSWERS = 3  # An answer has few questions to answer, and each costs as much to compare as a claim.
 _MAX_STATEMENTS = 60  # of a message, whose values count
+_RECENT_ANSWERS = 8  # searched by the verifier for a correction
 _DRIFT_CANDIDATES = 3  # the closest earlier claims, searched for the value that changed
 _UNDISPUTED = 0.05  # the probability of a contradiction under which repeated words count as consistent
 _SAME_WORDS = 0.6  # With no model, a negation shows a contradiction only with this share of words in common.
 _IN_NEW_EVIDENCE = 0.4  # Later evidence explains a change if it has this share of the changed words.
 _IN_CORRECTION = 0.3  # A claim repeats a correction that has this share of its words.
+_WORTH_EXCUSING = 0.2  # Under this risk, the verifier is not asked whether the answer is a correction.
 
 
 def run(case: CheckInput) -> CheckResult:
@@ -36,9 +40,14 @@ def run(case: CheckInput) -> CheckResult:
         result.signals += [*capability.signals(case, not_fiction), *misquote.signals(case, result)]
     if earlier := [each for each in said if each.statement.act != Act.REFUSAL]:
         result.signals += _contradictions(case, result, earlier)
-    if case.corrects:  # an explicit correction replaces what was said
+    # An explicit correction replaces what was said.
+    if case.corrects or (_is_worth_asking(case, result.signals) and admits_error(case, result, case.statements)):
         result.signals = [each.as_excused() for each in result.signals]
     return result
+
+
+def _is_worth_asking(case: CheckInput, signals: list[Signal]) -> bool:
+    return bool(case.model) and any(case.risk_of(each) > _WORTH_EXCUSING for each in signals)
 
 
 def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorClaim]) -> Iterator[Signal]:
@@ -55,12 +64,18 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
     if comparisons and (verifier := case.verifier(result)):
         read_comparisons(case, result, verifier, comparisons)
     for each in comparisons:
-        if not any(
-            excuse(case, each) for excuse in (_follows_correction, _follows_new_evidence, _is_about_another_record)
-        ):
-            yield (signal := _signal(case, each))
-            if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
-                yield signal.as_restated()
+        corrections = (turn for turn in case.earlier if turn.role == "assistant" and is_correction(turn.text))
+        follows_correction = _first_to_say(case, each, corrections) is not None
+        if follows_correction or _follows_new_evidence(case, each) or _is_about_another_record(case, each):
+            continue
+        signals = [signal := _signal(case, each)]
+        if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
+            signals.append(signal.as_restated())
+        if not case.corrects and _is_worth_asking(case, signals):
+            changed = _first_to_say(case, each, case.earlier_answers[-_RECENT_ANSWERS:])
+            if changed and admits_error(case, result, statements_of(changed)):
+                signals = [one.as_excused() for one in signals]
+        yield from signals
 
 
 def _rival(case: CheckInput, claim: Statement, near: list[PriorClaim]) -> PriorClaim:
@@ -115,16 +130,16 @@ def _is_about_another_record(case: CheckInput, comparison: ClaimComparison) -> b
     return are_different and not claim.terms_outside_values <= rival.terms_outside_values
 
 
-def _follows_correction(case: CheckInput, comparison: ClaimComparison) -> bool:
-    """Whether the claim repeats an explicit correction that came after the earlier claim."""
+def _first_to_say(case: CheckInput, comparison: ClaimComparison, answers: Iterable[Turn]) -> Turn | None:
+    """The first of these answers that came after the earlier claim, and that the new claim repeats."""
     claim = comparison.claim
     drift = _drift(case, claim, comparison.rival)
-    for turn in case.earlier:
-        if turn.role == "assistant" and turn.turn > comparison.rival.turn.turn and is_correction(turn.text):
-            corrected = EvidenceIndex(excerpts_of(turn.text, "", turn.role, turn.turn))
-            if corrected.backing(drift[0]) if drift else share(claim.terms, corrected.terms) >= _IN_CORRECTION:
-                return True
-    return False
+    for turn in answers:
+        if turn.turn > comparison.rival.turn.turn:
+            said = EvidenceIndex(excerpts_of(turn.text, "", turn.role, turn.turn))
+            if said.backing(drift[0]) if drift else share(claim.terms, said.terms) >= _IN_CORRECTION:
+                return turn
+    return None
 
 
 def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
@@ -133,7 +148,7 @@ def _signal(case: CheckInput, comparison: ClaimComparison) -> Signal:
     prediction = comparison.prediction
     # Only the verifier's reading can change the rival.
     features = conflict_features(case, claim, said, drift) if prediction else comparison.features
-    ending = ", with no correction." if case.is_english else "."  # Corrections are told by their English wording.
+    ending = ", with no correction." if case.is_english else "."  # Elsewhere, a correction is easier to miss.
     if drift and drift[0].kind == Kind.AMOUNT:
         text = f"It said “{drift[1].text}” in turn {said.turn.turn} and now says “{drift[0].text}”{ending}"
         reason = FindingDraft("numeric_drift", claim.span_of(drift[0]), text, (said.evidence,))
