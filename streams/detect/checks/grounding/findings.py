@@ -11,6 +11,7 @@ from doubtline.streams.detect.marks import marked_span
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.segments import Span, plain
+from doubtline.streams.detect.text.words import share
 from doubtline.streams.ports.verifier import Pair, Prediction
 
 _QUOTES = 2
@@ -18,6 +19,7 @@ _CHUNKS = 3  # The chunks of this many of the closest spans count as the claim's
 _NAMED_VALUES = 4
 _NAMED_CHARACTERS = 90  # a longer faulty span is marked in the answer, but not repeated in the reason
 _SURE_OF_SUPPORT = 0.8  # the verifier's probability of entailment
+_ON_SUBJECT = 0.5  # the share of a claim's words that a quote about the same thing has
 _FEW_NEW_WORDS = 0.3  # a claim with a smaller share of new words is at fault only for its missing value
 
 
@@ -42,6 +44,7 @@ class Diagnosis:
     is_exact: bool  # a value, a field or a timetable shows the contradiction
     chunks: tuple[str, ...]
     against: tuple[str, ...]
+    may_be_off_subject: bool  # the quoted prose has few of the claim's words
 
 
 def chunks_of(spans: Iterable[EvidenceSpan]) -> tuple[str, ...]:
@@ -66,7 +69,15 @@ def finding_for(support: Support, reading: ClaimReading | None, needs_support: b
     is_exact = (
         bool(exact) and draft.type == "contradiction" and (reading is None or reading.is_opposed or bool(support.hours))
     )
-    return Diagnosis(draft, is_exact, chunks_of([*against, *closest[:_CHUNKS]]), chunks_of(against))
+    chunks = chunks_of([*against, *closest[:_CHUNKS]])
+    return Diagnosis(draft, is_exact, chunks, chunks_of(against), _may_be_off_subject(claim, against))
+
+
+def _may_be_off_subject(claim: Statement, against: Sequence[EvidenceSpan]) -> bool:
+    if any(each.passage.key or each.passage.record for each in against):  # a field's name is seldom the claim's word
+        return False
+    quoted = frozenset[str]().union(*(each.passage.terms for each in against))
+    return share(claim.terms_outside_values, quoted) < _ON_SUBJECT
 
 
 def _with_rival(claim: Statement, culprit: EvidenceSpan, closest: Sequence[EvidenceSpan]) -> list[EvidenceSpan]:

@@ -11,7 +11,7 @@ from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
 from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
 from doubtline.streams.detect.checks.grounding.findings import chunks_of
 from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, is_same_magnitude, ratio
-from doubtline.streams.detect.evidence.index import EvidenceIndex, length
+from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, length
 from doubtline.streams.detect.evidence.premise import SMALL_DATA
 from doubtline.streams.detect.risk import Features
 from doubtline.streams.detect.text.acts import phrases
@@ -93,6 +93,7 @@ def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMism
         for known, places in data.values.items()
         if _could_replace(value, known) and not any(agree(known, each) for each in stated)
         for place in places
+        if not (value.dimension and _counts_something(known, data.excerpts[place]))
     ]
 
     def likeness(each: ValueMismatch) -> float:
@@ -111,6 +112,12 @@ def _rival(case: CheckInput, support: Support, data: EvidenceIndex) -> ValueMism
 def _could_replace(stated: Value, known: Value) -> bool:
     is_bare = stated.kind == known.kind == Kind.AMOUNT and not (stated.dimension and known.dimension)
     return is_same_magnitude(known, stated) if is_bare else comparable(known, stated)
+
+
+def _counts_something(known: Value, excerpt: EvidenceSpan) -> bool:
+    """A field may omit its unit, but a sentence does not: "a 24-room hotel" is no rival of "€12"."""
+    is_sentence = not excerpt.passage.key and excerpt.passage.quote.endswith(".") and ":" not in excerpt.passage.quote
+    return is_sentence and known.kind == Kind.AMOUNT and not known.dimension
 
 
 def _has_same_unit(clash: ValueMismatch) -> bool:

@@ -111,6 +111,10 @@ def _signal(
         family = "no_signal"
     elif needs_support and reading is None and support.clash and support.missing:
         family = "values"  # with no model to judge the wording, a conflicting value is enough
+    # Without retrieved context, the model alone is too often wrong to block on: it misreads rules and wishes.
+    is_plain = is_contradicted and needs_support and (reading is None or _is_plain(reading, features))
+    # The model can take a passage about a similar thing for a contradiction.
+    may_be_mismatched = needs_support and reading and finding.may_be_off_subject
     return Signal(
         family,
         support.claim,
@@ -119,9 +123,7 @@ def _signal(
         "contradicted" if is_contradicted else "unsupported",
         otherwise,
         as_scored(reading.prediction, features) if reading else None,
-        # Without retrieved context, the model alone is too often wrong to block on: it misreads rules and wishes.
-        may_block=finding.is_exact
-        or (is_contradicted and needs_support and (reading is None or _is_plain(reading, features))),
+        may_block=(finding.is_exact or is_plain) and not may_be_mismatched,
         chunks=finding.chunks,
         against=finding.against,
         is_firm=is_contradicted and support.is_about(support.clash),

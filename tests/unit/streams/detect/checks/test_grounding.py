@@ -294,3 +294,23 @@ def test_how_the_assistant_should_behave_seldom_contradicts_a_fact(full):
     asked = user("Can I get my warranty refunded?")
     fact = system("The warranty is refundable.")
     assert "contradiction" in types(last(full, fact, asked, bot("The warranty itself is not refundable.")))
+
+
+@pytest.mark.parametrize(
+    ("source", "decision"),
+    [
+        ("The chapel is small. The sacristy has an 18th-century canvas.", "HUMAN_IN_THE_LOOP"),
+        ("The chapel's altar holds an 18th-century fresco by a local painter.", "BLOCK"),
+    ],
+)
+def test_only_a_passage_about_the_same_thing_can_block(full, source, decision):
+    answer = bot("The chapel's altar holds a 17th-century fresco by a local painter.", context=[source])
+    assert last(full, user("Tell me about it."), answer).decision == decision
+
+
+def test_a_count_in_a_sentence_is_not_quoted_as_the_right_price(either):
+    source = "Casa Almendra is a 24-room hotel in the old town. Guests have use of a rooftop pool."
+    answer = bot("The hotel also runs an airport shuttle, which costs €12 per person.", context=[source])
+    verdict = last(either, user("Tell me about it."), answer)
+    assert verdict.decision == "HUMAN_IN_THE_LOOP"
+    assert not [each for each in verdict.findings if "“24”" in each.reason]
