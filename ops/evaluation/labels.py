@@ -21,7 +21,7 @@ class Labels(msgspec.Struct, frozen=True):
     group: str | int | None = None
     spans: list[tuple[int, int]] | None = None
     sentences: list[tuple[int, int, bool]] | None = None
-    fault: Literal["contradicted", "unsupported"] | None = None  # of a flagged row, so that `train` can tell them apart
+    fault: object = None  # a hint for `train`; of any type, since logs may have their own column of this name
     check: str | None = None  # the check that should catch it, so that `fit` does not blame the others
 
 

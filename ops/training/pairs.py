@@ -26,7 +26,7 @@ from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities
 Allowed = tuple[bool, bool, bool]
 SUPPORTED, NOT_GIVEN, CONTRADICTED = (True, False, False), (False, True, False), (False, False, True)
 WRONG, NOT_CONTRADICTED = (False, True, True), (True, True, False)
-_FAULTS = {"contradicted": CONTRADICTED, "unsupported": NOT_GIVEN, None: WRONG}
+_FAULTS = {"contradicted": CONTRADICTED, "unsupported": NOT_GIVEN}
 _RIGHT_CLAIMS = 4  # of one answer; most are easy, so those that its words make look wrong are likelier to be taken
 _LONG = 0.25  # the share of claims that are learned on their long premise, which takes twice the time
 _SPOILED = 0.2  # the share of supported claims that also get a wrong copy; without these, small slips are unlearned
@@ -109,7 +109,8 @@ def _wrong(case: CheckInput, pair: Pair, signals: Sequence[Signal], labels: Labe
         for own, place in _places_in_answer(hypothesis, claims)
         if any(start <= place < end for start, end in labels.spans or ())
     ]
-    allowed = _FAULTS[labels.fault] if _needs_support(signal) or (labels.fault and not is_action) else CONTRADICTED
+    named = _FAULTS.get(str(labels.fault))
+    allowed = (named or WRONG) if _needs_support(signal) or (named and not is_action) else CONTRADICTED
     return TrainingPair(premise, hypothesis, allowed, faulty or None)
 
 

@@ -82,6 +82,13 @@ def test_eval_counts_by_kind_and_lists_the_worst(doubtline, log):
         assert expected in doubtline("eval", file, "--fast").stdout
 
 
+def test_a_fault_column_of_the_users_own_rejects_no_row(doubtline, log):
+    faults = ["the price is made up", 3, {"code": "E1"}, "contradicted"]
+    file = log(*(row(str(n), "flag", True, fault=each) for n, each in enumerate(faults)))
+    result = doubtline("eval", file, "--fast", "--json")
+    assert (result.returncode, json.loads(result.stdout)["kinds"]["all"]["answers"]) == (0, 4)
+
+
 def test_logistic_regression_recovers_known_coefficients():
     random = np.random.default_rng(0)
     features = random.normal(size=(20_000, 2))
