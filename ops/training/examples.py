@@ -10,9 +10,10 @@ import msgspec
 from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import Labels
 from doubtline.streams.detect.assess import run_checks
-from doubtline.streams.detect.check import CheckInput, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.readings import as_scored
 from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
+from doubtline.streams.detect.signals import Signal
 from doubtline.streams.detector import Detector
 from doubtline.streams.ports.verifier import Prediction
 from doubtline.streams.steps import claims

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from doubtline.connectors.logs import Conversation
 from doubtline.ops.evaluation.labels import Labels
 from doubtline.ops.training.examples import LabelledSignal, labelled_signals, last_answer
-from doubtline.streams.detect.check import CheckInput, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.second_opinion import ACTION
 from doubtline.streams.detect.checks.tool_use.transcript import transcript_of
 from doubtline.streams.detect.marks import aligned
+from doubtline.streams.detect.signals import Signal
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detector import Detector

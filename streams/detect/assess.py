@@ -18,8 +18,9 @@ from doubtline.schemas.events import (
     subject_of,
 )
 from doubtline.streams import limits
-from doubtline.streams.detect.check import CheckInput, CheckResult, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks import CHECKS
+from doubtline.streams.detect.signals import CheckResult, Signal
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.json_answers import json_fields

@@ -1,14 +1,13 @@
-"""What a check is given, and what it gives back."""
+"""What a check is given: an answer, its conversation, and what is read from them once for all checks."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal
 
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.schemas.events import CallSpan, Evidence, Message, Status
+from doubtline.schemas.events import Message
 from doubtline.schemas.state import Turn
 from doubtline.streams import limits
 from doubtline.streams.detect.calls.outcomes import is_error
@@ -23,15 +22,15 @@ from doubtline.streams.detect.evidence.prompts import frame_sentences
 from doubtline.streams.detect.evidence.retrieval import Retrieval, find_retrieval
 from doubtline.streams.detect.phrasing import QUESTION_CHARACTERS, question_in
 from doubtline.streams.detect.risk import Features, Weights
+from doubtline.streams.detect.signals import CheckResult, Signal
 from doubtline.streams.detect.text.acts import Act, asks_to_make_up
 from doubtline.streams.detect.text.bare_answers import with_question
 from doubtline.streams.detect.text.claims import Statement, is_correction, read_statements, spoken, without_citations
 from doubtline.streams.detect.text.language import ENGLISH, apparent_language, language_beside
-from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.words import terms
 from doubtline.streams.policy import Rules
 from doubtline.streams.ports.knowledge import KnowledgeSnapshot
-from doubtline.streams.ports.verifier import Pair, Prediction, Verifier
+from doubtline.streams.ports.verifier import Prediction, Verifier
 from doubtline.streams.stats import FAILED
 
 _CHARACTERS_PER_ITEM = 30  # ordinary answers have about one sentence or value in this many characters
@@ -40,73 +39,6 @@ MEANING = "meaning"  # the prefix of the reason that says why the verifier did n
 _EXCUSED_SHARE = 0.05  # the share of its risk that an excused signal keeps, as in fiction
 _MAX_LENGTH_CLAIMS = 6  # the `length` feature stops growing here
 _QUESTION_SENTENCES = 20  # at the end of the user's message, searched for the question
-ScoreName = Literal["token_confidence", "support", "consistency", "uncertainty", "indicators"]
-
-
-@dataclass(frozen=True, slots=True)
-class FindingDraft:
-    """What a finding will say, if its signal's risk is high enough to show it."""
-
-    type: str
-    span: Span
-    text: str
-    evidence: tuple[Evidence, ...] = ()
-    call: CallSpan | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Signal:
-    """A possible fault that a check has found. The weights turn its features into a risk."""
-
-    family: str  # names its heads in the weights file
-    claim: Statement | None  # None for a signal about the whole answer
-    features: Features
-    reasons: tuple[FindingDraft, ...]
-    status: Status  # the claim's status if the signal is flagged
-    otherwise: Status = "unchecked"  # the claim's status if the signal is not flagged
-    prediction: Prediction | None = None
-    may_block: bool = False
-    chunks: tuple[str, ...] = ()  # the knowledge store's chunks that the claim was compared with
-    against: tuple[str, ...] = ()  # the chunks that contradict the claim
-    is_firm: bool = False  # the answer conflicts with a source's or a tool's own words, so fiction is no excuse
-    is_excused: bool = False
-    pair: Pair | None = None  # what the verifier read, which `doubtline train` learns from
-    long_pair: Pair | None = None  # the same claim with more evidence, if the verifier read that too
-
-    def as_excused(self) -> "Signal":
-        return replace(self, is_excused=True, may_block=False, otherwise="unchecked")
-
-    def as_restated(self) -> "Signal":
-        """An extra signal for the most obvious errors, which are too rare in labelled rows for a head to learn."""
-        return replace(self, family="restated", may_block=False)
-
-
-@dataclass(slots=True)
-class CheckResult:
-    signals: list[Signal] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    unsettled: dict[Statement, str] = field(default_factory=dict)  # why the check could not decide each claim
-    scores: dict[ScoreName, float] = field(default_factory=dict)
-
-    def predict(
-        self, verifier: Verifier, pairs: Sequence[Pair], is_settled: Callable[[int, Prediction], bool]
-    ) -> list[Prediction]:
-        """Runs the first half of the model on each pair, and the whole model only on pairs that are still unsettled."""
-        predictions = self.read(verifier.skim, pairs)
-        unsettled = [
-            place for place, each in enumerate(predictions) if each.tier == "early" and not is_settled(place, each)
-        ]
-        for place, prediction in zip(
-            unsettled, self.read(verifier.read, [pairs[each] for each in unsettled]), strict=True
-        ):
-            predictions[place] = prediction
-        return predictions
-
-    def read(self, run: Callable[[Sequence[Pair]], list[Prediction]], pairs: Sequence[Pair]) -> list[Prediction]:
-        predictions = run(pairs) if pairs else []
-        if any(each.truncated for each in predictions):
-            self.unchecked.append("a claim and its evidence overran the model's window")
-        return predictions
 
 
 @dataclass(frozen=True)

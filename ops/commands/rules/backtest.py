@@ -15,10 +15,11 @@ from doubtline.ops.evaluation.labels import labelled
 from doubtline.ops.settings import Settings
 from doubtline.ops.terminal import LogReader, console, print_trimmed, safe
 from doubtline.schemas.errors import DoubtlineError
-from doubtline.streams.detect.check import CheckInput, FindingDraft
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use import check as actions
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
+from doubtline.streams.detect.signals import FindingDraft
 from doubtline.streams.detector import Detector
 from doubtline.streams.policy import Actions
 from doubtline.streams.stats import FAILED

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks import samples, tokens
 from doubtline.streams.detect.checks.grounding import check as grounding
 from doubtline.streams.detect.checks.history import check as history
 from doubtline.streams.detect.checks.patterns import check as patterns
 from doubtline.streams.detect.checks.tool_use import check as actions
+from doubtline.streams.detect.signals import CheckResult
 
 CHECKS: dict[str, Callable[[CheckInput], CheckResult]] = {
     "history": history.run,

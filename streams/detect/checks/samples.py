@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from doubtline.streams import limits
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, excerpts_of, full_stop, length
 from doubtline.streams.detect.evidence.premise import written
 from doubtline.streams.detect.phrasing import with_subject
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable, derivable

@@ -9,7 +9,8 @@ from statistics import fmean
 
 from doubtline.schemas.events import Token
 from doubtline.streams.detect import confidence
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.detect.text.values import read_values

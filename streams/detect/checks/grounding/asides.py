@@ -7,9 +7,10 @@ aside is still checked. It needs no support, but is at fault if the evidence con
 from collections.abc import Iterator
 from dataclasses import replace
 
-from doubtline.streams.detect.check import CheckInput, CheckResult, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
+from doubtline.streams.detect.signals import CheckResult, Signal
 from doubtline.streams.detect.text.acts import Act, is_about_the_talk
 from doubtline.streams.detect.text.bare_answers import opening_word
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import date
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import REPORTED
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams import limits
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding import (
     asides,
     calculations,
@@ -24,6 +24,7 @@ from doubtline.streams.detect.checks.grounding import (
 from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import weigh
 from doubtline.streams.detect.evidence.index import length
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE, Act, phrases
 
 # Long answers from long passages paraphrase more, so low word overlap is weaker evidence for them.

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.words import share
 

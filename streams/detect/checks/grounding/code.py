@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.calls.outcomes import is_error
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.literals import parse_json

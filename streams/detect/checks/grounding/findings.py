@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from doubtline.streams.detect.check import FindingDraft
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.marks import marked_span
+from doubtline.streams.detect.signals import FindingDraft
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, comparable
 from doubtline.streams.detect.text.segments import Span, plain

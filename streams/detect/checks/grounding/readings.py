@@ -7,13 +7,14 @@ premise. A claim stops at the first step that settles it.
 from dataclasses import replace
 from itertools import pairwise
 
-from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading
 from doubtline.streams.detect.checks.grounding.pairs import hypothesis, premise_builder
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.passages import bigrams
 from doubtline.streams.detect.evidence.premise import LONG, Premise, PremiseBuilder, novelty
 from doubtline.streams.detect.risk import Features, logit, sigmoid
+from doubtline.streams.detect.signals import CheckResult
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.compare import backs
 from doubtline.streams.detect.text.words import NEGATION, terms

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from doubtline.streams.detect.calls.outcomes import effect_of, outcome_of
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.findings import chunks_of
 from doubtline.streams.detect.checks.grounding.support import Support, ValueMismatch, is_same_magnitude, ratio
 from doubtline.streams.detect.evidence.index import EvidenceIndex, EvidenceSpan, length
 from doubtline.streams.detect.evidence.premise import SMALL_DATA
 from doubtline.streams.detect.risk import Features
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import agree, comparable

@@ -7,9 +7,10 @@ from functools import cached_property
 from itertools import chain, groupby
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.evidence.index import EvidenceSpan
 from doubtline.streams.detect.evidence.tables import CELLS, Record, TableCell, name_words, read_tables
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import HYPOTHETICAL, RECKONS
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import backs, derivable

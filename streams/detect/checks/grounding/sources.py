@@ -7,8 +7,9 @@ from itertools import takewhile
 from typing import Any
 
 from doubtline.schemas.events import Evidence
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.citations import cited_in
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.memo import by_text

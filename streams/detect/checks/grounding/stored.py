@@ -6,10 +6,11 @@ Passages retrieved for the answer take priority over the store.
 
 from dataclasses import replace
 
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.support import Support, measure
 from doubtline.streams.detect.checks.grounding.weighing import SURE, weigh
 from doubtline.streams.detect.evidence.index import EvidenceIndex
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.stats import FAILED

@@ -4,12 +4,13 @@ from dataclasses import replace
 from statistics import fmean
 
 from doubtline.schemas.events import Status
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.grounding.findings import ClaimReading, chunks_of, finding_for
 from doubtline.streams.detect.checks.grounding.readings import as_scored, read_claims
 from doubtline.streams.detect.checks.grounding.support import Support
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
 from doubtline.streams.detect.risk import Features
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.claims import spoken
 from doubtline.streams.detect.text.words import word_count
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from doubtline.streams.detect.check import CheckInput, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.history.said import PriorClaim
+from doubtline.streams.detect.signals import FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE, CANNOT, HYPOTHETICAL, Act, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import derivable

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from doubtline.schemas.events import Status
 from doubtline.schemas.state import Turn
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.history import capability, misquote
 from doubtline.streams.detect.checks.history.conflict import Drift, conflict_features, has_excuse, is_restated
 from doubtline.streams.detect.checks.history.corrections import admits_error
 from doubtline.streams.detect.checks.history.readings import ClaimComparison, read_comparisons
 from doubtline.streams.detect.checks.history.said import PriorClaim, is_short_answer, related, standing, statements_of
 from doubtline.streams.detect.evidence.index import EvidenceIndex, excerpts_of
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import Act
 from doubtline.streams.detect.text.claims import Statement, is_correction
 from doubtline.streams.detect.text.compare import agree, comparable, derivable

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.risk import logit
+from doubtline.streams.detect.signals import CheckResult
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Probabilities
 

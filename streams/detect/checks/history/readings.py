@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from heapq import nlargest
 
 from doubtline.schemas.state import Turn
-from doubtline.streams.detect.check import CheckInput, CheckResult
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.history.conflict import is_restated
 from doubtline.streams.detect.checks.history.dialogue import dialogue_of
 from doubtline.streams.detect.checks.history.said import PriorClaim
 from doubtline.streams.detect.evidence.index import length
 from doubtline.streams.detect.phrasing import with_subject
 from doubtline.streams.detect.risk import Features, logit, sigmoid
+from doubtline.streams.detect.signals import CheckResult
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.ports.verifier import Pair, Prediction, Probabilities, Verifier

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.patterns.families import FAMILIES, HEDGE, AnswerWording, is_over_precise
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.acts import ADVICE, HYPOTHETICAL, phrases
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.detect.text.compare import derivable, is_year

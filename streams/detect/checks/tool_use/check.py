@@ -6,11 +6,12 @@ from itertools import groupby, islice
 from typing import Any
 
 from doubtline.schemas.events import CallSpan, Status
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use import datalog, rule_files, second_opinion
 from doubtline.streams.detect.checks.tool_use.facts import facts_of
 from doubtline.streams.detect.checks.tool_use.facts.builder import Entity
 from doubtline.streams.detect.checks.tool_use.speech import read_sentence
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.segments import Span
 from doubtline.streams.stats import FAILED
 

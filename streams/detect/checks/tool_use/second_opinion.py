@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from doubtline.schemas.events import Evidence
 from doubtline.streams.detect.calls.outcomes import QUOTE_CHARS, is_error, outcome_of
-from doubtline.streams.detect.check import CheckInput, CheckResult, FindingDraft, Signal
+from doubtline.streams.detect.check import CheckInput
 from doubtline.streams.detect.checks.tool_use.facts.builder import FactBuilder
 from doubtline.streams.detect.checks.tool_use.transcript import ActionTranscript, transcript_of
 from doubtline.streams.detect.marks import aligned
+from doubtline.streams.detect.signals import CheckResult, FindingDraft, Signal
 from doubtline.streams.detect.text.claims import Statement
 from doubtline.streams.ports.verifier import Prediction
 

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from doubtline.streams.detect import assess
-from doubtline.streams.detect.check import CheckResult
+from doubtline.streams.detect.signals import CheckResult
 from helpers.guarding import FALLBACK, PAUSE, READING, RIGHT, WEATHER, WRONG, ask, client_of
 from helpers.live import eventually
 from helpers.ports import free_port

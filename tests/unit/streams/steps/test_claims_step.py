@@ -8,8 +8,8 @@ from doubtline.ops.bench.shapes import SHAPES
 from doubtline.schemas import codec
 from doubtline.schemas.state import Memory
 from doubtline.streams import limits
-from doubtline.streams.detect.check import CheckResult, Signal
 from doubtline.streams.detect.checks import CHECKS
+from doubtline.streams.detect.signals import CheckResult, Signal
 from doubtline.streams.detector import Detector
 from doubtline.streams.engines.embedded.engine import verdicts_of
 from doubtline.streams.steps import claims
