@@ -65,17 +65,13 @@ def _contradictions(case: CheckInput, result: CheckResult, earlier: list[PriorCl
     if comparisons and (verifier := case.verifier(result)):
         read_comparisons(case, result, verifier, comparisons)
     for each in comparisons:
-        corrections = (turn for turn in case.earlier if turn.role == "assistant" and is_correction(turn.text))
-        follows_correction = _first_to_say(case, each, corrections) is not None
-        if follows_correction or _follows_new_evidence(case, each) or _is_about_another_record(case, each):
+        if _follows_correction(case, each) or _follows_new_evidence(case, each) or _is_about_another_record(case, each):
             continue
         signals = [signal := _signal(case, each)]
         if is_restated(signal.features) and (each.prediction is None or each.alone > 0.5):
             signals.append(signal.as_restated())
-        if not case.corrects and _is_worth_asking(case, signals):
-            changed = _first_to_say(case, each, case.earlier_answers[-_RECENT_ANSWERS:])
-            if changed and admits_error(case, result, statements_of(changed)):
-                signals = [one.as_excused() for one in signals]
+        if not case.corrects and _is_worth_asking(case, signals) and _follows_admission(case, result, each):
+            signals = [one.as_excused() for one in signals]
         yield from signals
 
 
@@ -129,6 +125,18 @@ def _is_about_another_record(case: CheckInput, comparison: ClaimComparison) -> b
     are_different = bool(new and old) and new.isdisjoint(old)
     # The same words around a different id may be an error, such as two references for one booking.
     return are_different and not claim.terms_outside_values <= rival.terms_outside_values
+
+
+def _follows_correction(case: CheckInput, comparison: ClaimComparison) -> bool:
+    """Whether the claim repeats a correction that its English wording shows."""
+    corrections = (turn for turn in case.earlier if turn.role == "assistant" and is_correction(turn.text))
+    return _first_to_say(case, comparison, corrections) is not None
+
+
+def _follows_admission(case: CheckInput, result: CheckResult, comparison: ClaimComparison) -> bool:
+    """Whether the verifier finds a correction in the recent answer that first made the change."""
+    changed = _first_to_say(case, comparison, case.earlier_answers[-_RECENT_ANSWERS:])
+    return changed is not None and admits_error(case, result, statements_of(changed))
 
 
 def _first_to_say(case: CheckInput, comparison: ClaimComparison, answers: Iterable[Turn]) -> Turn | None:

@@ -107,7 +107,8 @@ def test_the_same_short_answer_to_the_opposite_question_can_be_flagged():
     turns = user("Is the shop open?"), bot("Yes, it is."), user("Is the shop closed?"), bot("Yes, it is.")
     verifier = Scripted(lambda *_: CONTRADICTED)
     assert last(Detector(verifier), *turns).decision != "ALLOW"
-    assert ("Is the shop open? Yes, it is.", "Is the shop closed? Yes, it is.") in verifier.pairs
+    compared = [pair for pair in verifier.pairs if pair[1].endswith("Yes, it is.")]  # not those about a correction
+    assert compared[-1] == ("Is the shop open? Yes, it is.", "Is the shop closed? Yes, it is.")
 
 
 def test_long_earlier_claims_make_smaller_groups():
